@@ -1,0 +1,1 @@
+"""The live page, the labelling inbox and the Prometheus endpoint."""

@@ -1,0 +1,1 @@
+"""The loop without a broker: runs, reports and the papers' experiments."""

@@ -1,0 +1,1 @@
+"""Compiled per-row work over plain arrays."""

@@ -1,0 +1,1 @@
+"""River estimators over the kernels."""

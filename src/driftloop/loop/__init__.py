@@ -1,0 +1,1 @@
+"""Records in, records out: one partition's state, with no I/O."""

@@ -1,0 +1,1 @@
+"""Files, named datasets and generators, read as batches of rows."""

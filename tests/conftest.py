@@ -1,0 +1,23 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=40,
+    suppress_health_check=[HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data_dir():
+    folder = os.environ.get("DRIFTLOOP_DATA")
+    if not folder:
+        pytest.skip("DRIFTLOOP_DATA is not set, so the real datasets are not available")
+    return Path(folder).resolve()
