@@ -1,1 +1,48 @@
-"""Files, named datasets and generators, read as batches of rows."""
+"""Streams of labelled rows: files, named datasets and generators."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from os import PathLike, fspath
+from os.path import exists, isdir
+
+from driftloop.errors import SettingsError, SourceError
+from driftloop.sources import bundled, datasets, generators
+from driftloop.sources.base import Batch, Source
+from driftloop.sources.files import STANDARD_INPUT, FileSource
+from driftloop.sources.roles import Roles
+
+__all__ = ["Batch", "Source", "open_source"]
+
+NAMES = (*datasets.DATASETS, *bundled.CLASSES, *generators.PRESETS)
+
+
+def open_source(
+    spec: str | PathLike[str],
+    *,
+    target: str | None = None,
+    nominal: Iterable[str] = (),
+    rows: int | None = None,
+    seed: int = 0,
+) -> Source:
+    """Open a file, `-` (standard input), a named dataset or a generator such as `sea:block=9000`.
+
+    `target` names the label's column (default: the last), `nominal` the columns whose numbers are
+    categories, and `rows` the most rows to give. `seed` matters to generators only.
+    """
+    if rows is not None and rows < 0:
+        raise SettingsError(f"The number of rows cannot be negative, but is {rows}.")
+    spec, roles = fspath(spec), Roles(target, tuple(nominal))
+    if spec == STANDARD_INPUT or (exists(spec) and not isdir(spec)):
+        return FileSource(spec, roles, rows)
+    name, _, options = spec.partition(":")
+    if name.lower() in generators.PRESETS:
+        return generators.open_generator(name.lower(), options, rows, seed)
+    if spec.lower() in datasets.DATASETS:
+        return datasets.open_dataset(spec.lower(), roles, rows)
+    if spec.lower() in bundled.CLASSES:
+        return bundled.BundledSource(spec.lower(), roles, rows)
+    if isdir(spec):
+        raise SourceError(f"{spec} is a folder. Name one file in it.")
+    close = get_close_matches(name.lower(), NAMES, n=1)
+    hint = f"Did you mean {close[0]!r}?" if close else f"The names are {', '.join(NAMES)}."
+    raise SourceError(f"There is no file, dataset or generator called {spec!r}. {hint}")

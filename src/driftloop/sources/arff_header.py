@@ -1,0 +1,136 @@
+"""The declarations that open an ARFF file, and the way it quotes values."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import Literal
+
+from driftloop.errors import SourceError
+from driftloop.sources.roles import shown
+from driftloop.sources.text import PADDING, Chunk
+
+QUOTED = r"""(?:'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+")"""
+_ATTRIBUTE = re.compile(rf"@attribute\s++({QUOTED}|[^\s{{]++)\s*+(.*)", re.IGNORECASE)
+_CELL = re.compile(rf"""[ \t]*+({QUOTED}|(?!['"])[^,]*+)[ \t]*+(,|\Z)""")
+_WORD = re.compile(rf"{QUOTED}|\S++")
+# A quote opens a value only at its start, so O'Brien needs none.
+_BEFORE_COMMENT = re.compile(rf"""(?:(?<![^\s,{{]){QUOTED}|[^%])*+""")
+_ESCAPES = {"n": "\n", "r": "\r", "t": "\t"}
+_JAVA_FIELD = re.compile(r"'[^']*'|([A-Za-z])\1*|%")
+_DATE_FIELDS = {"yy": "%y", "y": "%Y", "MMMM": "%B", "MMM": "%b", "M": "%m", "d": "%d", "D": "%j"}
+_DATE_FIELDS |= {"H": "%H", "h": "%I", "m": "%M", "s": "%S", "S": "%f", "a": "%p"}
+_DATE_FIELDS |= {"EEEE": "%A", "E": "%a", "Z": "%z", "X": "%z", "z": "%Z", "%": "%%"}
+
+
+@dataclass
+class Attribute:
+    name: str
+    kind: Literal["numeric", "nominal", "string", "date"]
+    codes: dict[str, int] = field(default_factory=dict)
+    # For strptime; empty for ISO 8601.
+    date_format: str = ""
+
+
+def read_header(chunks: Iterator[Chunk]) -> tuple[list[Attribute], Iterator[Chunk]]:
+    """The attributes, and the chunks that follow `@data`."""
+    attributes: list[Attribute] = []
+    pending = ""
+    for chunk in chunks:
+        for number, raw in chunk.lines():
+            line = without_comment(raw)
+            if line.lower() == "@data" and not pending:
+                rest = chunk.data.split(b"\n", number - chunk.line + 1)[-1]
+                return attributes, chain([Chunk(rest, number + 1)], chunks)
+            try:
+                pending = _declare(f"{pending} {line}".strip(), attributes)
+            except ValueError as error:
+                raise SourceError(f"line {number}: {error}") from None
+    raise SourceError("There is no @data line, so there are no rows of data.")
+
+
+def without_comment(line: str) -> str:
+    if "%" in line and (code := _BEFORE_COMMENT.match(line)):
+        line = code[0]
+    return line.strip(PADDING)
+
+
+def split_cells(line: str) -> list[str]:
+    """The cells between commas, unpadded but still in their quotes."""
+    if "'" not in line and '"' not in line:
+        return [cell.strip(" \t") for cell in line.split(",")]
+    cells, position = [], 0
+    while cell := _CELL.match(line, position):
+        cells.append(cell[1].rstrip(" \t"))
+        if not cell[2]:
+            return cells
+        position = cell.end()
+    return split_words(line) if not cells else _bad_quote(line[position:])
+
+
+def split_words(line: str) -> list[str]:
+    """Weka also takes spaces and tabs as separators."""
+    words: list[str] = _WORD.findall(line)
+    for word in words:
+        if word[0] in "'\"" and not re.fullmatch(QUOTED, word):
+            _bad_quote(word)
+    return words
+
+
+def unquote(cell: str) -> str:
+    if not cell.startswith(("'", '"')):
+        return cell
+    return re.sub(r"\\(.)", lambda escape: _ESCAPES.get(escape[1], escape[1]), cell[1:-1])
+
+
+def _bad_quote(text: str) -> list[str]:
+    raise ValueError(f"the quote in {shown(text)} is not closed before the next value.")
+
+
+def _declare(line: str, attributes: list[Attribute]) -> str:
+    """Add the line's attribute, or return the line if its list of values goes on in the next."""
+    if not line or line.lower().startswith("@relation"):
+        return ""
+    declared = _ATTRIBUTE.fullmatch(line)
+    if not declared:
+        raise ValueError(f"expected @attribute NAME TYPE or @data, but found {shown(line)}.")
+    name, kind = unquote(declared[1]), declared[2]
+    if kind.startswith("{") and not kind.endswith("}"):
+        if re.search(r"@attribute\s|@data$", kind, re.IGNORECASE):
+            raise ValueError(f"the values of {shown(name)}, above, have no closing brace.")
+        return line
+    attributes.append(_attribute(name, kind))
+    return ""
+
+
+def _attribute(name: str, kind: str) -> Attribute:
+    if kind.startswith("{"):
+        values = dict.fromkeys(unquote(cell) for cell in split_cells(kind[1:-1]) if cell)
+        return Attribute(name, "nominal", {value: code for code, value in enumerate(values)})
+    word, detail = [*kind.split(None, 1), "", ""][:2]
+    match word.lower():
+        case "numeric" | "real" | "integer":
+            return Attribute(name, "numeric")
+        case "string":
+            return Attribute(name, "string")
+        case "date":
+            date_format = _JAVA_FIELD.sub(_strptime_field, unquote(detail))
+            return Attribute(name, "date", date_format=date_format)
+        case "relational":
+            raise ValueError(
+                f"{shown(name)} is a relational attribute, a table within a row, which a stream "
+                "cannot hold. Flatten it, as Weka's MultiInstanceToPropositional filter does."
+            )
+    raise ValueError(
+        f"the type of {shown(name)} must be numeric, string, date or a list in braces, "
+        f"not {shown(kind)}. A name with spaces needs quotes."
+    )
+
+
+def _strptime_field(java: re.Match[str]) -> str:
+    letters = java[0]
+    if letters.startswith("'"):
+        return letters[1:-1].replace("%", "%%") or "'"
+    if found := _DATE_FIELDS.get(letters) or _DATE_FIELDS.get(letters[0]):
+        return found
+    raise ValueError(f"the date field {shown(letters)} is not supported. Use ISO 8601 dates.")
