@@ -1,0 +1,115 @@
+"""What every learner offers to the engine and to the learners built from it."""
+
+from typing import Any
+
+import numpy as np
+
+from driftloop.kernels.arrays import Codes, Floats, Floats2
+from driftloop.kernels.compile import inlined
+from driftloop.kernels.requests import ALL, Requests
+from driftloop.kernels.state import State, method
+
+
+@inlined
+def most_probable(probabilities: Floats) -> int:
+    """The first class with the highest probability, or -1 if there are no classes."""
+    best, highest = -1, -1.0
+    for label in range(len(probabilities)):
+        if probabilities[label] > highest:
+            best, highest = label, probabilities[label]
+    return best
+
+
+@inlined
+def margin(probabilities: Floats) -> float:
+    """The gap between the two highest probabilities; 0 until two classes are known."""
+    if len(probabilities) < 2:
+        return 0.0
+    first = second = 0.0
+    for label in range(len(probabilities)):
+        second = max(second, min(first, probabilities[label]))
+        first = max(first, probabilities[label])
+    return first - second
+
+
+class Model(State):
+    """A classifier over encoded rows: NaN is missing, and categories and classes are codes.
+
+    Kernels cannot allocate, so each way of learning returns True when `upkeep()` must be called
+    from Python before the model is used again.
+    """
+
+    n_features: int
+    n_classes: int
+
+    # The part of a budget below 1 that the engine keeps for uniform audits. A model that takes
+    # its own uniform sample, through `Requests.sample`, sets it to 0.
+    audit_share = 0.3
+
+    @method
+    def predict(self, row: Floats, out: Floats) -> None:
+        """Write `n_classes` probabilities, which sum to 1. Changes nothing that is saved."""
+        raise NotImplementedError
+
+    @method
+    def learn(self, row: Floats, label: int) -> bool:
+        raise NotImplementedError
+
+    @method
+    def reset(self) -> None:
+        """Forget what was learned, and keep the declared features and classes."""
+        raise NotImplementedError
+
+    @method
+    def predict_learn(self, row: Floats, label: int, out: Floats) -> bool:
+        """Exactly `predict`, then `learn`. Override it where the two share work."""
+        self.predict(row, out)
+        return self.learn(row, label)
+
+    @method
+    def consider(self, requests: Requests, number: int, row: Floats, probabilities: Floats) -> None:
+        """Ask for labels, now that unlabelled row `number` has been predicted."""
+        requests.ask(number, ALL)
+
+    @method
+    def learn_answer(self, row: Floats, label: int, number: int, reason: int) -> bool:
+        """Learn the label of row `number`, which came after it; `reason` is why it was asked."""
+        return self.learn(row, label)
+
+    @method
+    def predict_rows(self, rows: Floats2, out: Floats2) -> None:
+        for index in range(len(rows)):
+            self.predict(rows[index], out[index])
+
+    @method
+    def _learn_until_upkeep(self, rows: Floats2, labels: Codes, start: int, out: Floats2) -> int:
+        for index in range(start, len(rows)):
+            if len(out):
+                due = self.predict_learn(rows[index], labels[index], out[index])
+            else:
+                due = self.learn(rows[index], labels[index])
+            if due:
+                return index + 1
+        return -1
+
+    def learn_rows(self, rows: Floats2, labels: Codes, out: Floats2 | None = None) -> None:
+        """Learn rows in order. With `out`, each is predicted into it first."""
+        out = np.empty((0, 0)) if out is None else out
+        start = 0
+        while (start := self._learn_until_upkeep(rows, labels, start, out)) >= 0:
+            self.upkeep()
+
+    def declare(self, cardinalities: Codes, n_classes: int) -> None:
+        """Take note of new features, categories or classes. A numeric feature's cardinality is 0."""
+        self.n_features, self.n_classes = len(cardinalities), n_classes
+
+    def upkeep(self) -> None:
+        """Do what kernels cannot. Harmless when nothing is due."""
+
+    def status(self) -> dict[str, Any]:
+        """Figures for the metrics topic. `drifts` and `bounds` are known keys; the rest is free."""
+        return {}
+
+    def take_events(self) -> list[dict[str, Any]]:
+        """Drifts and switches since the last call, each with its `type`."""
+        return []
