@@ -1,0 +1,183 @@
+"""Features to rows of float64, in which NaN is missing and a category is its code."""
+
+import math
+import struct
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain, islice
+from math import hypot
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+
+from driftloop.errors import InvalidValue
+from driftloop.learners.columns import Columns
+from driftloop.learners.encoding_classes import ClassEncoder
+from driftloop.learners.encoding_columns import Block, encode_columns
+from driftloop.learners.encoding_schema import Schema
+from driftloop.learners.encoding_values import HUGE, MAX_TEXT, describe, flatten, read_category
+
+__all__ = ["ClassEncoder", "FeatureEncoder"]
+
+Features = Mapping[Any, Any]
+
+_CHUNK = 512
+# What a fast path raises on a row that only the general path can read, or explain.
+_UNUSUAL = (KeyError, TypeError, ValueError, OverflowError, struct.error)
+
+
+class FeatureEncoder(Schema):
+    """Gives each feature a column at its first value that is not missing, which fixes its type.
+
+    A flat dict that holds exactly the known features takes a fast path; any other is read value
+    by value, with the same result. A refused row changes nothing.
+    """
+
+    def __init__(self, nominal: Iterable[str] = (), numeric: Iterable[str] = ()) -> None:
+        super().__init__(nominal, numeric)
+        self.row: Block = np.empty(0)
+        self._memory = self.row.data
+        self._prepare(self.names)
+
+    def encode(self, features: Features, grow: bool = True) -> Block:
+        """Encode one row into `self.row`, which the next call overwrites."""
+        if type(features) is dict and len(features) == self._width:
+            try:
+                values = self._values_of(features)
+                if self._nominal_columns:
+                    values = self._with_codes(values)
+                if hypot(*values) <= HUGE:
+                    self._pack_into(self._memory, 0, *values)
+                    return self.row
+            except _UNUSUAL:
+                pass
+        return self._encode_any(features, grow)
+
+    def peek(self, features: Features) -> Block:
+        """Like `encode`, but new features and categories are read as missing and not kept."""
+        return self.encode(features, False)
+
+    def encode_usual(self, dicts: Sequence[Any]) -> Block | None:
+        """Encode flat dicts that hold exactly the known features; None if any row does not."""
+        width = self._width
+        if set(map(type, dicts)) != {dict} or sum(map(len, dicts)) != width * len(dicts):
+            return None
+        try:
+            values = list(chain.from_iterable(map(self._values_of, dicts)))
+            for column, name, code_of, unknown in self._nominal_columns:
+                values[column::width] = [
+                    code_of(v[:MAX_TEXT] if type(v) is str else read_category(v, name), unknown)
+                    for v in values[column::width]
+                ]
+            if None in values[:width] or None in values[-width:]:
+                values = [math.nan if value is None else value for value in values]
+            block = np.empty((len(dicts), width))
+            struct.pack_into(f"{len(values)}d", block.data, 0, *values)
+        except _UNUSUAL:
+            return None
+        return None if (np.abs(block) > HUGE).any() else block
+
+    def encode_dicts(self, dicts: Iterable[Features], grow: bool = True) -> Iterator[Block]:
+        """Yield the rows in blocks. While a block is out, the schema is the one it was made by."""
+        remaining = iter(dicts)
+        while chunk := list(islice(remaining, _CHUNK)):
+            block = self.encode_usual(chunk)
+            yield from self._encode_each(chunk, grow) if block is None else (block,)
+
+    def encode_columns(
+        self, columns: Columns, grow: bool = True, rows: int | None = None
+    ) -> Iterator[Block]:
+        """Like `encode_dicts`, for columns. `rows` is needed only if there may be no column."""
+        return encode_columns(self, columns, grow, rows)
+
+    def decode(self, row: Block) -> dict[str, float | str]:
+        """The features that a row stands for, without the missing ones. Categories are text."""
+        texts = self._texts
+        if len(texts) != len(self.categories):
+            texts.update((name, list(codes)[1:]) for name, codes in self.categories.items())
+        return {
+            name: texts[name][int(value)] if name in texts else value
+            for name, value in zip(self.names, row.tolist(), strict=False)
+            if value == value
+        }
+
+    def admit(self, fresh: Mapping[str, Any]) -> None:
+        super().admit(fresh)
+        self._prepare(self.names)
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        super().restore(state)
+        self._prepare(self.names)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.export() | {"revision": self.revision}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        FeatureEncoder.__init__(self)
+        self.restore(state)
+        self.revision = state["revision"]
+
+    def _prepare(self, keys: Sequence[Any]) -> None:
+        """Set up the fast paths for today's schema."""
+        self._width = len(keys)
+        self._values_of = _tuple_getter(keys)
+        self._pack_into = struct.Struct(f"{len(keys)}d").pack_into
+        # An unknown category gets "", which no fast path can pack, unless it is to be left out.
+        self._nominal_columns: list[tuple[int, str, Callable[[str, Any], Any], Any]] = [
+            (self.columns[name], name, codes.get, math.nan if name in self.crowded else "")
+            for name, codes in self.categories.items()
+        ]
+        self._texts: dict[str, list[str]] = {}
+        if len(self.row) != len(keys):
+            self.row = np.empty(len(keys))
+            self._memory = self.row.data
+
+    def _with_codes(self, values: Sequence[Any]) -> list[Any]:
+        coded = list(values)
+        for column, name, code_of, unknown in self._nominal_columns:
+            value = coded[column]
+            text = value[:MAX_TEXT] if type(value) is str else read_category(value, name)
+            coded[column] = code_of(text, unknown)
+        return coded
+
+    def _encode_any(self, features: Features, grow: bool) -> Block:
+        flat = _flat(features)
+        values, fresh = self.read(flat)
+        if fresh and grow:
+            self.admit(fresh)
+            values, _ = self.read(flat)
+        if len(features) == self._width and not isinstance(next(iter(features), ""), str):
+            # river's generators number their features; such rows should be fast as well.
+            keys = {str(key): key for key in features}
+            self._values_of = _tuple_getter([keys.get(name, name) for name in self.names])
+        self._pack_into(self._memory, 0, *values)
+        return self.row
+
+    def _encode_each(self, dicts: list[Features], grow: bool) -> Iterator[Block]:
+        rows: list[list[float]] = []
+        for features in dicts:
+            flat = _flat(features)
+            values, fresh = self.read(flat)
+            if fresh and grow:
+                if rows:
+                    yield np.array(rows, np.float64)
+                rows = []
+                self.admit(fresh)
+                values, _ = self.read(flat)
+            rows.append(values)
+        yield np.array(rows, np.float64)
+
+
+def _flat(features: Any) -> dict[str, Any]:
+    if type(features) is not dict and not isinstance(features, Mapping):
+        raise InvalidValue(
+            f"The features are {describe(features)}. They must map names to values.", "features"
+        )
+    return flatten(features)
+
+
+def _tuple_getter(keys: Sequence[Any]) -> Callable[[Any], Sequence[Any]]:
+    if len(keys) > 1:
+        return itemgetter(*keys)
+    fixed = tuple(keys)
+    return lambda features: [features[key] for key in fixed]
