@@ -45,6 +45,8 @@ class Model(State):
     # The part of a budget below 1 that the engine keeps for uniform audits. A model that takes
     # its own uniform sample, through `Requests.sample`, sets it to 0.
     audit_share = 0.3
+    # How many rows back `consider` may ask.
+    lookback = 0
 
     @method
     def predict(self, row: Floats, out: Floats) -> None:
@@ -100,7 +102,7 @@ class Model(State):
             self.upkeep()
 
     def declare(self, cardinalities: Codes, n_classes: int) -> None:
-        """Take note of new features, categories or classes. A numeric feature's cardinality is 0."""
+        """Take note of new features, categories or classes. Cardinality 0 means numeric."""
         self.n_features, self.n_classes = len(cardinalities), n_classes
 
     def upkeep(self) -> None:

@@ -8,7 +8,7 @@ through a table, so VACS, OnPEAL and the engine compile once, whatever models th
         step: Final[int]  # a setting: comes from the constructor, and is not saved
         total: int
         counts: Floats
-        _scratch: Floats  # derived or temporary: not saved
+        _scratch: Floats  # derived or temporary: the underscore means not saved
 
         @method
         def add(self, label: int) -> bool: ...

@@ -1,0 +1,249 @@
+"""The label loop over encoded rows. Workers, `evaluate` and the tests all drive this object."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from driftloop.kernels.arrays import Bytes, Codes, Flags, Floats2, Ints
+from driftloop.kernels.engine import CORRECTED, LABEL_FOLLOWS, LEARNED, REPEATED, UNKNOWN, Core
+from driftloop.kernels.ledger import Ledger
+from driftloop.kernels.model import Model
+from driftloop.kernels.requests import REASONS
+from driftloop.kernels.state import Arrays
+from driftloop.kernels.window import NO_LABEL
+from driftloop.labelling.estimates import estimate
+from driftloop.labelling.policy import Policy
+from driftloop.learners.columns import Label
+
+__all__ = ["CORRECTED", "LEARNED", "REASONS", "REPEATED", "UNKNOWN", "Arrivals", "Asked", "Engine"]
+
+
+class Asked(NamedTuple):
+    """Requests in the order made, each with what was published for its row."""
+
+    numbers: Ints
+    reasons: Bytes  # indices into REASONS
+    predictions: Codes
+    probabilities: Floats2
+    at: Ints  # the row on whose arrival each was made
+
+
+class Arrivals(NamedTuple):
+    """What to publish for rows `first`, `first + 1` and so on. A prediction of -1 is null."""
+
+    first: int
+    predictions: Ints
+    probabilities: Floats2
+    versions: Ints
+    requested: Flags
+    requests: Asked
+
+
+class Engine:
+    """Predicts rows as they arrive, spends the budget, and joins late labels to their rows.
+
+    How the input is cut into calls changes neither the results nor the state.
+    """
+
+    def __init__(self, model: Model, policy: Policy, seed: int = 0) -> None:
+        self.policy = policy
+        self.ledger = Ledger(
+            policy.budget, model.audit_share, policy.per_hour, policy.max_open, policy.window, seed
+        )
+        self.core = Core(model, self.ledger)
+        self.core._threshold = policy.threshold or 0.0
+        self._cardinalities: Codes = np.zeros(0, np.int32)
+        self._n_classes = 0
+        self._first_tick = np.nan
+
+    @property
+    def model(self) -> Model:
+        return self.core.model
+
+    @property
+    def rows_seen(self) -> int:
+        return self.ledger.rows
+
+    @property
+    def version(self) -> int:
+        """The labels learned. Predictions are null while it is 0."""
+        return self.core.version
+
+    @version.setter
+    def version(self, labels: int) -> None:
+        self.core.version = labels
+
+    @property
+    def default_label(self) -> int:
+        """The class that a row takes after `policy.label_timeout`, or -1. Not saved."""
+        return self.core._default_label
+
+    @default_label.setter
+    def default_label(self, code: int | None) -> None:
+        self.core._default_label = self._known(code)
+
+    @property
+    def threshold_class(self) -> int:
+        """The class that `policy.threshold` applies to, or -1. Not saved."""
+        return self.core._threshold_class
+
+    @threshold_class.setter
+    def threshold_class(self, code: int | None) -> None:
+        self.core._threshold_class = self._known(None if self.policy.threshold is None else code)
+
+    def _known(self, code: int | None) -> int:
+        if code is not None and code >= self._n_classes:
+            raise ValueError(f"class {code} has not been declared")
+        return NO_LABEL if code is None else code
+
+    def declare(self, cardinalities: Codes, n_classes: int) -> None:
+        self._cardinalities, self._n_classes = np.array(cardinalities, np.int32), n_classes
+        self.model.declare(self._cardinalities, n_classes)
+        self.ledger.recent.widen(len(cardinalities), n_classes)
+        self.ledger.overdue.widen(len(cardinalities), 0)
+        self.ledger.tally.widen(n_classes)
+
+    def reserve(self, rows: int) -> None:
+        """Make room for that many more rows, and for every request that they could bring."""
+        ledger = self.ledger
+        ledger.recent.reserve(rows)
+        ledger.overdue.reserve(min(rows, ledger.recent.count + rows - ledger.recent.size))
+        ledger._outbox.reserve(int(ledger.credit) + rows + 2, self._n_classes)
+
+    def upkeep(self) -> bool:
+        """Serve the model if it asked for it, and say whether it did."""
+        if not self.core._upkeep_due:
+            return False
+        self.model.upkeep()
+        self.core._upkeep_due = False
+        return True
+
+    def arrive(self, rows: Floats2, labels: Codes | None = None, ask: bool = True) -> Arrivals:
+        """Predict each row, then learn it if its label is not -1, or else consider asking.
+
+        With `ask=False`, unlabelled rows are those whose label the caller is about to `answer`.
+        """
+        count, first = len(rows), self.rows_seen
+        codes = np.full(count, NO_LABEL, np.int32) if labels is None else self._codes(labels, -1)
+        if not ask:
+            codes = np.where(codes < 0, np.int32(LABEL_FOLLOWS), codes)
+        rows = self.checked(rows, len(codes))
+        self.reserve(count)
+        decisions = np.empty((3, count), np.int64)
+        probabilities = np.empty((count, self._n_classes))
+        done = 0
+        while done < count:
+            done = self.core.step_all(rows, codes, done, decisions, probabilities)
+            self.upkeep()
+        predictions, versions, requested = decisions
+        return Arrivals(first, predictions, probabilities, versions, requested > 0, self._collect())
+
+    def _collect(self) -> Asked:
+        outbox = self.ledger._outbox
+        count, outbox.count = outbox.count, 0
+        parts = (outbox.number, outbox.reason, outbox.prediction, outbox.probabilities, outbox.at)
+        return Asked._make(part[:count].copy() for part in parts)
+
+    def answer(self, numbers: Ints | Sequence[int], labels: Codes | Sequence[int]) -> Bytes:
+        """Learn late labels. Each is LEARNED, REPEATED, CORRECTED or for an UNKNOWN row."""
+        numbers, codes = np.ascontiguousarray(numbers, np.int64), self._codes(labels, 0)
+        if len(numbers) != len(codes):
+            raise ValueError(f"{len(numbers)} rows but {len(codes)} labels")
+        outcomes = np.empty(len(numbers), np.uint8)
+        done = 0
+        while done < len(numbers):
+            done = self.core.answer_all(numbers, codes, done, outcomes)
+            self.upkeep()
+        return outcomes
+
+    def learn_unjoined(self, rows: Floats2, labels: Codes | Sequence[int]) -> None:
+        """Learn labels that bring their own features. They are not scored."""
+        codes = self._codes(labels, 0)
+        self.model.learn_rows(self.checked(rows, len(codes)), codes)
+        self.core.version += len(codes)
+
+    def holds(self, numbers: Ints | Sequence[int]) -> Flags:
+        """Whether `answer` would find each row. Once false for a past row, it stays false."""
+        numbers, overdue = np.asarray(numbers, np.int64), self.ledger.overdue
+        recent = (numbers >= self.rows_seen - self.ledger.recent.used()) & (
+            numbers < self.rows_seen
+        )
+        return recent | np.isin(numbers, overdue.number[: overdue.used()])
+
+    def tick(self, now: float) -> None:
+        """Move time on to `now`, in seconds. Time counts from the first tick, and never goes back."""
+        if np.isnan(self._first_tick):
+            self._first_tick = now
+        clock = max(now - self._first_tick, self.ledger.clock)
+        self.ledger.advance(clock, self.policy.request_timeout)
+        if self.default_label >= 0 and self.policy.label_timeout is not None:
+            self.core.settle_until(clock - self.policy.label_timeout)
+            while self.upkeep():
+                self.core.settle_until(clock - self.policy.label_timeout)
+
+    def checked(self, rows: Floats2, count: int) -> Floats2:
+        """`rows` as kernels need them, which would read past the end of a narrow one."""
+        if rows.shape != (count, len(self._cardinalities)):
+            raise ValueError(f"expected {count} rows of {len(self._cardinalities)}: {rows.shape}")
+        fits = rows.flags.c_contiguous and rows.flags.writeable and rows.dtype == np.float64
+        return rows if fits else np.array(rows, np.float64, order="C")
+
+    def _codes(self, labels: Codes | Sequence[int], lowest: int) -> Codes:
+        codes = np.array(labels, np.int32)
+        if len(codes) and not (lowest <= codes.min() and codes.max() < self._n_classes):
+            raise ValueError("a label's class has not been declared")
+        return codes
+
+    def status(self, classes: Sequence[Label] | None = None) -> dict[str, Any]:
+        """This engine's part of a status record. `classes` names the codes in the estimates."""
+        ledger, details = self.ledger, dict(self.model.status())
+        bounds = list(details.pop("bounds", ()))
+        if ledger.crowded_out:
+            bounds.append("open_requests")
+        if self.core.defaulted_early:
+            bounds.append("window")
+        closed = ledger.answered + ledger.open + ledger.expired
+        return {
+            "rows": ledger.rows,
+            "model_version": self.version,
+            "budget": self.policy.budget,
+            "requests": ledger.asked,
+            "answered": ledger.answered,
+            "expired": ledger.expired,
+            "open_requests": ledger.open,
+            "answer_rate": ledger.answered / closed if closed else None,
+            "label_delay": ledger.mean_delay if ledger.answered else None,
+            "defaulted": self.core.defaulted,
+            "drifts": details.pop("drifts", 0),
+            "model_bytes": self.model.nbytes,
+            "bounds": bounds,
+            "estimates": estimate(ledger.tally, classes or range(self._n_classes)),
+            "model": details,
+        }
+
+    def export(self) -> Arrays:
+        """The whole state, the model's under `model.`."""
+        return self.core.export() | {"first_tick": np.asarray(self._first_tick, np.float64)}
+
+    def restore(self, arrays: Mapping[str, NDArray[Any]]) -> None:
+        """Fill a new engine, after `declare` has given it the saved schema."""
+        core, ledger = self.core, self.ledger
+        core.restore(arrays)
+        first_tick = arrays.get("first_tick", np.zeros(0))
+        core.require(first_tick.shape == () and first_tick.dtype == float, "its clock is missing")
+        self._first_tick = float(first_tick)
+        core.require(not np.isinf(self._first_tick), "its clock is out of range")
+        core.require(0 <= core.settled <= ledger.rows, "it has settled rows that never came")
+        core.require(0 <= core.version < 2**62, "its version is out of range")
+        for shelf in (ledger.recent, ledger.overdue):
+            shelf.check_codes(self._n_classes, self._cardinalities)
+        shapes = (
+            self.model.n_features,
+            self.model.n_classes,
+            len(ledger.tally.classes),
+            ledger.recent.probabilities.shape[1],
+        )
+        expected = (len(self._cardinalities), *[self._n_classes] * 3)
+        core.require(shapes == expected, "its parts disagree on the features or classes")
