@@ -1,0 +1,110 @@
+"""Options that several commands share. None means not given, as `load_settings` expects."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from driftloop.learners.spec import STRATEGIES
+from driftloop.settings.loading import parse_value
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+def together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    def add(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return add
+
+
+def comma_list(_context: click.Context, _option: object, text: str | None) -> tuple[str, ...]:
+    return tuple(part.strip() for part in (text or "").split(",") if part.strip())
+
+
+def _label(_context: click.Context, _option: object, text: str | None) -> object:
+    return None if text is None else parse_value(text)
+
+
+def _assignments(_context: click.Context, _option: object, pairs: tuple[str, ...]) -> object:
+    options = {}
+    for pair in pairs:
+        key, equals, value = pair.partition("=")
+        if not equals or not key.strip():
+            raise click.BadParameter(f"{pair!r} is not key=value.")
+        options[key.strip().replace("-", "_")] = parse_value(value.strip())
+    return options or None
+
+
+config_option = click.option(
+    "--config",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="The settings file.  [default: driftloop.toml, if there is one]",
+)
+
+kafka_options = together(
+    click.option("--bootstrap", metavar="HOST:PORT", help="Kafka.  [default: 127.0.0.1:9092]"),
+    click.option("--pipeline", metavar="NAME", help="The topics' prefix.  [default: driftloop]"),
+    config_option,
+)
+
+topic_options = together(
+    click.option("--instances-topic", metavar="TOPIC", help="In place of PIPELINE.instances."),
+    click.option("--labels-topic", metavar="TOPIC", help="In place of PIPELINE.labels."),
+)
+
+learner_options = together(
+    click.option("--seed", type=click.IntRange(min=0), help="Of every random choice.  [default: 0]"),
+    click.option(
+        "--strategy",
+        type=click.Choice(STRATEGIES),
+        help="How a learner with no strategy of its own spends a budget below 1.",
+    ),
+    click.option(
+        "--set",
+        "options",
+        multiple=True,
+        metavar="KEY=VALUE",
+        callback=_assignments,
+        help="An option of the learner. May be repeated.",
+    ),
+)
+
+policy_options = together(
+    click.option("--per-hour", type=float, metavar="N", help="Ask for at most N labels an hour."),
+    click.option("--max-open", type=int, metavar="N", help="Keep at most N requests unanswered."),
+    click.option("--window", type=int, metavar="ROWS", help="Recent rows kept for late labels."),
+    click.option(
+        "--request-timeout", type=float, metavar="SECONDS", help="When an open request expires."
+    ),
+    click.option(
+        "--label-timeout", type=float, metavar="SECONDS", help="When a row takes the default label."
+    ),
+    click.option(
+        "--default-label",
+        metavar="LABEL",
+        callback=_label,
+        help="The class of rows that get no label, for feeds that report only positives.",
+    ),
+    click.option(
+        "--positive-label", metavar="LABEL", callback=_label, help="The class --threshold is for."
+    ),
+    click.option(
+        "--threshold",
+        type=float,
+        metavar="P",
+        help="Predict the positive class from this probability up.",
+    ),
+)
+
+source_options = together(
+    click.option("--target", metavar="COLUMN", help="The label's column.  [default: the last]"),
+    click.option(
+        "--nominal", metavar="A,B", callback=comma_list, help="Columns to read as categories."
+    ),
+    click.option("--rows", type=click.IntRange(min=1), metavar="N", help="Stop after N rows."),
+)

@@ -1,0 +1,183 @@
+"""Reading and merging the sources of settings, and saying what is wrong with them."""
+
+import codecs
+import difflib
+import os
+import re
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import orjson
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+from pydantic_settings import EnvSettingsSource
+
+from driftloop.errors import SettingsError
+from driftloop.settings.fields import Settings
+from driftloop.settings.tables import Table
+
+FILE_NAME = "driftloop.toml"
+PREFIX = "DRIFTLOOP_"
+MAX_FILE_BYTES = 1 << 20
+
+_LABELS = ("default_label", "positive_label", "labels.constant")
+_PATHS = ("warm_start", "replace_model", "kafka.ca_file", "kafka.certificate_file", "kafka.key_file")
+_FLAGS_INTO_TABLES = {
+    "instances_topic": ("topics", "instances"),
+    "labels_topic": ("topics", "labels"),
+}
+
+Layer = dict[str, Any]
+
+
+def load_settings(config: str | Path | None = None, **flags: Any) -> Settings:
+    """Settings from keyword arguments, then `DRIFTLOOP_*` variables, then a TOML file.
+
+    The file is `config`, or else DRIFTLOOP_CONFIG, or else `driftloop.toml` in the working folder
+    if there is one. An argument of None counts as not given.
+    """
+    named = config or os.environ.get(f"{PREFIX}CONFIG")
+    path = Path(named or FILE_NAME)
+    from_file = _read_file(path) if named or path.is_file() else {}
+    from_variables = _read_variables()
+    from_flags = _read_flags(flags)
+    try:
+        return Settings(**_merge(_merge(from_file, from_variables), from_flags))
+    except ValidationError as error:
+        layers = {"": from_flags, " (from the environment)": from_variables}
+        layers[f" (in {path})"] = from_file
+        problems = (_describe(problem, layers) for problem in error.errors())
+        raise SettingsError("\n".join(problems)) from None
+
+
+def setting_names() -> list[str]:
+    """Every setting, those in tables as `table.name`."""
+    names = []
+    for name, field in Settings.model_fields.items():
+        if isinstance(field.default, Table):
+            names += [f"{name}.{inner}" for inner in type(field.default).model_fields]
+        else:
+            names.append(name)
+    return names
+
+
+def parse_value(text: str) -> Any:
+    """Text from a flag or a variable, as a number, boolean or null if JSON would read it so."""
+    try:
+        return orjson.loads(text)
+    except orjson.JSONDecodeError:
+        return {"True": True, "False": False, "None": None}.get(text, text)
+
+
+def _read_file(path: Path) -> Layer:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_FILE_BYTES + 1)
+        if len(data) > MAX_FILE_BYTES:
+            raise SettingsError(f"{path} is over 1 MB, so it cannot be a settings file.")
+        wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        layer = tomllib.loads(data.decode("utf-16" if wide else "utf-8-sig"))
+    except OSError as error:
+        raise SettingsError(f"Cannot read {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise SettingsError(f"{path} is not UTF-8. Save it as UTF-8.") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise SettingsError(f"{path} is not valid TOML: {error}. Text needs quotes.") from None
+    layer = _with_underscores(layer)
+    for table, key in _texts(layer, _PATHS):
+        table[key] = path.parent / os.path.expanduser(table[key])
+    # pydantic-settings would take these for its own arguments.
+    if private := [key for key in layer if key.startswith("_")]:
+        raise SettingsError(f"Unknown setting {private[0]!r} (in {path}).")
+    return layer
+
+
+def _with_underscores(table: Layer) -> Layer:
+    """`label-timeout`, as the flag is spelled, means `label_timeout`."""
+    return {
+        key.replace("-", "_"): _with_underscores(value) if isinstance(value, dict) else value
+        for key, value in table.items()
+    }
+
+
+def _read_variables() -> Layer:
+    _refuse_misspelt_variables()
+    layer = EnvSettingsSource(Settings)()
+    options = [f"options.{key}" for key in layer.get("options", ())]
+    for table, key in _texts(layer, [*_LABELS, *options]):
+        table[key] = parse_value(table[key])
+    return layer
+
+
+def _refuse_misspelt_variables() -> None:
+    """Only near misses: other programs set DRIFTLOOP_* too, as Kubernetes does for a service."""
+    known = [name.replace(".", "__").upper() for name in setting_names()]
+    for variable in os.environ:
+        name = variable.upper().removeprefix(PREFIX)
+        if name == variable.upper() or name in known or name.split("__")[0].lower() in _tables():
+            continue
+        if nearest := difflib.get_close_matches(name, known, n=1, cutoff=0.82):
+            raise SettingsError(f"Unknown variable {variable}. Did you mean {PREFIX}{nearest[0]}?")
+
+
+def _tables() -> set[str]:
+    return {"options", *(name.split(".")[0] for name in setting_names() if "." in name)}
+
+
+def _read_flags(flags: Mapping[str, Any]) -> Layer:
+    layer = {name: value for name, value in flags.items() if value is not None}
+    for flag, (table, key) in _FLAGS_INTO_TABLES.items():
+        if flag in layer:
+            layer[table] = {**layer.get(table, {}), key: layer.pop(flag)}
+    return layer
+
+
+def _texts(layer: Layer, names: Iterable[str]) -> Iterable[tuple[Layer, str]]:
+    """The table and key of each of `names` that `layer` holds as text."""
+    for name in names:
+        outer, _, key = name.rpartition(".")
+        table = layer.get(outer) if outer else layer
+        if isinstance(table, dict) and isinstance(table.get(key), str):
+            yield table, key
+
+
+def _merge(lower: Layer, upper: Layer) -> Layer:
+    merged = lower | upper
+    for key in lower.keys() & upper.keys():
+        if isinstance(lower[key], dict) and isinstance(upper[key], dict):
+            merged[key] = _merge(lower[key], upper[key])
+    return merged
+
+
+def _describe(problem: ErrorDetails, layers: Mapping[str, Layer]) -> str:
+    """One line that never holds the value, which may be a secret under a mistyped name."""
+    keys = [key for key in problem["loc"] if isinstance(key, str)]
+    name = ".".join(keys)
+    origin = next((origin for origin, layer in layers.items() if _holds(layer, keys)), "")
+    if problem["type"] == "extra_forbidden":
+        return f"Unknown setting {name!r}{origin}.{_suggestion(name)}"
+    if problem["type"] == "path_not_file":
+        return f"Bad setting {name!r}{origin}: there is no file {str(problem['input']):.200}."
+    message = re.sub("^Value error, ", "", problem["msg"]).replace("Input should", "it should")
+    if problem["type"] == "model_type":
+        message = f"it should be a table, such as [{name}]"
+    return f"Bad setting {name!r}{origin}: {message}."
+
+
+def _holds(layer: Any, keys: list[str]) -> bool:
+    if not keys:
+        return True
+    return isinstance(layer, dict) and keys[0] in layer and _holds(layer[keys[0]], keys[1:])
+
+
+def _suggestion(name: str) -> str:
+    known = setting_names()
+    # A setting in the wrong table is the commonest slip: TOML puts it in the table above it.
+    same_key = [each for each in known if each.split(".")[-1] == name.split(".")[-1]]
+    nearest = same_key or difflib.get_close_matches(name.lower(), [*known, *_tables()], n=1)
+    if not nearest:
+        return " The settings are listed in docs/settings.md."
+    misplaced = "." in name and "." not in nearest[0]
+    return f" Did you mean {nearest[0]!r}{', above the first [table]' if misplaced else ''}?"
