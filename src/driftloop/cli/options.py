@@ -58,7 +58,9 @@ topic_options = together(
 )
 
 learner_options = together(
-    click.option("--seed", type=click.IntRange(min=0), help="Of every random choice.  [default: 0]"),
+    click.option(
+        "--seed", type=click.IntRange(min=0), help="Of every random choice.  [default: 0]"
+    ),
     click.option(
         "--strategy",
         type=click.Choice(STRATEGIES),

@@ -8,7 +8,9 @@ from pydantic import Field, SecretStr, field_validator
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from driftloop.errors import SettingsError
+from driftloop.labelling.policy import Policy
 from driftloop.learners.spec import KINDS, LearnerSpec
+from driftloop.loop.config import EventMapping, LoopConfig
 from driftloop.settings.tables import (
     Connection,
     InstanceFields,
@@ -22,6 +24,14 @@ Share = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=1)]
 Positive = Annotated[float, Field(gt=0)]
 
+_POLICY_SETTINGS = (
+    "per_hour",
+    "max_open",
+    "window",
+    "request_timeout",
+    "label_timeout",
+    "threshold",
+)
 _ADDRESS = re.compile(r"(?:[A-Za-z_]+://)?(\[[0-9A-Fa-f:.]+\]|[\w.-]+)(?::(\d{1,5}))?")
 
 
@@ -56,6 +66,7 @@ class Settings(BaseSettings):
     window: Count | None = None
     request_timeout: Positive | None = None
     label_timeout: Positive | None = None
+    early_label_timeout: Annotated[float, Field(ge=0)] = LoopConfig.early_label_timeout
     default_label: Label | None = None
     positive_label: Label | None = None
     threshold: Share | None = None
@@ -116,3 +127,36 @@ class Settings(BaseSettings):
                 f"Choose a learner with --learner, or in driftloop.toml: {', '.join(KINDS)}."
             )
         return LearnerSpec(self.learner, self.budget, self.seed, self.strategy, self.options)
+
+    def policy(self) -> Policy:
+        limits = {name: getattr(self, name) for name in _POLICY_SETTINGS}
+        given = {name: value for name, value in limits.items() if value is not None}
+        return Policy(self.learner_spec().share, **given)
+
+    def mapping(self) -> EventMapping:
+        return EventMapping(
+            id_field=self.instances.id,
+            label_field=self.instances.label,
+            features_field=self.instances.features,
+            use=self.instances.use,
+            ignore=self.instances.ignore,
+            nominal=self.instances.nominal,
+            numeric=self.instances.numeric,
+            label_id_field=self.labels.id,
+            label_value_field=self.labels.label,
+            label_constant=self.labels.constant,
+        )
+
+    def loop_config(self) -> LoopConfig:
+        return LoopConfig(
+            name=self.learner_name,
+            learner=self.learner_spec(),
+            policy=self.policy(),
+            mapping=self.mapping(),
+            default_label=self.default_label,
+            positive_label=self.positive_label,
+            partitions=self.partitions,
+            batch_output=self.batch_output,
+            signing_key=self.signing_key.get_secret_value() if self.signing_key else None,
+            early_label_timeout=self.early_label_timeout,
+        )

@@ -23,7 +23,13 @@ PREFIX = "DRIFTLOOP_"
 MAX_FILE_BYTES = 1 << 20
 
 _LABELS = ("default_label", "positive_label", "labels.constant")
-_PATHS = ("warm_start", "replace_model", "kafka.ca_file", "kafka.certificate_file", "kafka.key_file")
+_PATHS = (
+    "warm_start",
+    "replace_model",
+    "kafka.ca_file",
+    "kafka.certificate_file",
+    "kafka.key_file",
+)
 _FLAGS_INTO_TABLES = {
     "instances_topic": ("topics", "instances"),
     "labels_topic": ("topics", "labels"),

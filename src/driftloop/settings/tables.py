@@ -79,19 +79,25 @@ class InstanceFields(Table):
 
     id: FieldPath = "id"
     label: FieldPath = "label"
-    features: FieldPath = "features"
+    features: FieldPath | None = None
     use: FieldPaths = ()
     ignore: FieldPaths = ()
     nominal: FieldPaths = ()
+    numeric: FieldPaths = ()
 
 
 class LabelFields(Table):
     """Where things are in an event on the labels topic."""
 
-    id: FieldPath = "id"
-    label: FieldPath = "label"
-    features: FieldPath = "features"
+    id: FieldPath | None = None
+    label: FieldPath | None = None
     constant: Label | None = None
+
+    @model_validator(mode="after")
+    def _one_source_of_the_label(self) -> Self:
+        if self.label is not None and self.constant is not None:
+            raise ValueError("set label or constant, not both")
+        return self
 
 
 class Connection(Table):

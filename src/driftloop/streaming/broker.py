@@ -44,8 +44,6 @@ _PROPERTIES = {
     "group.initial.rebalance.delay.ms": 0,
     "offsets.topic.num.partitions": 1,
     "transaction.state.log.num.partitions": 1,
-    # Kafka's default would let a dead worker's transaction hold up readers for 10 s more.
-    "transaction.abort.timed.out.transaction.cleanup.interval.ms": 1000,
     "log.cleaner.dedupe.buffer.size": 8 << 20,
     "num.network.threads": 2,
     "num.io.threads": 4,

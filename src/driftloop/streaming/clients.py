@@ -58,7 +58,9 @@ def redact(text: str, settings: Settings) -> str:
     kafka = settings.kafka
     secrets = [kafka.password, kafka.key_password]
     secretive = ("password", "secret", "pem", "jaas")
-    secrets += [value for key, value in kafka.properties.items() if any(w in key for w in secretive)]
+    secrets += [
+        value for key, value in kafka.properties.items() if any(w in key for w in secretive)
+    ]
     for secret in filter(None, secrets):
         text = text.replace(secret.get_secret_value(), "***")
     return text

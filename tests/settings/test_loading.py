@@ -1,0 +1,124 @@
+import os
+import re
+
+import pytest
+
+from driftloop.errors import SettingsError
+from driftloop.settings import Settings, load_settings
+
+
+@pytest.fixture(autouse=True)
+def toml(tmp_path, monkeypatch):
+    """An empty working folder and environment; call it to write driftloop.toml."""
+    monkeypatch.chdir(tmp_path)
+    for name in [name for name in os.environ if name.startswith("DRIFTLOOP_")]:
+        monkeypatch.delenv(name)
+    return (tmp_path / "driftloop.toml").write_text
+
+
+def test_flags_beat_variables_which_beat_the_file(toml, monkeypatch):
+    toml('pipeline = "file"\nseed = 1\nbudget = 0.5\n[topics]\ninstances = "a"\nlabels = "b"')
+    monkeypatch.setenv("DRIFTLOOP_PIPELINE", "variable")
+    monkeypatch.setenv("DRIFTLOOP_SEED", "2")
+    monkeypatch.setenv("DRIFTLOOP_TOPICS__TRUTH", "c")
+    settings = load_settings(pipeline="flag", seed=None, labels_topic="d")
+    assert (settings.pipeline, settings.seed, settings.budget) == ("flag", 2, 0.5)
+    topics = settings.topics
+    assert (topics.instances, topics.truth, topics.labels) == ("a", "c", "d")
+
+
+def test_variables_hold_lists_labels_options_and_properties(monkeypatch):
+    monkeypatch.setenv("DRIFTLOOP_INSTANCES__IGNORE", "card.number, time")
+    monkeypatch.setenv("DRIFTLOOP_DEFAULT_LABEL", "false")
+    monkeypatch.setenv("DRIFTLOOP_OPTIONS__GRACE_PERIOD", "50")
+    monkeypatch.setenv("DRIFTLOOP_KAFKA__PROPERTIES__CLIENT_RACK", "b")
+    monkeypatch.setenv("DRIFTLOOP_SIGNING_KEY", "1234")
+    settings = load_settings()
+    assert settings.instances.ignore == ("card.number", "time")
+    assert settings.default_label is False
+    assert settings.options == {"grace_period": 50}
+    assert settings.kafka.properties["client.rack"].get_secret_value() == "b"
+    assert settings.signing_key.get_secret_value() == "1234"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("budgit = 0.1", "Unknown setting 'budgit' (in driftloop.toml). Did you mean 'budget'?"),
+        ("[instances]\nignor = []", "Did you mean 'instances.ignore'?"),
+        ("[topics]\nbudget = 0.1", "Did you mean 'budget', above the first [table]?"),
+        ('username = "a"', "Did you mean 'kafka.username'?"),
+        ("[topic]", "Did you mean 'topics'?"),
+        ('_env_file = "a"', "Unknown setting '_env_file'"),
+        ('instances = "payments"', "it should be a table"),
+        ("budget = 10", "Bad setting 'budget' (in driftloop.toml): it should be less than"),
+        ("label_timeout = nan", "Bad setting 'label_timeout'"),
+        ("default_label = [1]", "a label is a string, an integer or a boolean"),
+        ('pipeline = "my pipeline"', "letters, digits"),
+        ('bootstrap = "host:port"', "give host:port"),
+        ("pipeline = payments", "not valid TOML"),
+        ('[kafka]\nusername = "a"', "add sasl_mechanism and password"),
+        ('[kafka]\nca_file = "nowhere.pem"', "there is no file nowhere.pem"),
+        ('[kafka.properties]\nisolation.level = "x"', "driftloop sets isolation.level itself"),
+        pytest.param("a = " + "[" * 5000, "not valid TOML", id="deep"),
+        pytest.param("#" * (2 << 20), "over 1 MB", id="huge"),
+    ],
+)
+def test_a_mistake_in_the_file_is_named(toml, text, message):
+    toml(text)
+    with pytest.raises(SettingsError, match=re.escape(message)):
+        load_settings()
+
+
+@pytest.mark.parametrize(
+    ("variable", "meant"),
+    [
+        ("BOOTSTRAPP", "DRIFTLOOP_BOOTSTRAP"),
+        ("KAFKA_PASSWORD", "DRIFTLOOP_KAFKA__PASSWORD"),
+        ("KAFKA__PASWORD", "kafka.password"),
+    ],
+)
+def test_a_misspelt_variable_is_named_without_its_value(monkeypatch, variable, meant):
+    monkeypatch.setenv(f"DRIFTLOOP_{variable}", "hunter2")
+    with pytest.raises(SettingsError, match=f"Did you mean '?{meant}") as caught:
+        load_settings()
+    assert "hunter2" not in str(caught.value)
+
+
+def test_variables_that_are_not_settings_are_left_alone(monkeypatch):
+    others = "DATA TEST_BOOTSTRAP DASHBOARD_HOST DASHBOARD_PORT DASHBOARD_PIPELINES PORT CACHE"
+    for name in [*others.split(), "SERVICE_HOST", "KAFKA_PORT", "KAFKA_PORT_9092_TCP"]:
+        monkeypatch.setenv(f"DRIFTLOOP_{name}", "x")
+    assert load_settings() == Settings()
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_saved_by_a_windows_editor_reads_the_same(toml, encoding):
+    toml('label-timeout = 5\r\ndefault_label = "légitime"\r\n', encoding=encoding)
+    settings = load_settings()
+    assert (settings.label_timeout, settings.default_label) == (5, "légitime")
+
+
+def test_paths_are_relative_to_the_file_that_names_them(tmp_path):
+    folder = tmp_path / "elsewhere"
+    folder.mkdir()
+    (folder / "ca.pem").touch()
+    (folder / "a.toml").write_text('[kafka]\nca_file = "ca.pem"')
+    assert load_settings(folder / "a.toml").kafka.ca_file == folder / "ca.pem"
+    with pytest.raises(SettingsError, match="Cannot read"):
+        load_settings(folder / "b.toml")
+
+
+def test_secrets_are_never_shown():
+    login = {"sasl_mechanism": "plain", "username": "a", "password": "hunter2"}
+    properties = {"sasl.oauthbearer.client.secret": "hunter2"}
+    settings = Settings(signing_key="hunter2", kafka={**login, "properties": properties})
+    assert "hunter2" not in repr(settings.replace(seed=1)) + settings.model_dump_json()
+    assert settings.kafka.uses_tls
+
+
+def test_the_loop_gets_the_learner_the_policy_and_the_mapping(toml):
+    toml('learner = "onpeal"\nmax_open = 7\n[instances]\nid = "@key"\n[labels]\nconstant = true')
+    config = load_settings().loop_config()
+    assert (config.name, config.policy.budget, config.policy.max_open) == ("onpeal", 0.1, 7)
+    assert (config.mapping.id_field, config.mapping.label_constant) == ("@key", True)
