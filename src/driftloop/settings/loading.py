@@ -165,7 +165,7 @@ def _describe(problem: ErrorDetails, layers: Mapping[str, Layer]) -> str:
     if problem["type"] == "extra_forbidden":
         return f"Unknown setting {name!r}{origin}.{_suggestion(name)}"
     if problem["type"] == "path_not_file":
-        return f"Bad setting {name!r}{origin}: there is no file {str(problem['input']):.200}."
+        return f"Bad setting {name!r}{origin}: there is no file {problem['input']!s:.200}."
     message = re.sub("^Value error, ", "", problem["msg"]).replace("Input should", "it should")
     if problem["type"] == "model_type":
         message = f"it should be a table, such as [{name}]"

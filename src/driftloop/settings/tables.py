@@ -85,6 +85,12 @@ class InstanceFields(Table):
     nominal: FieldPaths = ()
     numeric: FieldPaths = ()
 
+    @property
+    def describes_own_format(self) -> bool:
+        """Whether events look as driftloop writes them: `id`, `features` and `label`."""
+        features = self.features or ("." if self.use or self.ignore else "features")
+        return (self.id, features, self.label) == ("id", "features", "label")
+
 
 class LabelFields(Table):
     """Where things are in an event on the labels topic."""

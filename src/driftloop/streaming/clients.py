@@ -24,7 +24,6 @@ _DEFAULTS = {
 }
 _PRODUCER_DEFAULTS = {"enable.idempotence": True}
 _CONSUMER_DEFAULTS = {
-    "group.id": "driftloop.reader",
     "isolation.level": "read_committed",
     "auto.offset.reset": "earliest",
     "enable.auto.commit": False,
@@ -36,7 +35,8 @@ def producer(settings: Settings, **extra: Any) -> Producer:
 
 
 def consumer(settings: Settings, **extra: Any) -> Consumer:
-    return _open(Consumer, settings, _CONSUMER_DEFAULTS, extra)
+    defaults = {"group.id": f"{settings.pipeline}.reader", **_CONSUMER_DEFAULTS}
+    return _open(Consumer, settings, defaults, extra)
 
 
 def admin(settings: Settings, **extra: Any) -> AdminClient:
@@ -88,7 +88,9 @@ def _open(
 
 
 def _dotted(key: str) -> str:
-    return key if key.endswith("_cb") or key == "log_level" else key.replace("_", ".")
+    return (
+        key if key.endswith("_cb") or key in ("log_level", "on_delivery") else key.replace("_", ".")
+    )
 
 
 def _security(kafka: Connection) -> dict[str, str]:

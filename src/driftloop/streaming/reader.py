@@ -1,0 +1,91 @@
+"""Watching topics without joining a group or committing anything."""
+
+import time
+from collections.abc import Iterable, Iterator
+from typing import Any, Self
+
+import orjson
+from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
+
+from driftloop.errors import ClusterError
+from driftloop.settings import Settings
+from driftloop.streaming import clients
+
+PATIENCE_SECONDS = 30.0
+
+
+class TopicReader:
+    """Committed records of every partition of some topics.
+
+    Args:
+        last: Start this many offsets before each partition's end; None starts at its beginning.
+    """
+
+    def __init__(self, settings: Settings, topics: Iterable[str], last: int | None = None) -> None:
+        self._consumer = clients.consumer(
+            settings, enable_partition_eof=True, fetch_wait_max_ms=100, fetch_queue_backoff_ms=10
+        )
+        try:
+            starts = [start for topic in topics for start in self._starts(topic, last)]
+        except KafkaException as error:
+            self.close()
+            raise ClusterError(f"Cannot read from Kafka: {error.args[0].str()}") from None
+        self._behind = {(each.topic, each.partition) for each in starts}
+        self._consumer.assign(starts)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    def poll(self, timeout: float) -> list[Message]:
+        """What has arrived, waiting up to `timeout` seconds for the first record."""
+        first = self._consumer.poll(timeout)
+        if first is None:
+            return []
+        return list(filter(self._is_record, [first, *self._consumer.consume(10_000, 0)]))
+
+    def until_end(self) -> Iterator[Message]:
+        """Records until each partition's end has been reached once."""
+        heard_at = time.monotonic()
+        while self._behind:
+            if messages := self.poll(0.2):
+                yield from messages
+                heard_at = time.monotonic()
+            elif time.monotonic() - heard_at > PATIENCE_SECONDS:
+                raise ClusterError(f"Kafka stopped delivering {min(self._behind)[0]}.")
+
+    def _starts(self, topic: str, last: int | None) -> Iterator[TopicPartition]:
+        found = self._consumer.list_topics(topic, PATIENCE_SECONDS).topics[topic]
+        if found.error is not None:
+            raise ClusterError(f"Cannot read the topic {topic}: {found.error.str()}")
+        for number in found.partitions:
+            low, high = self._consumer.get_watermark_offsets(
+                TopicPartition(topic, number), PATIENCE_SECONDS
+            )
+            yield TopicPartition(topic, number, low if last is None else max(low, high - last))
+
+    def _is_record(self, message: Any) -> bool:
+        error = message.error()
+        if error is None:
+            return True
+        if error.code() == KafkaError._PARTITION_EOF:
+            self._behind.discard((message.topic(), message.partition()))
+        elif error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:  # The group is never used.
+            raise ClusterError(f"Cannot read {message.topic() or 'from Kafka'}: {error.str()}")
+        return False
+
+
+def objects(value: bytes | None) -> list[dict[str, Any]]:
+    """The JSON objects in a record's value, which is one or an array. Anything else is skipped."""
+    try:
+        parsed = orjson.loads(value or b"")
+    except orjson.JSONDecodeError:
+        return []
+    if isinstance(parsed, dict):
+        return [parsed]
+    return [each for each in parsed if isinstance(each, dict)] if isinstance(parsed, list) else []
