@@ -1,0 +1,85 @@
+"""Questions about topics, on a connection where no waiting fetch can delay the answer."""
+
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any, TypeVar
+
+from confluent_kafka import (
+    ConsumerGroupTopicPartitions,
+    IsolationLevel,
+    KafkaException,
+    TopicPartition,
+)
+from confluent_kafka.admin import OffsetSpec  # type: ignore[attr-defined]
+
+from driftloop.errors import ClusterError
+from driftloop.settings import Settings
+from driftloop.streaming import clients
+from driftloop.streaming.inputs import PATIENCE_SECONDS, Source, name_of
+
+T = TypeVar("T")
+
+
+class Catalog:
+    def __init__(self, settings: Settings) -> None:
+        self._admin = clients.admin(settings)
+
+    def start(self, source: Source, timeout: float = PATIENCE_SECONDS) -> int:
+        """The first offset that the broker still has."""
+        return self._offset(source, OffsetSpec.earliest(), timeout)
+
+    def end(self, source: Source, timeout: float = PATIENCE_SECONDS) -> int:
+        """The offset below which no transaction is open."""
+        return self._offset(source, OffsetSpec.latest(), timeout)
+
+    def partition_count(self, topic: str, timeout: float = PATIENCE_SECONDS) -> int:
+        def ask(seconds: float) -> int:
+            found = self._admin.list_topics(topic, timeout=seconds).topics[topic]
+            if found.error is not None:
+                raise KafkaException(found.error)
+            return len(found.partitions)
+
+        return _persist(ask, f"the topic {topic}", timeout)
+
+    def committed(self, group: str, sources: list[Source]) -> dict[Source, int]:
+        """The group's offsets, where it has any."""
+        request = ConsumerGroupTopicPartitions(group, [TopicPartition(*each) for each in sources])
+
+        def ask(seconds: float) -> dict[Source, int]:
+            answers = self._admin.list_consumer_group_offsets(
+                [request], require_stable=True, request_timeout=seconds
+            )
+            found = answers[group].result().topic_partitions
+            if error := next((each.error for each in found if each.error is not None), None):
+                raise KafkaException(error)
+            return {(each.topic, each.partition): each.offset for each in found if each.offset >= 0}
+
+        return _persist(ask, f"the offsets of the group {group}", PATIENCE_SECONDS)
+
+    def trim(self, source: Source, before: int) -> "Future[Any]":
+        (deleting,) = self._admin.delete_records([TopicPartition(*source, before)]).values()
+        return deleting
+
+    def _offset(self, source: Source, spec: Any, timeout: float) -> int:
+        def ask(seconds: float) -> int:
+            (answer,) = self._admin.list_offsets(
+                {TopicPartition(*source): spec},
+                isolation_level=IsolationLevel.READ_COMMITTED,
+                request_timeout=seconds,
+            ).values()
+            return int(answer.result().offset)
+
+        return _persist(ask, name_of(source), timeout)
+
+
+def _persist(ask: Callable[[float], T], subject: str, timeout: float) -> T:
+    """Leaders move and coordinators load, so a first failure says little."""
+    deadline = time.monotonic() + timeout
+    while True:
+        try:
+            return ask(max(deadline - time.monotonic(), 0.1))
+        except KafkaException as error:
+            if time.monotonic() + 0.2 > deadline:
+                raise ClusterError(f"Cannot read {subject}: {error.args[0].str()}") from None
+            time.sleep(0.2)

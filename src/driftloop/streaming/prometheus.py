@@ -1,0 +1,62 @@
+"""A learner's status record, in Prometheus's terms."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from prometheus_client import Metric
+
+Sample = tuple[str, dict[str, str], float | None]
+"""A name without its `driftloop_` prefix, its labels and its value. Counters end in `_total`."""
+
+# Name: the status's field, and the help text.
+_FIELDS = {
+    "rows_total": ("rows", "Rows predicted."),
+    "label_requests_total": ("requests", "Labels asked for."),
+    "label_requests_answered_total": ("answered", "Requests that were answered."),
+    "label_requests_expired_total": ("expired", "Requests that expired unanswered."),
+    "labels_learned_total": ("model_version", "Labels learned, which is the model version."),
+    "dead_letters_total": ("dead_letters", "Records refused."),
+    "drifts_total": ("drifts", "Drifts detected."),
+    "label_requests_open": ("open_requests", "Requests waiting for an answer."),
+    "label_budget_ratio": ("budget", "The share of rows that may be asked about."),
+    "label_delay_seconds": ("label_delay", "Recent mean time from request to answer."),
+    "lag_records": ("lag", "Input records not yet read."),
+    "model_size_bytes": ("model_bytes", "Size of the model."),
+    "last_report_timestamp_seconds": ("time", "When the partition last reported."),
+}
+HELP = {name: text for name, (_, text) in _FIELDS.items()} | {
+    "bounds_reached": "How many of the learner's limits have been reached.",
+    "estimated_accuracy_ratio": "Estimated accuracy; bound is value, low or high (95%).",
+    "volatility": "VACS's measure of how often the stream drifts.",
+    "volatility_threshold": "The volatility at which VACS switches.",
+    "high_volatility_mode": "1 if VACS is in its high mode.",
+    "learner_up": "1 if the partition reports and keeps reading its input.",
+}
+
+
+def status_samples(status: Mapping[str, Any], labels: dict[str, str]) -> Iterator[Sample]:
+    for name, (field, _) in _FIELDS.items():
+        yield name, labels, status.get(field)
+    yield "bounds_reached", labels, len(status.get("bounds", ()))
+    model, estimates = status.get("model") or {}, status.get("estimates") or {}
+    if mode := model.get("mode"):
+        yield "volatility", labels, model.get("volatility")
+        yield "volatility_threshold", labels, model.get("threshold")
+        yield "high_volatility_mode", labels, mode == "high"
+    for window, field in (("all", "accuracy"), ("recent", "recent_accuracy")):
+        for bound, value in (estimates.get(field) or {}).items():
+            yield "estimated_accuracy_ratio", labels | {"window": window, "bound": bound}, value
+
+
+def families(samples: Iterable[Sample], help_texts: Mapping[str, str] = HELP) -> list[Metric]:
+    """Group the samples that have a value by name, for a collector to return."""
+    metrics: dict[str, Metric] = {}
+    for name, labels, value in samples:
+        if value is None:
+            continue
+        if name not in metrics:
+            kind = "counter" if name.endswith("_total") else "gauge"
+            family = f"driftloop_{name.removesuffix('_total')}"
+            metrics[name] = Metric(family, help_texts[name], kind)
+        metrics[name].add_sample(f"driftloop_{name}", labels, value)
+    return list(metrics.values())
