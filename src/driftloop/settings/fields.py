@@ -116,6 +116,11 @@ class Settings(BaseSettings):
         """`name`, or else the learner's kind, as a topic's name can hold it."""
         return self.name or re.sub(r"[^A-Za-z0-9._-]", "-", self.learner_spec().kind)
 
+    @property
+    def learner_group(self) -> str:
+        """The learner's consumer group, and the start of its transactional ids."""
+        return f"{self.pipeline}.{self.learner_name}"
+
     def replace(self, **changes: Any) -> Self:
         """A checked copy with some settings changed."""
         given = {name: getattr(self, name) for name in self.model_fields_set}

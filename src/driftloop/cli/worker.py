@@ -1,0 +1,64 @@
+"""`driftloop worker`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from driftloop.cli.options import kafka_options, learner_options, policy_options, topic_options
+from driftloop.learners.spec import KINDS
+from driftloop.settings import load_settings
+
+_MODEL_FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+@click.command("worker")
+@click.option("--learner", metavar="KIND[,KIND]", help=f"{', '.join(KINDS)}, or module:factory.")
+@click.option("--name", help="In its records, topics and group.  [default: its kind]")
+@click.option("--budget", type=float, metavar="SHARE", help="Of rows, to ask labels for.")
+@learner_options
+@policy_options
+@kafka_options
+@topic_options
+@click.option("--partitions", type=int, help="Of topics that it creates; each is a model.")
+@click.option("--batch-output", is_flag=True, default=None, help="Write arrays of objects.")
+@click.option(
+    "--commit-interval",
+    type=float,
+    metavar="SECONDS",
+    help="The least time between batches that are not full.  [default: 0.02]",
+)
+@click.option(
+    "--start-from",
+    type=click.Choice(["earliest", "latest"]),
+    help="Where a new learner begins to read.  [default: earliest]",
+)
+@click.option("--warm-start", type=_MODEL_FILE, help="Begin from this model, if there is no state.")
+@click.option("--replace-model", type=_MODEL_FILE, help="Put this model in place, once.")
+@click.option(
+    "--accept-loss",
+    is_flag=True,
+    default=None,
+    help="Go on although input that the state needs has expired.",
+)
+@click.option("--health-port", type=int, metavar="PORT", help="Serve /health and /metrics.")
+@click.option("--health-host", metavar="ADDRESS", help="To serve them on.  [default: 127.0.0.1]")
+def command(pipeline: str | None, learner: str | None, **flags: Any) -> None:
+    """Run a learner agent until it is interrupted.
+
+    Start several with the same name to share the partitions between them. One worker can serve
+    several learners and pipelines: give either as a list with commas.
+    """
+    learners = [
+        load_settings(**flags, pipeline=each, learner=kind)
+        for each in _listed(pipeline)
+        for kind in _listed(learner)
+    ]
+    from driftloop.streaming.agent import create_app
+    from driftloop.streaming.runner import run
+
+    run(create_app(*learners))
+
+
+def _listed(text: str | None) -> list[str | None]:
+    return [None] if text is None else [part.strip() for part in text.split(",")]
