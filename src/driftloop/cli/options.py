@@ -21,7 +21,7 @@ def together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
     return add
 
 
-def comma_list(_context: click.Context, _option: object, text: str | None) -> tuple[str, ...]:
+def comma_list(_context: object, _option: object, text: str | None) -> tuple[str, ...]:
     return tuple(part.strip() for part in (text or "").split(",") if part.strip())
 
 

@@ -1,0 +1,121 @@
+"""Oracles as Faust agents."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import faust
+
+from driftloop.errors import SettingsError
+from driftloop.settings import Settings, load_settings
+from driftloop.streaming.diagnosis import check_cluster
+from driftloop.streaming.feed import Task, attach_feed
+from driftloop.streaming.health import serve_health
+from driftloop.streaming.oracle.function import Caller, Function, FunctionAnswerer
+from driftloop.streaming.oracle.task import IDLE_SECONDS, OracleTask, oracle_group
+from driftloop.streaming.oracle.truth import Flaws, TruthAnswerer
+from driftloop.streaming.pulse import Pulse
+from driftloop.streaming.topics import Topics, ensure_topics
+
+
+def attach_oracle(
+    app: faust.App,
+    function: Function,
+    settings: Settings | None = None,
+    *,
+    concurrency: int = 8,
+    timeout: float = 30.0,
+    retries: int = 3,
+    by: str = "oracle",
+    **changes: Any,
+) -> None:
+    """Add an agent to `app` that answers label requests by calling `function`.
+
+    Args:
+        function: Takes a request (`id`, `features`, `prediction`...) and returns its label, or
+            None to leave it for someone else. A plain function runs in a thread; an async one
+            runs on the app's event loop, and must not block it.
+        settings: By default from the environment and driftloop.toml. `changes` apply on top.
+        concurrency: Calls in progress at once.
+        timeout: Seconds that one call may take.
+        retries: Further calls after one raises or times out. Then the request is a dead letter.
+        by: The oracle's name. Processes of one name share the requests between them.
+    """
+    chosen = load_settings(**changes) if settings is None else settings.replace(**changes)
+    open_answerer = partial(FunctionAnswerer, Caller(function, concurrency, timeout, retries))
+
+    def open_task(counts: dict[str, int], partition: int, pulse: Pulse) -> Task:
+        return OracleTask(chosen, by, [partition], counts, pulse, open_answerer)
+
+    _attach(app, chosen, by, open_task)
+
+
+def attach_truth_oracle(
+    app: faust.App,
+    settings: Settings,
+    *,
+    delay: float = 0.0,
+    drop: float = 0.0,
+    noise: float = 0.0,
+    by: str = "oracle",
+) -> None:
+    """Add an agent that answers from a replay's truth, `delay` seconds after each request.
+
+    It leaves the share `drop` of rows unanswered, and gives a wrong class to the share `noise`.
+    """
+    topics, group = Topics.of(settings), oracle_group(settings, by)
+
+    def open_task(counts: dict[str, int], partition: int, pulse: Pulse) -> Task:
+        # Any request may need any truth, so one task serves all partitions from one index.
+        if partition > 0:
+            return _Idle(pulse)
+        flaws = Flaws(drop, noise, settings.seed)
+        open_answerer = partial(TruthAnswerer, settings, group, counts[topics.truth], flaws)
+        everything = range(counts[topics.requests])
+        return OracleTask(settings, by, everything, counts, pulse, open_answerer, delay)
+
+    _attach(app, settings, by, open_task, topics.truth)
+
+
+def _attach(
+    app: faust.App,
+    settings: Settings,
+    by: str,
+    open_task: Callable[[dict[str, int], int, Pulse], Task],
+    *more_topics: str,
+) -> None:
+    if not 0 < len(by) <= 100:
+        raise SettingsError("An oracle's name must have 1 to 100 characters.")
+    topics = Topics.of(settings)
+    needed = (topics.requests, topics.labels, topics.dead_letters, *more_topics)
+    counts: dict[str, int] = {}
+
+    def prepare() -> None:
+        check_cluster(settings)
+        counts.update(ensure_topics(settings, needed=needed))
+
+    serve_health(app, settings)
+    attach_feed(
+        app,
+        settings,
+        name=oracle_group(settings, by),
+        topic=topics.requests,
+        prepare=prepare,
+        open_task=partial(open_task, counts),
+    )
+
+
+class _Idle:
+    def __init__(self, pulse: Pulse) -> None:
+        self._pulse = pulse
+
+    def fetch(self) -> None:
+        self._pulse.beat()
+        time.sleep(IDLE_SECONDS)
+
+    async def process(self, batch: object) -> None:
+        raise AssertionError("An idle task fetches nothing.")
+
+    def close(self, clean: bool) -> None:
+        """It holds nothing."""
