@@ -1,0 +1,166 @@
+"""The river classifier that every learner is: two encoders around a compiled model."""
+
+import abc
+import copy
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from river.base import Classifier, MiniBatchClassifier
+
+from driftloop.errors import InvalidValue, SettingsError
+from driftloop.kernels.arrays import Floats2
+from driftloop.kernels.model import Model
+from driftloop.learners.columns import Label
+from driftloop.learners.encoding import ClassEncoder, FeatureEncoder
+from driftloop.learners.frames import encode_frame
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_REBUILT = ("_revision", "_n_classes", "_probabilities", "_predict", "_learn")
+
+
+class Estimator(MiniBatchClassifier):
+    """All that is learned lives in `features`, `classes` and `model`.
+
+    A subclass keeps its arguments under their own names, then calls this constructor.
+    """
+
+    def __init__(self, nominal: Sequence[str] = ()) -> None:
+        if isinstance(nominal, str):
+            raise SettingsError(f"nominal is a list of feature names; try [{nominal!r}].")
+        self.nominal = tuple(nominal)
+        self.features = FeatureEncoder(self.nominal)
+        self.classes = ClassEncoder()
+        self.model = self._new_model()
+        self._bind()
+
+    @abc.abstractmethod
+    def _new_model(self) -> Model:
+        """An untrained model with this estimator's settings."""
+
+    def _member(self, given: Classifier | None, default: Callable[[], Model]) -> Model:
+        """An untrained model for a place in an ensemble, which a user may have filled."""
+        if given is None:
+            return default()
+        if not isinstance(given, Estimator):
+            raise SettingsError(f"A member must be a driftloop classifier; got {given!r}.")
+        return given._new_model()
+
+    def learn_one(self, x: dict[Any, Any], y: Any) -> None:
+        label = self.classes.find(y)
+        if label == -1:
+            raise _missing_label(y)
+        row = self.features.encode(x)
+        if label is None:
+            label = self.classes.code(y)
+        if self.features.revision != self._revision or label >= self._n_classes:
+            self._declare(len(self.classes))
+        if self._learn(row, label):
+            self.model.upkeep()
+
+    def predict_proba_one(self, x: dict[Any, Any], **kwargs: Any) -> dict[Any, float]:
+        return dict(zip(self.classes.values, self._score(x), strict=True))
+
+    def predict_one(self, x: dict[Any, Any], **kwargs: Any) -> Label | None:
+        scores = self._score(x)
+        return self.classes.values[scores.index(max(scores))] if scores else None
+
+    def learn_many(self, X: "pd.DataFrame", y: "pd.Series") -> None:
+        """Learn the rows in order, exactly as `learn_one` would."""
+        labels = y.tolist()
+        if len(labels) != len(X):
+            raise InvalidValue(f"There are {len(X):,} rows but {len(labels):,} labels.", "label")
+        for label in y.drop_duplicates().tolist():
+            if self.classes.find(label) == -1:
+                raise _missing_label(label)
+        start = 0
+        for rows in encode_frame(self.features, X, grow=True):
+            self._learn_block(rows, labels[start : start + len(rows)])
+            start += len(rows)
+
+    def predict_proba_many(self, X: "pd.DataFrame") -> "pd.DataFrame":
+        import pandas as pd
+
+        return pd.DataFrame(self._score_frame(X), index=X.index, columns=self.classes.values)
+
+    def predict_many(self, X: "pd.DataFrame") -> "pd.Series":
+        import pandas as pd
+
+        scores = self._score_frame(X)
+        if not len(self.classes):
+            return pd.Series([None] * len(X), index=X.index, dtype=object)
+        return pd.Series(self.classes.values).take(scores.argmax(axis=1)).set_axis(X.index)
+
+    def _score(self, x: dict[Any, Any]) -> list[float]:
+        features = self.features
+        row = features.encode(x, False)
+        if features.revision != self._revision or len(self.classes.values) != self._n_classes:
+            self._declare(len(self.classes))
+        if self._n_classes:
+            self._predict(row, self._probabilities)
+        scores: list[float] = self._probabilities.tolist()
+        return scores
+
+    def _score_frame(self, frame: "pd.DataFrame") -> Floats2:
+        self._declare(len(self.classes))
+        scores = np.empty((len(frame), self._n_classes))
+        start = 0
+        for rows in encode_frame(self.features, frame, grow=False):
+            if self._n_classes:
+                self.model.predict_rows(rows, scores[start : start + len(rows)])
+            start += len(rows)
+        return scores
+
+    def _learn_block(self, rows: Floats2, labels: list[Any]) -> None:
+        known = len(self.classes)
+        codes = np.array([self.classes.code(label) for label in labels], np.int32)
+        for start, stop, n_classes in cut_at_new_classes(codes, known):
+            self._declare(n_classes)
+            self.model.learn_rows(rows[start:stop], codes[start:stop])
+
+    def _declare(self, n_classes: int) -> None:
+        if (self.features.revision, n_classes) == (self._revision, self._n_classes):
+            return
+        self.model.declare(np.array(self.features.cardinalities, np.int32), n_classes)
+        self._revision, self._n_classes = self.features.revision, n_classes
+        self._probabilities = np.zeros(n_classes)
+
+    def _bind(self) -> None:
+        # The encoders vouch for the argument types, and Numba's own check costs more than a tree.
+        self._predict = self.model.unchecked("predict")
+        self._learn = self.model.unchecked("learn")
+        self._revision = self._n_classes = -1
+        self._probabilities = np.zeros(0)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in _REBUILT}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._bind()
+
+    def clone(self, new_params: Any = None, include_attributes: bool = False) -> Any:
+        clone = super().clone(new_params)
+        if include_attributes:
+            learned = {name: vars(self)[name] for name in ("features", "classes", "model")}
+            clone.__setstate__(copy.deepcopy(learned))
+        return clone
+
+    @property
+    def _multiclass(self) -> bool:
+        return True
+
+
+def cut_at_new_classes(codes: Any, known: int) -> Iterator[tuple[int, int, int]]:
+    """Yield `(start, stop, n_classes)`, so that a class is declared at its first row, no sooner."""
+    counts = np.maximum(np.maximum.accumulate(codes) + 1, known)
+    starts = np.flatnonzero(np.diff(counts, prepend=-1)).tolist()
+    for start, stop in pairwise([*starts, len(codes)]):
+        yield start, stop, int(counts[start])
+
+
+def _missing_label(label: Any) -> InvalidValue:
+    return InvalidValue(f"The label is {label!r}. Learn only the rows that have one.", "label")

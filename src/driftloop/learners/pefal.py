@@ -1,0 +1,46 @@
+"""PEFAL as a river classifier."""
+
+from collections.abc import Sequence
+
+from driftloop.kernels.model import Model
+from driftloop.kernels.pefal import Pefal
+from driftloop.kernels.tree import Tree
+from driftloop.learners.base import Estimator
+from driftloop.learners.checks import check_count
+from driftloop.learners.trees import GRACE_PERIOD, MAX_BYTES
+
+
+class PEFAL(Estimator):
+    """A stable tree that is replaced whenever a tree of recent labels has done better.
+
+    Half the budget buys uncertain rows, for the stable tree alone. The other half buys random
+    rows, which both trees learn and on which they are compared.
+
+    Xu, Zhao and Lu. Active learning over evolving data streams using paired ensemble framework.
+    2016. Written from the account of it in the OnPEAL paper.
+
+    Parameters
+    ----------
+    window
+        Random labels between two comparisons. The reactive tree starts again after each.
+    grace_period, max_bytes, nominal
+        As for `HoeffdingTree`.
+    """
+
+    def __init__(
+        self,
+        *,
+        window: int = 100,
+        grace_period: int = GRACE_PERIOD,
+        max_bytes: int = MAX_BYTES,
+        seed: int = 0,
+        nominal: Sequence[str] = (),
+    ) -> None:
+        check_count("window", window, 1)
+        self.window, self.seed = window, seed
+        self.grace_period, self.max_bytes = grace_period, max_bytes
+        super().__init__(nominal)
+
+    def _new_model(self) -> Model:
+        trees = [Tree(grace_period=self.grace_period, max_bytes=self.max_bytes) for _ in range(2)]
+        return Pefal(trees[0], trees[1], self.window, self.seed)
