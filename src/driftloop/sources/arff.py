@@ -23,11 +23,19 @@ from driftloop.sources.arrow import read_tidy
 from driftloop.sources.base import Batch, categories, recode
 from driftloop.sources.numbers import PLAIN_NUMBER
 from driftloop.sources.roles import Roles, category_of, label_of, not_a_class, shown
-from driftloop.sources.text import Chunk, chunks
+from driftloop.sources.text import PADDING, Chunk, chunks
 
 _MISSING = ("?", "")
 _BATCH_CELLS = 2**18
 _SPARSE_ENTRY = re.compile(rf"""\s*+([0-9]{{1,9}})\s++({QUOTED}|(?!['"])[^,]++)\s*+(?:,|\Z)""")
+# pyarrow does not say which cells were quoted, so it gets only those where it does not matter.
+_PLAINLY_QUOTED = {
+    quote: re.compile(
+        rb"""(?:[^'"]++|(?<![^,\n])%b(?![ ?])[ !#-&(-~]++(?<! )%b(?=[,\n]))*+"""
+        % (quote.encode(), quote.encode())
+    )
+    for quote in "'\""
+}
 _WEIGHT = re.compile(r",\s*+\{[^{}]*+\}\Z")
 
 
@@ -59,27 +67,22 @@ def _as_categories(column: Column) -> Categories:
 
 def _tidy_columns(data: bytes, attributes: Sequence[Attribute]) -> list[Column] | None:
     """Dense rows with no comments, escapes or dates, which is nearly every large file."""
-    quotes = [quote for quote in "'\"" if quote.encode() in data]
-    quote = quotes[0] if quotes else "'"
-    awkward = ["%", "{", "\\", "(", *([f"{quote}?{quote}", quote * 2] if quotes else [])]
-    if len(quotes) > 1 or any(mark.encode() in data for mark in awkward):
+    if any(mark in data for mark in b"%{\\") or any(a.kind == "date" for a in attributes):
         return None
-    if any(a.kind == "date" or (quotes and a.kind == "string") for a in attributes):
+    quote = '"' if b'"' in data else "'"
+    if quote.encode() in data and not _PLAINLY_QUOTED[quote].fullmatch(data):
         return None
     if data.endswith(b",\n"):
+        if data.startswith(b",\n") or b"\n,\n" in data:
+            return None
         data = data.replace(b",\n", b"\n")
     columns = read_tidy(data, [a.kind == "numeric" for a in attributes], _MISSING, quote=quote)
-    for index, column in enumerate(columns or ()):
-        if columns and isinstance(column, Categories):
-            texts = list(map(str, column.values))
-            # pyarrow does not say which cells were quoted, and spaces count only in those.
-            if quotes and any(text != text.strip() or quote in text for text in texts):
-                return None
-            try:
-                columns[index] = _categories(column, texts, attributes[index])
-            except ValueError:
-                return None
-    return columns
+    if columns is None:
+        return None
+    try:
+        return [_checked(c, a) for c, a in zip(columns, attributes, strict=True)]
+    except ValueError:
+        return None
 
 
 def _careful_columns(chunk: Chunk, attributes: Sequence[Attribute]) -> Iterator[list[Column]]:
@@ -150,8 +153,10 @@ def _column(cells: Sequence[str | None], attribute: Attribute, lines: Sequence[i
     return categories(None if (value := values[cell]) is None else str(value) for cell in cells)
 
 
-def _categories(column: Categories, cells: Sequence[str], attribute: Attribute) -> Categories:
-    return recode(column, [_text(cell.strip(" \t"), attribute) for cell in cells])
+def _checked(column: Column, attribute: Attribute) -> Column:
+    if not isinstance(column, Categories):
+        return column
+    return recode(column, [_text(str(cell).strip(PADDING), attribute) for cell in column.values])
 
 
 def _text(cell: str | None, attribute: Attribute) -> str | None:

@@ -12,7 +12,7 @@ from driftloop.sources.text import PADDING, Chunk
 
 QUOTED = r"""(?:'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+")"""
 _ATTRIBUTE = re.compile(rf"@attribute\s++({QUOTED}|[^\s{{]++)\s*+(.*)", re.IGNORECASE)
-_CELL = re.compile(rf"""[ \t]*+({QUOTED}|(?!['"])[^,]*+)[ \t]*+(,|\Z)""")
+_CELL = re.compile(rf"""[{PADDING}]*+({QUOTED}|(?!['"])[^,]*+)[{PADDING}]*+(,|\Z)""")
 _WORD = re.compile(rf"{QUOTED}|\S++")
 # A quote opens a value only at its start, so O'Brien needs none.
 _BEFORE_COMMENT = re.compile(rf"""(?:(?<![^\s,{{]){QUOTED}|[^%])*+""")
@@ -35,15 +35,19 @@ class Attribute:
 def read_header(chunks: Iterator[Chunk]) -> tuple[list[Attribute], Iterator[Chunk]]:
     """The attributes, and the chunks that follow `@data`."""
     attributes: list[Attribute] = []
-    pending = ""
+    pending: list[str] = []
     for chunk in chunks:
         for number, raw in chunk.lines():
             line = without_comment(raw)
-            if line.lower() == "@data" and not pending:
+            if pending and line.startswith("@"):
+                raise SourceError(f"line {number}: the list of values above has no closing brace.")
+            if line.lower() == "@data":
                 rest = chunk.data.split(b"\n", number - chunk.line + 1)[-1]
                 return attributes, chain([Chunk(rest, number + 1)], chunks)
             try:
-                pending = _declare(f"{pending} {line}".strip(), attributes)
+                pending.append(line)
+                if len(pending) == 1 or line.endswith("}"):
+                    pending = _declare(" ".join(pending), attributes)
             except ValueError as error:
                 raise SourceError(f"line {number}: {error}") from None
     raise SourceError("There is no @data line, so there are no rows of data.")
@@ -58,10 +62,10 @@ def without_comment(line: str) -> str:
 def split_cells(line: str) -> list[str]:
     """The cells between commas, unpadded but still in their quotes."""
     if "'" not in line and '"' not in line:
-        return [cell.strip(" \t") for cell in line.split(",")]
+        return [cell.strip(PADDING) for cell in line.split(",")]
     cells, position = [], 0
     while cell := _CELL.match(line, position):
-        cells.append(cell[1].rstrip(" \t"))
+        cells.append(cell[1].strip(PADDING))
         if not cell[2]:
             return cells
         position = cell.end()
@@ -87,20 +91,18 @@ def _bad_quote(text: str) -> list[str]:
     raise ValueError(f"the quote in {shown(text)} is not closed before the next value.")
 
 
-def _declare(line: str, attributes: list[Attribute]) -> str:
+def _declare(line: str, attributes: list[Attribute]) -> list[str]:
     """Add the line's attribute, or return the line if its list of values goes on in the next."""
     if not line or line.lower().startswith("@relation"):
-        return ""
+        return []
     declared = _ATTRIBUTE.fullmatch(line)
     if not declared:
         raise ValueError(f"expected @attribute NAME TYPE or @data, but found {shown(line)}.")
     name, kind = unquote(declared[1]), declared[2]
     if kind.startswith("{") and not kind.endswith("}"):
-        if re.search(r"@attribute\s|@data$", kind, re.IGNORECASE):
-            raise ValueError(f"the values of {shown(name)}, above, have no closing brace.")
-        return line
+        return [line]
     attributes.append(_attribute(name, kind))
-    return ""
+    return []
 
 
 def _attribute(name: str, kind: str) -> Attribute:

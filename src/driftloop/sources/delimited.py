@@ -64,6 +64,8 @@ class _Table:
         layout, marks = self.layout, set(self.marks.values()) or {"."}
         if len(marks) > 1 or layout.delimiter in (" ", *marks) or b"\xef\xbb\xbf" in chunk.data:
             return None
+        if not self.marks and layout.delimiter == ";" and b"." in chunk.data:
+            return None
         numeric = [i in self.features and self.numeric.get(i, False) for i in range(layout.width)]
         columns = read_tidy(
             chunk.data, numeric, MISSING, delimiter=layout.delimiter, decimal=marks.pop()

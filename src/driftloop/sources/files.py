@@ -86,7 +86,7 @@ def _read_text(text: Iterator[bytes], name: str, roles: Roles) -> Iterator[Batch
     head, rest = take_head(text, lambda head: bool(_CONTENT.search(head)))
     if not head.strip():
         raise SourceError("There are no rows of data: it is empty.")
-    if b"\0" in head[:1024]:
+    if head.count(b"\0", 0, 1024) > 2:
         raise SourceError(
             "This is not CSV, ARFF, JSON Lines or Parquet. If it is an archive, unpack it first."
         )

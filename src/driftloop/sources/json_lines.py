@@ -124,7 +124,7 @@ def _lenient(text: str, line: int) -> Any:
     except json.JSONDecodeError as error:
         raise SourceError(
             f"line {line}: this is not JSON ({error.msg}, at character {error.colno}). Each "
-            "object must be on one line: `jq -c` rewrites a file that is indented."
+            "object must be on one line: `jq -c '.[]'` rewrites an indented array."
         ) from None
     except RecursionError:
         raise SourceError(f"line {line}: the record is nested too deeply.") from None

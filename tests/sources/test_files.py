@@ -1,0 +1,203 @@
+import bz2
+import gzip
+import io
+import json
+import lzma
+import os
+import sys
+import tarfile
+import tracemalloc
+import zipfile
+from datetime import date
+from decimal import Decimal
+
+import pandas as pd
+import pyarrow as pa
+import pytest
+from pyarrow import parquet
+
+from driftloop.errors import SourceError
+from driftloop.sources import open_source, text, unpacking
+from tests.support.sources import read, rows_in
+
+ROWS = [({"a": 0.25, "city": "Oslo"}, "u"), ({"a": None, "city": "Rome"}, None)]
+RECORDS = [{**features, "y": label} for features, label in ROWS]
+
+
+def as_parquet(table):
+    sink = io.BytesIO()
+    parquet.write_table(table, sink, row_group_size=5_000)
+    return sink.getvalue()
+
+
+def as_lines(records):
+    return "".join(json.dumps(record) + "\n" for record in records).encode()
+
+
+def zipped(members):
+    sink = io.BytesIO()
+    with zipfile.ZipFile(sink, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, data in members.items():
+            archive.writestr(name, data)
+    return sink.getvalue()
+
+
+ARFF = b"@relation r\n@attribute a real\n@attribute city string\n@attribute y {u}\n@data\n"
+FORMATS = {
+    "csv": lambda n: b"a,city,y\n" + b"0.25,Oslo,u\n,Rome,\n" * n,
+    "arff": lambda n: ARFF + b"0.25,Oslo,u\n?,Rome,?\n" * n,
+    "jsonl": lambda n: as_lines(RECORDS) * n,
+    "parquet": lambda n: as_parquet(pa.Table.from_pylist(RECORDS * n)),
+}
+PACKINGS = {
+    "": bytes,
+    ".gz": gzip.compress,
+    ".xz": lzma.compress,
+    ".bz2": bz2.compress,
+    ".zst": lambda data: pa.compress(data, "zstd", asbytes=True),
+    ".zip": lambda data: zipped({"d/rows": data, "__MACOSX/._rows": b"x", "README.txt": b"x"}),
+}
+
+
+@pytest.fixture
+def pipe(monkeypatch):
+    """The writing end of standard input."""
+    reading, writing = os.pipe()
+    with open(reading) as stdin, open(writing, "wb", buffering=0) as writer:
+        monkeypatch.setattr(sys, "stdin", stdin)
+        yield writer
+
+
+@pytest.mark.parametrize("packing", PACKINGS)
+@pytest.mark.parametrize("form", FORMATS)
+def test_every_format_and_compression_is_read_from_a_file_and_a_pipe(save, pipe, form, packing):
+    data = PACKINGS[packing](FORMATS[form](2))
+    assert read(save(data, f"rows.{form}{packing}")) == ROWS * 2
+    pipe.write(data)
+    pipe.close()
+    assert read("-") == ROWS * 2
+
+
+@pytest.mark.parametrize("form", ["csv", "arff", "jsonl"])
+def test_rows_of_an_open_pipe_come_as_they_are_written(pipe, form):
+    pipe.write(FORMATS[form](30))
+    source = open_source("-")
+    assert rows_in([next(b for b in source.batches())]) == ROWS * 30
+    with pytest.raises(SourceError, match="only once"):
+        next(source.batches())
+
+
+@pytest.mark.parametrize("form", ["csv", "arff", "jsonl"])
+def test_memory_does_not_grow_with_the_file(save, monkeypatch, form):
+    monkeypatch.setattr(unpacking, "FIRST_PIECE_BYTES", 2**11)
+    monkeypatch.setattr(unpacking, "PIECE_BYTES", 2**13)
+
+    def peak(repeats):
+        source = open_source(save(gzip.compress(FORMATS[form](repeats)), "rows.gz"))
+        tracemalloc.start()
+        try:
+            assert sum(map(len, source.batches())) == 2 * repeats
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    assert peak(15_000) < 1.5 * peak(1_500) + 100_000
+
+
+@pytest.mark.parametrize("rows", [0, 1, 7_001, 10**6])
+def test_rows_limits_the_stream_and_each_reading_starts_again(save, rows):
+    source = open_source(save(FORMATS["csv"](5_000)), rows=rows)
+    assert rows_in(source.batches()) == rows_in(source.batches()) == (ROWS * 5_000)[:rows]
+
+
+def test_json_lines_may_be_records_of_the_instances_topic(save):
+    records = [
+        {"id": "t1", "features": {"user": {"zip": 1010}}},
+        {"id": "t2", "label": True, "features": {"a": 1}},
+        {"id": "t3", "label": 1.0, "features": {}},
+    ]
+    rows = read(save(as_lines(records)), nominal=["user.zip"])
+    assert repr(rows) == repr([({"user": {"zip": "1010"}}, None), ({"a": 1}, True), ({}, 1)])
+
+
+def test_json_lines_finds_its_label_by_name_or_path(save):
+    path = save(as_lines([{"label": "u", "a": 0.5, "case": {"Fraud": False}}]))
+    assert read(path) == [({"a": 0.5, "case": {"Fraud": False}}, "u")]
+    assert read(path, target="case.fraud") == [({"label": "u", "a": 0.5, "case": {}}, False)]
+
+
+def test_json_lines_allows_what_scripts_and_windows_write(save):
+    lines = '\ufeff[\r\n{"a": NaN, "y": "é"},\r\n\r\n{"a": 2, "y": ""}\r\n]'
+    expected = [({"a": None}, "é"), ({"a": 2}, None)]
+    assert read(save(lines.encode())) == read(save(lines[1:].encode("cp1252"))) == expected
+
+
+def test_parquet_types_become_numbers_and_categories(save):
+    table = pa.table(
+        {
+            "Y": [1.0, None],
+            "count": pa.array([3, None], pa.int8()),
+            "price": [Decimal("1.25"), None],
+            "day": [date(1970, 1, 2), None],
+            "when": pa.array([1_500, None], pa.timestamp("ms")),
+            "flag": [True, None],
+            "zip": [1010, None],
+            "user": [{"age": 30, "tags": ["x", "y"]}, None],
+            "empty": [None, None],
+        }
+    )
+    first, second = read(save(as_parquet(table)), target="y", nominal=["zip"])
+    numbers = {"count": 3, "price": 1.25, "day": 86_400, "when": 1.5, "user.age": 30}
+    texts = {"flag": "true", "zip": "1010", "user.tags.0": "x", "user.tags.1": "y"}
+    assert first == (numbers | texts | {"empty": None}, 1)
+    assert second == (dict.fromkeys(first[0]), None)
+
+
+def test_a_data_frames_index_is_not_taken_for_the_label(save):
+    frame = pd.DataFrame(RECORDS, index=[7, 3]).astype({"city": "category"})
+    assert read(save(frame.to_parquet())) == ROWS
+    assert read(save(frame.set_index("city").to_parquet())) == ROWS
+
+
+def tar_archive():
+    sink = io.BytesIO()
+    with tarfile.open(fileobj=sink, mode="w:gz") as archive:
+        archive.addfile(tarfile.TarInfo("rows.csv"))
+    return sink.getvalue()
+
+
+REFUSED = {
+    "damaged or cut short": gzip.compress(FORMATS["csv"](100))[:-9],
+    "must hold one data file": zipped({"a.csv": b"", "b.csv": b""}),
+    "Save its sheet as CSV": zipped({"[Content_Types].xml": b"", "xl/workbook.xml": b""}),
+    "If it is an archive, unpack it": tar_archive(),
+    "Parquet file cannot be read": FORMATS["parquet"](1)[:-9],
+    "row 2: 'a' is infinite": as_parquet(pa.table({"a": [1, float("inf")], "y": [0, 1]})),
+    "0.5 in 'y' is not a class": as_parquet(pa.table({"a": [1], "y": [0.5]})),
+    "line 3: this is not JSON": as_lines(RECORDS) + b'{"a": 1,\n',
+    "line 1: this is not JSON.*jq -c": json.dumps(RECORDS[0], indent=2).encode(),
+    "line 3: expected an object": as_lines(RECORDS) + b"7\n",
+    "line 1: 'Infinity' is too large": b'{"a": Infinity, "y": 1}\n',
+    "line 1: the record is nested too deeply": b'{"a":' * 100_000,
+    "line 1: the label 0.5 in 'a' is not a class": b'{"y": 1, "a": 0.5}\n',
+    "do not end with the same field": b'{"a": 1, "y": 1}\n{"y": 1, "a": 1}\n',
+}
+
+
+@pytest.mark.parametrize("message", REFUSED)
+def test_what_cannot_be_read_is_refused_with_its_cause(save, message):
+    with pytest.raises(SourceError, match=f"rows.*{message}"):
+        read(save(REFUSED[message], "rows"))
+
+
+def test_a_row_past_the_limit_is_refused(save, monkeypatch):
+    monkeypatch.setattr(text, "MAX_ROW_BYTES", 2**20)
+    with pytest.raises(SourceError, match="line 62: the row is longer than 1 MB"):
+        read(save(FORMATS["csv"](30) + b'1,"' + b"never closed\n" * 300_000))
+
+
+def test_an_unknown_name_or_a_folder_gets_a_hint(tmp_path):
+    with pytest.raises(SourceError, match="Did you mean 'electricity'"):
+        open_source("electricty")
+    with pytest.raises(SourceError, match="is a folder"):
+        open_source(tmp_path)
