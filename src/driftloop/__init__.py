@@ -1,1 +1,68 @@
-"""Classify Kafka streams when labels are scarce, late and expensive, and the data drifts."""
+"""Classify Kafka streams when labels are scarce, late and expensive, and the data drifts.
+
+The names in `__all__` are public. Everything else in the package is internal, and may change.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from driftloop.errors import DriftloopError
+    from driftloop.evaluation.api import evaluate
+    from driftloop.evaluation.model_files import load_model
+    from driftloop.labelling.active import ActiveLearner
+    from driftloop.learners.committee import Committee
+    from driftloop.learners.onpeal import OnPEAL
+    from driftloop.learners.trees import HoeffdingAdaptiveTree, HoeffdingTree
+    from driftloop.learners.vacs import VACS
+    from driftloop.settings import load_settings
+    from driftloop.streaming.agent import attach_learner, create_app
+    from driftloop.streaming.oracle import attach_oracle
+    from driftloop.streaming.runner import run_app
+
+__all__ = [
+    "VACS",
+    "ActiveLearner",
+    "Committee",
+    "DriftloopError",
+    "HoeffdingAdaptiveTree",
+    "HoeffdingTree",
+    "OnPEAL",
+    "attach_learner",
+    "attach_oracle",
+    "create_app",
+    "evaluate",
+    "load_model",
+    "load_settings",
+    "run_app",
+]
+
+# Imported on first use: Numba, river and Faust take seconds, which a producer should not pay.
+_HOMES = {
+    "ActiveLearner": "labelling.active",
+    "Committee": "learners.committee",
+    "DriftloopError": "errors",
+    "HoeffdingAdaptiveTree": "learners.trees",
+    "HoeffdingTree": "learners.trees",
+    "OnPEAL": "learners.onpeal",
+    "VACS": "learners.vacs",
+    "attach_learner": "streaming.agent",
+    "attach_oracle": "streaming.oracle",
+    "create_app": "streaming.agent",
+    "evaluate": "evaluation.api",
+    "load_model": "evaluation.model_files",
+    "load_settings": "settings",
+    "run_app": "streaming.runner",
+}
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'driftloop' has no attribute {name!r}")
+        return getattr(import_module(f"driftloop.{_HOMES[name]}"), name)

@@ -76,6 +76,18 @@ learner_options = together(
     ),
 )
 
+threshold_options = together(
+    click.option(
+        "--positive-label", metavar="LABEL", callback=_label, help="The class --threshold is for."
+    ),
+    click.option(
+        "--threshold",
+        type=float,
+        metavar="P",
+        help="Predict the positive class from this probability up.",
+    ),
+)
+
 policy_options = together(
     click.option("--per-hour", type=float, metavar="N", help="Ask for at most N labels an hour."),
     click.option("--max-open", type=int, metavar="N", help="Keep at most N requests unanswered."),
@@ -92,15 +104,7 @@ policy_options = together(
         callback=_label,
         help="The class of rows that get no label, for feeds that report only positives.",
     ),
-    click.option(
-        "--positive-label", metavar="LABEL", callback=_label, help="The class --threshold is for."
-    ),
-    click.option(
-        "--threshold",
-        type=float,
-        metavar="P",
-        help="Predict the positive class from this probability up.",
-    ),
+    threshold_options,
 )
 
 source_options = together(

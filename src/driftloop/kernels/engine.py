@@ -50,7 +50,7 @@ class Core(State):
                 best = label
         return best
 
-    @inner
+    @inlined
     def _shelve(self, row: Floats, label: int) -> int:
         ledger = self.ledger
         recent = ledger.recent

@@ -124,16 +124,17 @@ class Ledger(Requests):
         age = self.rows - number
         if age < 1 or age > self.recent.used():
             return -1
-        return (self.recent.count - age) % self.recent.size
+        slot = self.recent._next - age
+        return slot if slot >= 0 else slot + self.recent.size
 
-    @inner
+    @inlined
     def make_way(self) -> None:
         """Move the oldest row aside if a new one is about to overwrite its open request."""
         recent, overdue = self.recent, self.overdue
-        oldest = recent.count % recent.size
+        oldest = recent._next
         if recent.count < recent.size or recent.request[oldest] != OPEN:
             return
-        if overdue.count >= overdue.size and overdue.request[overdue.count % overdue.size] == OPEN:
+        if overdue.count >= overdue.size and overdue.request[overdue._next] == OPEN:
             self.open -= 1
             self.expired += 1
             self.crowded_out += 1
@@ -148,7 +149,7 @@ class Ledger(Requests):
         self.allowed += self.budget
         self.credit = min(self.credit + self.share, HEAD_START + self.share * CARRIED_ROWS)
 
-    @inner
+    @inlined
     def audit(self, number: int) -> None:
         """Ask for the newest row if it was drawn. If it needs no asking, the model is repaid."""
         if self.audit_block and number == self.next_audit:

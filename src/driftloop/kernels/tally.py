@@ -7,7 +7,7 @@ for that stratum's rows.
 import numpy as np
 
 from driftloop.kernels.arrays import Floats2, Floats3, resized
-from driftloop.kernels.compile import inlined, inner
+from driftloop.kernels.compile import inlined
 from driftloop.kernels.state import State
 
 # GIVEN rows are labelled unasked, every one. CHOSEN rows are those that the model asked for.
@@ -38,7 +38,7 @@ class Tally(State):
         if block > self.newest_block - BLOCKS:
             self.blocks[block % BLOCKS, stratum, count] += amount
 
-    @inner
+    @inlined
     def enter(self, number: int, stratum: int) -> None:
         if number // BLOCK_ROWS > self.newest_block:
             self.newest_block = number // BLOCK_ROWS
@@ -48,12 +48,12 @@ class Tally(State):
                     block[cleared, count] = 0.0
         self._add(number, stratum, ROWS, 1.0)
 
-    @inner
+    @inlined
     def move(self, number: int, source: int, target: int) -> None:
         self._add(number, source, ROWS, -1.0)
         self._add(number, target, ROWS, 1.0)
 
-    @inner
+    @inlined
     def score(self, number: int, stratum: int, weight: float, predicted: int, label: int) -> None:
         """Count a label against the prediction that was published for its row."""
         self._add(number, stratum, LABELS, 1.0)

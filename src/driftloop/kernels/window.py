@@ -21,6 +21,8 @@ class Shelf(State):
 
     size: Final[int]
     count: int
+    # `count % size`, the slot of the next row: a division costs as much as a prediction.
+    _next: int
     number: Ints
     features: Floats2
     probabilities: Floats2
@@ -48,7 +50,8 @@ class Shelf(State):
     @inlined
     def claim(self, number: int, row: Floats) -> int:
         """The slot of a new row, taken from the oldest if the shelf is full."""
-        slot = self.count % self.size
+        slot = self._next
+        self._next = slot + 1 if slot + 1 < self.size else 0
         self.count += 1
         self.number[slot] = number
         features = self.features[slot]
@@ -111,9 +114,10 @@ class Shelf(State):
         kept = min(len(self.number), self.size)
         if kept < min(self.count, self.size):
             self.count = kept
+        self._next = self.count % self.size
         for name in _PER_ROW:
             rows = getattr(self, name)[len(getattr(self, name)) - kept :]
-            setattr(self, name, np.roll(rows, self.count % self.size - kept, axis=0))
+            setattr(self, name, np.roll(rows, self._next - kept, axis=0))
 
     def validate(self) -> None:
         rows = len(self.number)
@@ -138,4 +142,4 @@ class Shelf(State):
         self.require(not unknown.any(), "a category is unknown")
 
 
-_PER_ROW = [name for name in Shelf._fields if name not in ("size", "count")]
+_PER_ROW = [name for name in Shelf._fields if name not in ("size", "count", "_next")]

@@ -173,7 +173,7 @@ class Engine:
         return recent | np.isin(numbers, overdue.number[: overdue.used()])
 
     def tick(self, now: float) -> None:
-        """Move time on to `now`, in seconds. Time counts from the first tick, and never goes back."""
+        """Move time on to `now`, in seconds. It counts from the first tick, and never goes back."""
         if np.isnan(self._first_tick):
             self._first_tick = now
         clock = max(now - self._first_tick, self.ledger.clock)

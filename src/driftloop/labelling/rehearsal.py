@@ -21,32 +21,61 @@ class Rehearsal:
         # The truth that `policy.threshold` applies to.
         self.positive: int | None = None
         self._oracle = LateOracle(engine.core, delay, drop, seed)
-        self._cardinalities: Codes | None = None
+        self._cardinalities: Codes = np.zeros(0, np.int32)
+        engine.declare(self._cardinalities, 0)
 
     def run(self, rows: Floats2, truths: Codes, cardinalities: Codes) -> Codes:
         """The prediction made for each row on arrival, as a truth code; -1 is null or unknown."""
         engine, oracle = self.engine, self._oracle
-        if self._cardinalities is None or not np.array_equal(cardinalities, self._cardinalities):
-            self._cardinalities = np.array(cardinalities, np.int32)
-            engine.declare(self._cardinalities, len(self.bought))
-        truths = np.array(truths, np.int32)
-        rows = engine.checked(rows, len(truths))
-        oracle.know_truths(int(truths.max(initial=NO_LABEL)) + 1)
+        rows, truths = self._admit(rows, truths, cardinalities)
         predictions = np.empty(len(rows), np.int32)
         engine.reserve(len(rows))
         done = 0
         while True:
             done = oracle.run(rows, truths, done, predictions)
             if oracle.new_class != NO_LABEL:
-                self._introduce(oracle.new_class, self._cardinalities)
+                self._introduce(oracle.new_class)
                 engine.reserve(len(rows) - done)
             elif not engine.upkeep():
-                return np.array([*self.bought, NO_LABEL], np.int32)[predictions]
+                return self._as_truths(predictions)
 
-    def _introduce(self, truth: int, cardinalities: Codes) -> None:
+    def run_inline(self, rows: Floats2, truths: Codes, cardinalities: Codes) -> Codes:
+        """As `run`, but each row brings its own label, and no request is answered."""
+        engine = self.engine
+        rows, truths = self._admit(rows, truths, cardinalities)
+        predictions = np.empty(len(rows), np.int32)
+        start = 0
+        while True:
+            labels = np.append(self._oracle.class_of, np.int32(NO_LABEL))[truths[start:]]
+            new = np.flatnonzero((labels < 0) & (truths[start:] >= 0))
+            stop = start + int(new[0]) if len(new) else len(rows)
+            predictions[start:stop] = engine.arrive(
+                rows[start:stop], labels[: stop - start]
+            ).predictions
+            if stop == len(rows):
+                return self._as_truths(predictions)
+            # A row's own class must not be among those that it is predicted from.
+            arrival = engine.arrive(rows[stop : stop + 1], ask=False)
+            predictions[stop] = arrival.predictions[0]
+            self._introduce(int(truths[stop]))
+            engine.answer([arrival.first], [len(self.bought) - 1])
+            start = stop + 1
+
+    def _admit(self, rows: Floats2, truths: Codes, cardinalities: Codes) -> tuple[Floats2, Codes]:
+        if not np.array_equal(cardinalities, self._cardinalities):
+            self._cardinalities = np.array(cardinalities, np.int32)
+            self.engine.declare(self._cardinalities, len(self.bought))
+        truths = np.array(truths, np.int32)
+        self._oracle.know_truths(int(truths.max(initial=NO_LABEL)) + 1)
+        return self.engine.checked(rows, len(truths)), truths
+
+    def _as_truths(self, predictions: Codes) -> Codes:
+        return np.array([*self.bought, NO_LABEL], np.int32)[predictions]
+
+    def _introduce(self, truth: int) -> None:
         code = self._oracle.class_of[truth] = len(self.bought)
         self._oracle.new_class = NO_LABEL
         self.bought.append(truth)
-        self.engine.declare(cardinalities, len(self.bought))
+        self.engine.declare(self._cardinalities, len(self.bought))
         if truth == self.positive:
             self.engine.threshold_class = code

@@ -1,0 +1,86 @@
+"""A run's true scores, kept in constant memory however long the stream."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from driftloop.kernels.arrays import Codes, Flags
+from driftloop.kernels.scores import ACTUAL, BOTH, PREDICTED, Hits
+
+MAX_POINTS = 200
+_FIRST_SPAN = 50
+
+
+class Point(NamedTuple):
+    """One stretch of the stream, which ends at `row`."""
+
+    row: int
+    accuracy: float | None
+    drifts: int
+
+
+class Scores:
+    def __init__(self) -> None:
+        self.rows = 0
+        self._hits = Hits()
+        # Rows in a stretch. It doubles, merging pairs, whenever the stretches run out.
+        self._span = _FIRST_SPAN
+        self._stretches = np.zeros((MAX_POINTS, 3), np.int64)  # scored, correct, drifts
+
+    @property
+    def rows_to_next_point(self) -> int:
+        return self._span - self.rows % self._span
+
+    def add(self, truths: Codes, predictions: Codes, n_classes: int, drifts: int) -> None:
+        """Score the next rows, in which the learner detected `drifts` drifts."""
+        self._hits.widen(n_classes)
+        self._hits.add(truths, predictions)
+        known = truths >= 0
+        correct = known & (truths == predictions)
+        while len(known):
+            cut = self.rows_to_next_point
+            self._extend(known[:cut], correct[:cut], drifts if len(known) <= cut else 0)
+            known, correct = known[cut:], correct[cut:]
+
+    def _extend(self, known: Flags, correct: Flags, drifts: int) -> None:
+        counts = (np.count_nonzero(known), np.count_nonzero(correct), drifts)
+        self._stretches[self.rows // self._span] += counts
+        self.rows += len(known)
+        if self.rows == self._span * MAX_POINTS:
+            merged = self._stretches[::2] + self._stretches[1::2]
+            self._stretches = np.vstack([merged, np.zeros_like(merged)])
+            self._span *= 2
+
+    @property
+    def scored(self) -> int:
+        return int(self._hits.classes[:, ACTUAL].sum())
+
+    @property
+    def accuracy(self) -> float | None:
+        return _share(self._hits.classes[:, BOTH].sum(), self.scored)
+
+    @property
+    def baselines(self) -> dict[str, float | None]:
+        return {
+            "majority": _share(self._hits.majority_hits, self.scored),
+            "last_label": _share(self._hits.last_hits, self.scored),
+        }
+
+    def recall(self) -> list[float | None]:
+        return [_share(counts[BOTH], counts[ACTUAL]) for counts in self._hits.classes]
+
+    def precision(self) -> list[float | None]:
+        return [_share(counts[BOTH], counts[PREDICTED]) for counts in self._hits.classes]
+
+    def curve(self) -> list[Point]:
+        starts = range(0, self.rows, self._span)
+        return [
+            Point(min(start + self._span, self.rows), _share(correct, scored), drifts)
+            for start, (scored, correct, drifts) in zip(
+                starts, self._stretches.tolist(), strict=False
+            )
+        ]
+
+
+def _share(part: int, whole: int) -> float | None:
+    return float(part / whole) if whole else None

@@ -1,0 +1,101 @@
+"""The label loop one row at a time, for programs that bring their own transport."""
+
+import time
+from collections import deque
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from driftloop.errors import InvalidValue
+from driftloop.labelling.engine import CORRECTED, LEARNED, REASONS, Engine
+from driftloop.labelling.policy import Policy
+from driftloop.learners import registry
+from driftloop.learners.columns import Label
+from driftloop.learners.spec import LearnerSpec
+
+
+class Request(NamedTuple):
+    """A label worth buying: that of the row just seen, or of an earlier one."""
+
+    row: int
+    features: Mapping[Any, Any]
+    reason: str
+
+
+class Decision(NamedTuple):
+    row: int
+    prediction: Label | None
+    probabilities: dict[Label, float]
+    requests: list[Request]
+
+
+class ActiveLearner:
+    """Predicts each row, and says which labels to buy. Answers may come late, or never.
+
+    >>> from river import datasets
+    >>> learner, labels = ActiveLearner("committee", budget=0.1), []
+    >>> for features, label in datasets.Phishing():
+    ...     labels.append(label)
+    ...     for request in learner.observe(features).requests:
+    ...         _ = learner.answer(request.row, labels[request.row])
+    >>> learner.status()["requests"] <= 0.1 * len(labels) + 20
+    True
+    """
+
+    def __init__(
+        self,
+        learner: str = "committee",
+        *,
+        budget: float | None = None,
+        per_hour: float | None = None,
+        max_open: int | None = None,
+        window: int = Policy.window,
+        seed: int = 0,
+        strategy: str | None = None,
+        options: Mapping[str, Any] | None = None,
+    ) -> None:
+        spec = LearnerSpec(learner, budget, seed, strategy, options or {})
+        self._estimator = registry.build(spec)
+        model = self._estimator.model
+        self._engine = Engine(model, Policy(spec.share, per_hour, max_open, window), seed)
+        self._recent: deque[Mapping[Any, Any]] = deque(maxlen=model.lookback + 1)
+        self._declared = (-1, -1)
+
+    def observe(self, features: Mapping[Any, Any]) -> Decision:
+        """Predict the next row. Its requests are charged to the budget at once."""
+        row = self._estimator.features.encode(features)
+        self._declare()
+        self._recent.append(dict(features))
+        self._engine.tick(time.time())
+        arrival = self._engine.arrive(row[np.newaxis])
+        number, code, asked = arrival.first, int(arrival.predictions[0]), arrival.requests
+        requests = [
+            Request(earlier, self._recent[earlier - number - 1], REASONS[reason])
+            for earlier, reason in zip(asked.numbers.tolist(), asked.reasons, strict=True)
+        ]
+        if code < 0:
+            return Decision(number, None, {}, requests)
+        classes = self._estimator.classes.values
+        probabilities = dict(zip(classes, arrival.probabilities[0].tolist(), strict=True))
+        return Decision(number, classes[code], probabilities, requests)
+
+    def answer(self, row: int, label: Label) -> bool:
+        """Learn a row's label, asked for or not. False if it is a repeat or the row is gone."""
+        if not self._engine.holds([row])[0]:
+            return False
+        code = self._estimator.classes.code(label)
+        if code < 0:
+            raise InvalidValue(f"The label is {label!r}. Answer only with a class.", "label")
+        self._declare()
+        return self._engine.answer([row], [code])[0] in (LEARNED, CORRECTED)
+
+    def status(self) -> dict[str, Any]:
+        """Labels spent, open requests and the accuracy estimates, as on the metrics topic."""
+        return self._engine.status(self._estimator.classes.values)
+
+    def _declare(self) -> None:
+        features, classes = self._estimator.features, self._estimator.classes
+        if self._declared != (features.revision, len(classes)):
+            self._declared = (features.revision, len(classes))
+            self._engine.declare(np.array(features.cardinalities, np.int32), len(classes))
