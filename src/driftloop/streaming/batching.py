@@ -4,7 +4,7 @@ import time
 
 TARGET_SECONDS = 0.1
 SMALLEST_BYTES = 8 << 10
-LARGEST_BYTES = 4 << 20
+LARGEST_BYTES = 8 << 20
 
 
 class Batching:
@@ -16,6 +16,7 @@ class Batching:
     def __init__(self, interval: float) -> None:
         self.batch_bytes = 8 * SMALLEST_BYTES
         self._interval = interval
+        self._target = max(interval, TARGET_SECONDS)
         self._next_at = 0.0
 
     def let_batch_gather(self) -> None:
@@ -23,9 +24,10 @@ class Batching:
             time.sleep(seconds)
 
     def note_batch(self, size: int, started: float, seconds: float) -> None:
-        full = size >= self.batch_bytes // 2
+        full = size >= self.batch_bytes
         self._next_at = started if full else started + self._interval
-        if seconds > 2 * TARGET_SECONDS:
-            self.batch_bytes = max(self.batch_bytes // 2, SMALLEST_BYTES)
-        elif full and seconds < TARGET_SECONDS:
-            self.batch_bytes = min(self.batch_bytes * 2, LARGEST_BYTES)
+        if full or (size and seconds > self._target):
+            growth = min(max(self._target / max(seconds, 1e-3), 0.25), 4.0)
+            self.batch_bytes = min(
+                max(int(self.batch_bytes * growth), SMALLEST_BYTES), LARGEST_BYTES
+            )

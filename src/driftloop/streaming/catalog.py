@@ -27,11 +27,11 @@ class Catalog:
 
     def start(self, source: Source, timeout: float = PATIENCE_SECONDS) -> int:
         """The first offset that the broker still has."""
-        return self._offset(source, OffsetSpec.earliest(), timeout)
+        return self._offset(source, OffsetSpec.earliest(), timeout)  # type: ignore[no-untyped-call]
 
     def end(self, source: Source, timeout: float = PATIENCE_SECONDS) -> int:
         """The offset below which no transaction is open."""
-        return self._offset(source, OffsetSpec.latest(), timeout)
+        return self._offset(source, OffsetSpec.latest(), timeout)  # type: ignore[no-untyped-call]
 
     def partition_count(self, topic: str, timeout: float = PATIENCE_SECONDS) -> int:
         def ask(seconds: float) -> int:
@@ -42,13 +42,15 @@ class Catalog:
 
         return _persist(ask, f"the topic {topic}", timeout)
 
-    def committed(self, group: str, sources: list[Source]) -> dict[Source, int]:
-        """The group's offsets, where it has any."""
+    def committed(
+        self, group: str, sources: list[Source], stable: bool = True
+    ) -> dict[Source, int]:
+        """The group's offsets, where it has any. `stable` waits for transactions under way."""
         request = ConsumerGroupTopicPartitions(group, [TopicPartition(*each) for each in sources])
 
         def ask(seconds: float) -> dict[Source, int]:
             answers = self._admin.list_consumer_group_offsets(
-                [request], require_stable=True, request_timeout=seconds
+                [request], require_stable=stable, request_timeout=seconds
             )
             found = answers[group].result().topic_partitions
             if error := next((each.error for each in found if each.error is not None), None):

@@ -89,7 +89,7 @@ class _Delivery:
     done: "asyncio.Future[None]"
 
 
-async def _process_batches(deliveries: faust.Stream[_Delivery]) -> None:
+async def _process_batches(deliveries: faust.StreamT[_Delivery]) -> None:
     """Process each partition's batches in order."""
     async for delivery in deliveries:
         _thread.set(delivery.thread)
@@ -207,8 +207,9 @@ class Feed(Service):
 
     def pulses(self) -> dict[int | None, Pulse]:
         """Each assigned partition's pulse, and under None that of the group membership."""
-        seats = {partition: seat.pulse for partition, seat in dict(self._seats).items()}
-        return {None: self._membership.pulse, **seats}
+        pulses: dict[int | None, Pulse] = {None: self._membership.pulse}
+        pulses.update((partition, seat.pulse) for partition, seat in dict(self._seats).items())
+        return pulses
 
     async def on_start(self) -> None:
         if self._prepare is not None:
