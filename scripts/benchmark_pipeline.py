@@ -51,7 +51,8 @@ class Bench:
         return settings
 
     def load(self, rows, batch):
-        settings = self.pipeline()
+        uncompressed = {"properties": {"compression.type": "none"}}
+        settings = self.pipeline().replace(kafka=uncompressed)
         source = open_source(self.source, rows=rows)
         Replay(settings, source, batch=batch, inline_labels=True).run()
         return Topics.of(settings).instances

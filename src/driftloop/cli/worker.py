@@ -55,9 +55,9 @@ def command(pipeline: str | None, learner: str | None, **flags: Any) -> None:
         for kind in _listed(learner)
     ]
     from driftloop.streaming.agent import create_app
-    from driftloop.streaming.runner import run
+    from driftloop.streaming.runner import run_app
 
-    run(create_app(*learners))
+    run_app(create_app(*learners))
 
 
 def _listed(text: str | None) -> list[str | None]:

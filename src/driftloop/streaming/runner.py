@@ -39,7 +39,7 @@ def new_app(settings: Settings, app_id: str) -> faust.App:
     return app
 
 
-def run(app: faust.App) -> None:
+def run_app(app: faust.App) -> None:
     """Serve until SIGINT or SIGTERM, then stop cleanly. Raises whatever made the app crash."""
     _log_to_standard_error()
     app.finalize()
@@ -81,6 +81,6 @@ def _log_to_standard_error() -> None:
 
 
 def _is_not_a_refusal(record: logging.LogRecord) -> bool:
-    """Faust logs a crash with a traceback; the caller of `run` reports a refusal once, plainly."""
+    """Faust logs a crash with a traceback; the caller of `run_app` reports a refusal once, plainly."""
     crashed = "Crashed" in str(record.msg)
     return not (crashed and any(isinstance(each, DriftloopError) for each in record.args or ()))

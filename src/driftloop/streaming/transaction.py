@@ -41,7 +41,6 @@ class Transactions:
             "transaction.timeout.ms": TIMEOUT_SECONDS * 1000,
             # A failed delivery fails the commit, so reports of success would be pure cost.
             "delivery.report.only.error": True,
-            "compression.type": "lz4",
             # The commit flushes; until then, fewer and larger requests are cheaper.
             "linger.ms": 100,
             # A transaction that closely follows another is told to retry while that one ends.
