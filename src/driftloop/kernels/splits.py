@@ -48,11 +48,10 @@ def _divide(profile: Floats, group: int, cut: Lanes) -> tuple[Lanes, Lanes]:
     deviations = (cut - load(profile, group + MEAN)) * scale
     density = exp2(deviations * deviations * (-LOG2_E / 2)) * _PEAK
     tail = normal_tail(magnitude(deviations), density)
-    # As in MOA, the left branch also gets the density at the cut.
-    share = where(deviations > 0.0, 1.0 - tail, tail) + density * scale
+    share = where(deviations > 0.0, 1.0 - tail, tail)
     share = where(cut >= load(profile, group + HIGHEST), 1.0, share)
     share = where(cut < load(profile, group + LOWEST), 0.0, share)
-    return seen * share, where(share < 1.0, seen * (1.0 - share), 0.0)
+    return seen * share, seen * (1.0 - share)
 
 
 @inlined
