@@ -43,7 +43,7 @@ def command(function: str | None, by: str, pipeline: str | None, **flags: Any) -
     pipelines = [load_settings(pipeline=name, **flags) for name in names]
 
     from driftloop.streaming.oracle.agent import attach_oracle, attach_truth_oracle
-    from driftloop.streaming.runner import new_app, run
+    from driftloop.streaming.runner import new_app, run_app
 
     app = new_app(pipelines[0], f"{pipelines[0].pipeline}.{by}.app")
     for settings in pipelines:
@@ -51,7 +51,7 @@ def command(function: str | None, by: str, pipeline: str | None, **flags: Any) -
             attach_oracle(app, _import(function), settings, by=by, **for_function)
         else:
             attach_truth_oracle(app, settings, by=by, **for_truth)
-    run(app)
+    run_app(app)
 
 
 def _given(flags: dict[str, Any], names: tuple[str, ...]) -> dict[str, Any]:
