@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from driftloop.learners.vacs import VACS
     from driftloop.settings import load_settings
     from driftloop.streaming.agent import attach_learner, create_app
-    from driftloop.streaming.oracle import attach_oracle
+    from driftloop.streaming.oracle.agent import attach_oracle
     from driftloop.streaming.runner import run_app
 
 __all__ = [
@@ -47,7 +47,7 @@ _HOMES = {
     "OnPEAL": "learners.onpeal",
     "VACS": "learners.vacs",
     "attach_learner": "streaming.agent",
-    "attach_oracle": "streaming.oracle",
+    "attach_oracle": "streaming.oracle.agent",
     "create_app": "streaming.agent",
     "evaluate": "evaluation.api",
     "load_model": "evaluation.model_files",

@@ -1,0 +1,25 @@
+FROM python:3.11-slim
+
+ENV PYTHONUNBUFFERED=1 PIP_NO_CACHE_DIR=1 PIP_ROOT_USER_ACTION=ignore \
+    DRIFTLOOP_CACHE_DIR=/var/cache/driftloop
+RUN useradd --uid 10001 --create-home driftloop \
+    && install -d -o driftloop /var/cache/driftloop /var/lib/driftloop
+WORKDIR /app
+
+# The dependencies alone come first, so that a change to the code does not fetch them again.
+COPY pyproject.toml constraints.txt ./
+RUN python -c "import tomllib; print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['dependencies'], sep='\n')" >requirements.txt \
+    && pip install --constraint constraints.txt --requirement requirements.txt
+
+COPY README.md ./
+COPY src src
+RUN pip install --no-deps . && rm -r src
+
+USER driftloop
+# Running every learner once leaves its kernels in the cache.
+RUN driftloop evaluate synthetic --rows 1000 --budget 0.5,1 \
+    --learner vacs,onpeal,committee,pefal,vfdt,vfdt-adwin,hat
+
+COPY agents agents
+COPY producers producers
+CMD ["driftloop", "--help"]
