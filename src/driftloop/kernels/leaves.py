@@ -123,11 +123,11 @@ class Leaves(State):
 
     @method
     def _try_split(self, nodes: Nodes, leaf: int, share: float) -> None:
-        weight, n_seen, last_seen = 0.0, 0, 0
+        weight, n_seen = 0.0, 0
         for label in range(nodes.counts.shape[1]):
             if nodes.counts[leaf, label] > 0:
                 weight += nodes.counts[leaf, label]
-                n_seen, last_seen = n_seen + 1, label
+                n_seen += 1
         if n_seen < 2 or not nodes.can_add(2, 0, share):
             return
         if nodes.links[leaf, DEPTH] >= self.max_depth:
@@ -137,7 +137,7 @@ class Leaves(State):
         search.run(nodes.profiles, nodes.profile_of[leaf])
         if search.merit == -math.inf:
             return
-        bound = math.log2(last_seen + 1) * math.sqrt(-math.log(self.delta) / (2 * weight))
+        bound = math.log2(n_seen) * math.sqrt(-math.log(self.delta) / (2 * weight))
         decided = search.merit - search.runner_up > bound or bound < self.tie_threshold
         if decided and nodes.can_add(search.branches, 0, share):
             self._split(nodes, leaf)
