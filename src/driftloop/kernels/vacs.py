@@ -1,7 +1,7 @@
 """VACS: one of two models serves, chosen by how often the stream has drifted lately."""
 
 from collections import deque
-from typing import Any, Final
+from typing import Any
 
 import numpy as np
 

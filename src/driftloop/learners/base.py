@@ -31,7 +31,8 @@ class Estimator(MiniBatchClassifier):
     def __init__(self, nominal: Sequence[str] = ()) -> None:
         if isinstance(nominal, str):
             raise SettingsError(f"nominal is a list of feature names; try [{nominal!r}].")
-        self.nominal = tuple(nominal)
+        # A list, because river's clone() fails on an empty tuple.
+        self.nominal = list(nominal)
         self.features = FeatureEncoder(self.nominal)
         self.classes = ClassEncoder()
         self.model = self._new_model()

@@ -44,7 +44,7 @@ class HoeffdingTree(Estimator):
     --------
     >>> from river import datasets, evaluate, metrics
     >>> evaluate.progressive_val_score(datasets.Phishing(), HoeffdingTree(), metrics.Accuracy())
-    Accuracy: 87.99%
+    Accuracy: 88.31%
     """
 
     def __init__(
@@ -97,7 +97,7 @@ class HoeffdingAdaptiveTree(Estimator):
     >>> from river import datasets, evaluate, metrics
     >>> model = HoeffdingAdaptiveTree()
     >>> evaluate.progressive_val_score(datasets.Phishing(), model, metrics.Accuracy())
-    Accuracy: 87.99%
+    Accuracy: 88.15%
     """
 
     def __init__(

@@ -49,7 +49,7 @@ class VACS(Estimator):
     >>> from river import datasets, evaluate, metrics
     >>> model = VACS()
     >>> evaluate.progressive_val_score(datasets.Phishing(), model, metrics.Accuracy())
-    Accuracy: 87.99%
+    Accuracy: 88.31%
     >>> model.mode
     'low'
     """
