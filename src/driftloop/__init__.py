@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from driftloop.learners.vacs import VACS
     from driftloop.settings import load_settings
     from driftloop.streaming.agent import attach_learner, create_app
-    from driftloop.streaming.oracle.agent import attach_oracle
+    from driftloop.streaming.oracle.agent import attach_oracle, attach_truth_oracle
+    from driftloop.streaming.replay import replay
     from driftloop.streaming.runner import run_app
 
 __all__ = [
@@ -30,10 +31,12 @@ __all__ = [
     "OnPEAL",
     "attach_learner",
     "attach_oracle",
+    "attach_truth_oracle",
     "create_app",
     "evaluate",
     "load_model",
     "load_settings",
+    "replay",
     "run_app",
 ]
 
@@ -48,10 +51,12 @@ _HOMES = {
     "VACS": "learners.vacs",
     "attach_learner": "streaming.agent",
     "attach_oracle": "streaming.oracle.agent",
+    "attach_truth_oracle": "streaming.oracle.agent",
     "create_app": "streaming.agent",
     "evaluate": "evaluation.api",
     "load_model": "evaluation.model_files",
     "load_settings": "settings",
+    "replay": "streaming.replay",
     "run_app": "streaming.runner",
 }
 
