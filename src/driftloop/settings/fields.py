@@ -13,6 +13,7 @@ from driftloop.learners.spec import KINDS, LearnerSpec
 from driftloop.loop.config import EventMapping, LoopConfig
 from driftloop.settings.tables import (
     Connection,
+    Dashboard,
     InstanceFields,
     Label,
     LabelFields,
@@ -87,6 +88,7 @@ class Settings(BaseSettings):
     kafka: Connection = Connection()
     instances: InstanceFields = InstanceFields()
     labels: LabelFields = LabelFields()
+    dashboard: Dashboard = Dashboard()
 
     @classmethod
     def settings_customise_sources(

@@ -29,6 +29,7 @@ _PATHS = (
     "kafka.ca_file",
     "kafka.certificate_file",
     "kafka.key_file",
+    "dashboard.token_file",
 )
 _FLAGS_INTO_TABLES = {
     "instances_topic": ("topics", "instances"),

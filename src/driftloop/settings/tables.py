@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -162,3 +163,14 @@ def _flatten(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, 
             yield name, str(value).lower()
         else:
             yield name, value
+
+
+class Dashboard(Table):
+    """Where `driftloop dashboard` listens, and what it shows."""
+
+    pipelines: Annotated[tuple[Name, ...], BeforeValidator(_split_commas)] = ()
+    host: str = "127.0.0.1"
+    port: Annotated[int, Field(ge=0, le=65535)] = 8050
+    url: str | None = None
+    token: SecretStr | None = None
+    token_file: Path | None = None

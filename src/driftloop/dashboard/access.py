@@ -1,0 +1,119 @@
+"""Who may see rows and write labels."""
+
+import hmac
+import ipaddress
+import os
+import secrets
+from dataclasses import dataclass, field
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from driftloop.errors import SettingsError
+
+MIN_TOKEN_LENGTH = 16
+
+
+@dataclass(frozen=True)
+class Access:
+    """`host` is the address bound; `url` is where visitors come in, if that differs."""
+
+    host: str = "127.0.0.1"
+    url: str | None = None
+    token: str | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        if self.url is not None and _origin(self.url) is None:
+            raise SettingsError(
+                f"--url {self.url!r} is not an address. Give one like https://labels.example.com."
+            )
+        if self.token is None:
+            if beyond_loopback(self.host, self.url):
+                raise SettingsError("A dashboard that is reachable beyond loopback needs a token.")
+        elif len(self.token) < MIN_TOKEN_LENGTH or not _is_url_safe(self.token):
+            raise SettingsError(
+                f"The dashboard's token must be at least {MIN_TOKEN_LENGTH} letters, digits or "
+                "-_.~+/= signs. Leave it unset to have one made."
+            )
+
+    def knows_host(self, header: str) -> bool:
+        """DNS rebinding brings a stranger's page here under the stranger's own host name."""
+        name = _hostname(f"//{header}")
+        if name is None:
+            return False
+        return _address(name) is not None or name in {
+            "localhost",
+            self.host.lower(),
+            self.url and _hostname(self.url),
+        }
+
+    def is_same_origin(self, origin: str | None, host_header: str) -> bool:
+        ours = {_origin(f"http://{host_header}"), self.url and _origin(self.url)} - {None}
+        return origin is not None and _origin(origin) in ours
+
+    def accepts(self, authorization: str) -> bool:
+        if self.token is None:
+            return True
+        given = authorization.encode(errors="replace")
+        return hmac.compare_digest(given, f"Bearer {self.token}".encode())
+
+    def address(self, port: int) -> str:
+        if self.url is not None:
+            return self.url.rstrip("/") + "/"
+        host = {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host)
+        return f"http://[{host}]:{port}/" if ":" in host else f"http://{host}:{port}/"
+
+
+def beyond_loopback(host: str, url: str | None) -> bool:
+    """Whether another machine could reach the page, directly or through a proxy at `url`."""
+    return not (is_loopback(host) and (url is None or is_loopback(_hostname(url) or "")))
+
+
+def is_loopback(host: str) -> bool:
+    address = _address(host)
+    return host.lower() == "localhost" if address is None else address.is_loopback
+
+
+def new_token() -> str:
+    return secrets.token_urlsafe(24)
+
+
+def token_from_file(path: Path) -> str:
+    """The token kept in `path`, which is made on first use, so that it outlives a restart."""
+    try:
+        if not path.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
+                file.write(new_token() + "\n")
+        return path.read_text(encoding="utf-8-sig", errors="replace").strip()
+    except OSError as error:
+        raise SettingsError(
+            f"Cannot use the token file {path}: {error.strerror}. Give another --token-file."
+        ) from error
+
+
+def _is_url_safe(token: str) -> bool:
+    return token.isascii() and all(sign.isalnum() or sign in "-_.~+/=" for sign in token)
+
+
+def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    try:
+        return ipaddress.ip_address(host)
+    except ValueError:
+        return None
+
+
+def _hostname(url: str) -> str | None:
+    try:
+        return urlsplit(url).hostname
+    except ValueError:
+        return None
+
+
+def _origin(url: str) -> tuple[str, str, int] | None:
+    try:
+        parts = urlsplit(url)
+        default_port = {"http": 80, "https": 443}[parts.scheme]
+        port = parts.port or default_port
+    except (ValueError, KeyError):
+        return None
+    return (parts.scheme, parts.hostname, port) if parts.hostname else None

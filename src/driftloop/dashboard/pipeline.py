@@ -1,0 +1,57 @@
+"""All that the page shows of one pipeline."""
+
+import threading
+import time
+from typing import Any
+
+from driftloop.dashboard.dead_letters import DeadLetters
+from driftloop.dashboard.history import History
+from driftloop.dashboard.inbox import Inbox
+from driftloop.labelling.policy import Policy
+from driftloop.settings import Settings
+from driftloop.streaming.topics import Topics
+
+STUCK_AFTER = 30.0
+
+
+class Pipeline:
+    """Written by a Watcher's thread and read by the server's, each under `lock`."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.name = settings.pipeline
+        self.lock = threading.Lock()
+        self.history = History()
+        self.inbox = Inbox(settings.request_timeout or Policy.request_timeout)
+        # A labels topic in a format of the user's own has readers that answers would confuse.
+        self.has_inbox = not settings.labels.model_fields_set
+        self.dead_letters = DeadLetters()
+        self.loading = True
+        self.kafka_error: str | None = None
+        self.last_pass = time.monotonic()
+
+    def problem(self) -> str | None:
+        if self.kafka_error:
+            return f"Cannot read from Kafka at {self.settings.bootstrap}: {self.kafka_error}"
+        if time.monotonic() - self.last_pass > STUCK_AFTER:
+            return "The dashboard has stopped reading the topics. See its log, and restart it."
+        return None
+
+    def overview(self, span: int, with_rows: bool) -> dict[str, Any]:
+        now = time.time()
+        with self.lock:
+            return {
+                "pipeline": self.name,
+                "now": now,
+                "span": span,
+                "loading": self.loading,
+                "problem": self.problem(),
+                "instances_topic": Topics.of(self.settings).instances,
+                "learners": [
+                    {"name": name, **learner.summary(now), "series": learner.series(now, span)}
+                    for name, learner in self.history.reporting(now).items()
+                ],
+                "events": [event.model_dump() for event in reversed(self.history.events)],
+                "inbox": {"open": len(self.inbox), "dropped": self.inbox.dropped},
+                "dead_letters": self.dead_letters.latest() if with_rows else None,
+            }

@@ -1,0 +1,173 @@
+"""The page, its JSON calls, the metrics and the health check."""
+
+import time
+from collections.abc import Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated, Any
+
+import orjson
+from aiohttp import web
+from aiohttp.typedefs import Handler
+from prometheus_client import CollectorRegistry, ProcessCollector
+from prometheus_client.aiohttp import make_aiohttp_handler
+from pydantic import BaseModel, StringConstraints, ValidationError
+
+from driftloop.dashboard.access import Access, is_loopback
+from driftloop.dashboard.history import RESOLUTIONS
+from driftloop.dashboard.inbox import Inbox, Refused
+from driftloop.dashboard.pipeline import Pipeline
+from driftloop.dashboard.prometheus import PipelineCollector
+
+STATIC = Path(__file__).parent / "static"
+MAX_BODY_BYTES = 16_384
+HEADERS = {
+    # Plotly styles its charts inline.
+    "Content-Security-Policy": "default-src 'self'; style-src 'self' 'unsafe-inline'; "
+    "base-uri 'none'; form-action 'self'; frame-ancestors 'none'",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-cache",
+}
+_ACCESS = web.AppKey("access", Access)
+_PIPELINES = web.AppKey("pipelines", dict[str, Pipeline])
+
+
+class InboxCall(BaseModel):
+    session: Annotated[str, StringConstraints(min_length=1, max_length=100)]
+    ticket: str = ""
+    label: str = ""
+    by: Annotated[str, StringConstraints(min_length=1, max_length=100)] = "anonymous"
+
+
+def create_app(pipelines: Sequence[Pipeline], access: Access) -> web.Application:
+    registry = CollectorRegistry()
+    registry.register(PipelineCollector(pipelines))
+    ProcessCollector(registry=registry)
+    app = web.Application(middlewares=[_guard], client_max_size=MAX_BODY_BYTES)
+    app[_ACCESS] = access
+    app[_PIPELINES] = {pipeline.name: pipeline for pipeline in pipelines}
+    app.on_response_prepare.append(_add_headers)
+    app.add_routes(
+        [
+            web.get("/", _file(STATIC / "index.html")),
+            web.get("/plotly.min.js", _file(_plotly_script())),
+            web.get("/health", _health),
+            web.get("/metrics", make_aiohttp_handler(registry)),
+            web.get("/api/pipelines", _pipelines),
+            web.get("/api/{pipeline}/overview", _overview),
+            web.post("/api/{pipeline}/inbox/{action}", _inbox),
+            web.static("/static", STATIC),
+        ]
+    )
+    return app
+
+
+@web.middleware
+async def _guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+    access, host = request.app[_ACCESS], request.headers.get("Host", "")
+    # Monitors on a network use names that we cannot know, and these two pages show no rows.
+    monitored = request.path in ("/health", "/metrics") and not is_loopback(access.host)
+    if not (monitored or access.knows_host(host)):
+        raise web.HTTPForbidden(
+            text="The dashboard does not know this host name. Start it with --url set to the "
+            "address that you are using."
+        )
+    if request.method not in ("GET", "HEAD"):
+        if not access.is_same_origin(request.headers.get("Origin"), host):
+            raise web.HTTPForbidden(
+                text="Only the dashboard's own page may write. Behind a proxy, set --url."
+            )
+        if not _has_token(request):
+            raise web.HTTPUnauthorized(
+                text="This needs the dashboard's token.", headers={"WWW-Authenticate": "Bearer"}
+            )
+    return await handler(request)
+
+
+def _has_token(request: web.Request) -> bool:
+    return request.app[_ACCESS].accepts(request.headers.get("Authorization", ""))
+
+
+async def _add_headers(_: web.Request, response: web.StreamResponse) -> None:
+    response.headers.update(HEADERS)
+
+
+async def _health(request: web.Request) -> web.Response:
+    problems = {name: pipeline.problem() for name, pipeline in request.app[_PIPELINES].items()}
+    failing = {name: problem for name, problem in problems.items() if problem}
+    return _json({"healthy": not failing, "problems": failing}, 503 if failing else 200)
+
+
+async def _pipelines(request: web.Request) -> web.Response:
+    return _json({"pipelines": list(request.app[_PIPELINES])})
+
+
+async def _overview(request: web.Request) -> web.Response:
+    span = request.query.get("span", "300")
+    if span not in map(str, RESOLUTIONS):
+        raise web.HTTPBadRequest(text=f"span must be one of {list(RESOLUTIONS)}.")
+    return _json(_pipeline(request).overview(int(span), with_rows=_has_token(request)))
+
+
+async def _inbox(request: web.Request) -> web.Response:
+    pipeline = _pipeline(request)
+    try:
+        call = InboxCall.model_validate_json(await request.read())
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise web.HTTPBadRequest(text=f"{(first['loc'] or ['body'])[0]}: {first['msg']}") from None
+    action, now = request.match_info["action"], time.time()
+    with pipeline.lock:
+        try:
+            _act(pipeline.inbox, action, call, now)
+        except Refused as refusal:
+            raise web.HTTPConflict(text=str(refusal)) from None
+        if action != "release" and not pipeline.loading:
+            pipeline.inbox.lease(call.session, now)
+        view = pipeline.inbox.view(call.session, now)
+    return _json(view | {"loading": pipeline.loading, "off": not pipeline.has_inbox})
+
+
+def _act(inbox: Inbox, action: str, call: InboxCall, now: float) -> None:
+    match action:
+        case "next":
+            pass
+        case "answer":
+            if not call.label.strip():
+                raise web.HTTPBadRequest(text="label: give the name of a class.")
+            inbox.answer(call.session, call.ticket, call.label, call.by, now)
+        case "skip":
+            inbox.skip(call.session, call.ticket)
+        case "unskip":
+            inbox.unskip(call.session)
+        case "undo":
+            inbox.undo(call.session, now)
+        case "release":
+            inbox.release(call.session)
+        case _:
+            raise web.HTTPNotFound(text="The inbox has no such action.")
+
+
+def _pipeline(request: web.Request) -> Pipeline:
+    pipeline = request.app[_PIPELINES].get(request.match_info["pipeline"])
+    if pipeline is None:
+        raise web.HTTPNotFound(text="The dashboard was not started with this pipeline.")
+    return pipeline
+
+
+def _json(value: Any, status: int = 200) -> web.Response:
+    return web.Response(body=orjson.dumps(value), status=status, content_type="application/json")
+
+
+def _file(path: Path) -> Handler:
+    async def handler(_: web.Request) -> web.FileResponse:
+        return web.FileResponse(path)
+
+    return handler
+
+
+def _plotly_script() -> Path:
+    spec = find_spec("plotly")
+    assert spec and spec.origin
+    return Path(spec.origin).parent / "package_data" / "plotly.min.js"
