@@ -3,7 +3,8 @@
 import math
 import struct
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import chain, islice
+from contextlib import suppress
+from itertools import chain, islice, starmap
 from math import hypot
 from operator import itemgetter
 from typing import Any
@@ -35,8 +36,8 @@ class FeatureEncoder(Schema):
 
     def __init__(self, nominal: Iterable[str] = (), numeric: Iterable[str] = ()) -> None:
         super().__init__(nominal, numeric)
-        self.row: Block = np.empty(0)
-        self._memory = self.row.data
+        self._memory = memoryview(bytearray())
+        self.row: Block = np.frombuffer(self._memory)
         self._prepare(self.names)
 
     def encode(self, features: Features, grow: bool = True) -> Block:
@@ -47,7 +48,7 @@ class FeatureEncoder(Schema):
                 if self._nominal_columns:
                     values = self._with_codes(values)
                 if hypot(*values) <= HUGE:
-                    self._pack_into(self._memory, 0, *values)
+                    self._memory[:] = self._pack(*values)
                     return self.row
             except _UNUSUAL:
                 pass
@@ -59,22 +60,13 @@ class FeatureEncoder(Schema):
 
     def encode_usual(self, dicts: Sequence[Any]) -> Block | None:
         """Encode flat dicts that hold exactly the known features; None if any row does not."""
-        width = self._width
-        if set(map(type, dicts)) != {dict} or sum(map(len, dicts)) != width * len(dicts):
+        if set(map(type, dicts)) != {dict} or sum(map(len, dicts)) != self._width * len(dicts):
             return None
         try:
-            values = list(chain.from_iterable(map(self._values_of, dicts)))
-            for column, name, code_of, unknown in self._nominal_columns:
-                values[column::width] = [
-                    code_of(v[:MAX_TEXT] if type(v) is str else read_category(v, name), unknown)
-                    for v in values[column::width]
-                ]
-            if None in values[:width] or None in values[-width:]:
-                values = [math.nan if value is None else value for value in values]
-            block = np.empty((len(dicts), width))
-            struct.pack_into(f"{len(values)}d", block.data, 0, *values)
+            packed = self._pack_all(dicts)
         except _UNUSUAL:
             return None
+        block = np.frombuffer(packed).reshape(len(dicts), self._width)
         return None if (np.abs(block) > HUGE).any() else block
 
     def encode_dicts(self, dicts: Iterable[Features], grow: bool = True) -> Iterator[Block]:
@@ -121,7 +113,7 @@ class FeatureEncoder(Schema):
         """Set up the fast paths for today's schema."""
         self._width = len(keys)
         self._values_of = _tuple_getter(keys)
-        self._pack_into = struct.Struct(f"{len(keys)}d").pack_into
+        self._pack = struct.Struct(f"{len(keys)}d").pack
         # An unknown category gets "", which no fast path can pack, unless it is to be left out.
         self._nominal_columns: list[tuple[int, str, Callable[[str, Any], Any], Any]] = [
             (self.columns[name], name, codes.get, math.nan if name in self.crowded else "")
@@ -129,8 +121,8 @@ class FeatureEncoder(Schema):
         ]
         self._texts: dict[str, list[str]] = {}
         if len(self.row) != len(keys):
-            self.row = np.empty(len(keys))
-            self._memory = self.row.data
+            self._memory = memoryview(bytearray(8 * len(keys)))
+            self.row = np.frombuffer(self._memory)
 
     def _with_codes(self, values: Sequence[Any]) -> list[Any]:
         coded = list(values)
@@ -139,6 +131,23 @@ class FeatureEncoder(Schema):
             text = value[:MAX_TEXT] if type(value) is str else read_category(value, name)
             coded[column] = code_of(text, unknown)
         return coded
+
+    def _pack_all(self, dicts: Sequence[Any]) -> bytearray:
+        width = self._width
+        if not self._nominal_columns:
+            with suppress(struct.error):
+                return bytearray().join(starmap(self._pack, map(self._values_of, dicts)))
+        values = list(chain.from_iterable(map(self._values_of, dicts)))
+        for column, name, code_of, unknown in self._nominal_columns:
+            values[column::width] = [
+                code_of(v[:MAX_TEXT] if type(v) is str else read_category(v, name), unknown)
+                for v in values[column::width]
+            ]
+        layout = struct.Struct(f"{len(values)}d")
+        try:
+            return bytearray(layout.pack(*values))
+        except struct.error:
+            return bytearray(layout.pack(*[math.nan if v is None else v for v in values]))
 
     def _encode_any(self, features: Features, grow: bool) -> Block:
         flat = _flat(features)
@@ -150,7 +159,7 @@ class FeatureEncoder(Schema):
             # river's generators number their features; such rows should be fast as well.
             keys = {str(key): key for key in features}
             self._values_of = _tuple_getter([keys.get(name, name) for name in self.names])
-        self._pack_into(self._memory, 0, *values)
+        self._memory[:] = self._pack(*values)
         return self.row
 
     def _encode_each(self, dicts: list[Features], grow: bool) -> Iterator[Block]:

@@ -45,6 +45,10 @@ class ClassEncoder:
     def __len__(self) -> int:
         return len(self.values)
 
+    @property
+    def is_full(self) -> bool:
+        return len(self.values) == MAX_CLASSES
+
     def code(self, label: Any) -> int:
         """The label's code, adding its class if it is new; -1 for None, NaN or ""."""
         try:
@@ -63,13 +67,17 @@ class ClassEncoder:
         code = self._seen[str].get(label_text(read_label(label)))
         if code is not None:
             self._seen.setdefault(type(label), {})[label] = code
-        elif len(self.values) == MAX_CLASSES:
+        elif self.is_full:
             raise InvalidValue(
                 f"The label {describe(label)} would be one class more than the limit of "
                 f"{MAX_CLASSES}. Check that the label is a class, not an id or a quantity.",
                 "label",
             )
         return code
+
+    def known(self, label: Label | None) -> int | None:
+        """The code of a class that a setting names, if it has been seen."""
+        return None if label is None else self._seen[str].get(label_text(label))
 
     def find_all(self, labels: list[Any]) -> list[int] | None:
         """The codes of labels that have all been met before, or None."""

@@ -6,6 +6,7 @@ from typing import Any
 
 from driftloop.errors import SettingsError, StateError
 from driftloop.learners.encoding_values import (
+    HUGE,
     MAX_CATEGORIES,
     MAX_FEATURES,
     MAX_TEXT,
@@ -60,12 +61,17 @@ class Schema:
         """A row under today's schema, and the values in it that are yet to be admitted."""
         row = [math.nan] * len(self.names)
         fresh = {}
+        columns, categories = self.columns, self.categories
         for name, value in flat.items():
+            usual = type(value) is float and -HUGE <= value <= HUGE
+            if usual and name in columns and name not in categories:
+                row[columns[name]] = value
+                continue
             encoded = self.value_of(name, value)
             if encoded is None:
                 fresh[name] = value
             elif encoded == encoded:
-                row[self.columns[name]] = encoded
+                row[columns[name]] = encoded
         return row, fresh
 
     def admit(self, fresh: Mapping[str, Any]) -> None:

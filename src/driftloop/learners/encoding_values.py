@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
 from typing import Any
 
@@ -18,6 +18,9 @@ MAX_TOTAL_CATEGORIES = 16_384
 
 # Larger magnitudes are compressed, in order, so that no learner's sum of squares overflows.
 HUGE = 1e100
+
+# Whether to keep a path: True, False, or None to keep only some of what is beneath it.
+Wanted = Callable[[str], bool | None]
 
 _SCALARS = frozenset({float, int, str, bool, type(None)})
 
@@ -93,14 +96,16 @@ def read_category(value: Any, name: str) -> str:
     return str(int(value))[:MAX_TEXT] if value == int(value) else repr(float(value))
 
 
-def flatten(features: Mapping[Any, Any]) -> dict[str, Any]:
+def flatten(features: Mapping[Any, Any], wanted: Wanted | None = None) -> dict[str, Any]:
     """Name every value by its path: `{"a": {"b": 1}, "c": [2]}` gives `a.b` and `c.0`."""
     flat: dict[str, Any] = {}
-    _flatten_into(flat, "", features.items(), 1)
+    _flatten_into(flat, "", features.items(), wanted, 1)
     return flat
 
 
-def _flatten_into(flat: dict[str, Any], prefix: str, items: Any, depth: int) -> None:
+def _flatten_into(
+    flat: dict[str, Any], prefix: str, items: Any, wanted: Wanted | None, depth: int
+) -> None:
     if depth > MAX_DEPTH:
         raise InvalidValue(f"Features are nested more than {MAX_DEPTH} levels deep.", prefix[:-1])
     for key, value in items:
@@ -109,18 +114,25 @@ def _flatten_into(flat: dict[str, Any], prefix: str, items: Any, depth: int) -> 
             raise InvalidValue(
                 f"A feature's name is longer than {MAX_TEXT} characters.", name[:MAX_TEXT]
             )
-        if type(value) not in _SCALARS:
-            if isinstance(value, Mapping):
-                _flatten_into(flat, name + ".", value.items(), depth + 1)
-                continue
-            if isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim):
-                _flatten_into(flat, name + ".", enumerate(value), depth + 1)
-                continue
-        if name in flat:
-            raise InvalidValue(f"Two features are both named {name!r}. Rename one.", name)
-        if len(flat) == MAX_FEATURES:
-            raise too_many_features(name)
-        flat[name] = value
+        keep = True if wanted is None else wanted(name)
+        if keep is False:
+            continue
+        if type(value) not in _SCALARS and (members := _members(value)) is not None:
+            _flatten_into(flat, name + ".", members, wanted, depth + 1)
+        elif keep:
+            if name in flat:
+                raise InvalidValue(f"Two features are both named {name!r}. Rename one.", name)
+            if len(flat) == MAX_FEATURES:
+                raise too_many_features(name)
+            flat[name] = value
+
+
+def _members(value: Any) -> Iterable[tuple[Any, Any]] | None:
+    if type(value) is dict or isinstance(value, Mapping):
+        return value.items()
+    if isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim):
+        return enumerate(value)
+    return None
 
 
 def too_many_features(name: str | None) -> InvalidValue:

@@ -1,0 +1,195 @@
+"""One learner on one partition: records in, records out."""
+
+from collections.abc import Iterable
+from typing import Any, Self
+
+from driftloop.errors import StateError
+from driftloop.learners.base import Estimator
+from driftloop.learners.registry import build
+from driftloop.loop import health, model_file, saved_model
+from driftloop.loop.config import LoopConfig
+from driftloop.loop.container import SNAPSHOT, Contents, SigningKey, checking, pack, require, unpack
+from driftloop.loop.instances import Intake
+from driftloop.loop.labels import COUNTS, LabelDesk
+from driftloop.loop.learner import Learner
+from driftloop.loop.mapping import Reader
+from driftloop.loop.outputs import Outbox, Output
+from driftloop.loop.records import Record
+from driftloop.loop.snapshot import describe_config, require_compatible, saved_config
+from driftloop.loop.transplant import transplant
+
+
+class Loop:
+    """Takes instances, labels and ticks in order, and leaves what to publish for `drain`.
+
+    The same input gives the same output and state, however it is cut into calls and wherever a
+    snapshot is taken and restored. Only events and the status are exempt.
+    """
+
+    def __init__(self, config: LoopConfig, partition: int = 0) -> None:
+        saved_model.key_for(config.learner, config.signing_key)
+        self._assemble(build(config.learner), config, partition)
+        self._learner.adopt_default_label()
+
+    def _assemble(self, estimator: Estimator, config: LoopConfig, partition: int) -> None:
+        self.config, self.partition = config, partition
+        self._reader, self._outbox = Reader(config.mapping, config.name), Outbox(config, partition)
+        self._learner = Learner(estimator, config, self._reader, self._outbox)
+        self._desk = LabelDesk(self._learner, config, partition, self._reader, self._outbox)
+        self._intake = Intake(self._desk, self._reader, self._outbox)
+        self._announced: set[str] = set()
+
+    @property
+    def rows(self) -> int:
+        return self._learner.engine.rows_seen
+
+    @property
+    def model_version(self) -> int:
+        return self._learner.engine.version
+
+    @property
+    def early_labels(self) -> int:
+        """How many labels are being held for rows that have not come."""
+        return self._desk.waiting.count
+
+    @property
+    def muted(self) -> bool:
+        """While set, input changes the state as ever, but nothing is written."""
+        return self._outbox.muted
+
+    @muted.setter
+    def muted(self, muted: bool) -> None:
+        self._collect_events()
+        self._outbox.muted = muted
+
+    def instances(self, topic: str, records: Iterable[Record]) -> None:
+        self._intake.read(topic, records)
+        self._outbox.seal()
+
+    def labels(self, topic: str, records: Iterable[Record], routed: bool = False) -> None:
+        (self._desk.read_routed if routed else self._desk.read)(topic, records)
+        self._outbox.seal()
+
+    def tick(self, now: float, caught_up: bool = True) -> None:
+        """Move time on, in seconds. Unless `caught_up` with instances, early labels wait longer."""
+        self._learner.engine.tick(now)
+        self._desk.tick(now, caught_up)
+        self._outbox.seal()
+
+    def drain(self) -> Output:
+        self._collect_events()
+        return self._outbox.drain()
+
+    def _collect_events(self) -> None:
+        for event in self._learner.engine.model.take_events():
+            self._outbox.announce({"rows": self.rows} | event)
+        for message in self._warnings():
+            if message not in self._announced:
+                self._announced.add(message)
+                self._outbox.announce({"type": "warning", "rows": self.rows, "message": message})
+
+    def _warnings(self) -> list[str]:
+        return health.warnings(self._desk, self.config, self._reader)
+
+    def status(self) -> dict[str, Any]:
+        classes = self._learner.classes
+        status = self._learner.engine.status(classes.texts)
+        return status | {
+            "learner": self.config.name,
+            "kind": self.config.learner.kind,
+            "partition": self.partition,
+            "classes": list(classes.values),
+            "dead_letters": self._outbox.dead_letter_count,
+            "labels": self._desk.counts | {"waiting": self.early_labels},
+            "bounds": status["bounds"] + health.bounds(self._desk),
+            "warnings": status.get("warnings", []) + self._warnings(),
+        }
+
+    def snapshot(self) -> bytes:
+        """The whole state, but for output that awaits `drain`. Equal states give equal bytes."""
+        key = saved_model.key_for(self.config.learner, self.config.signing_key)
+        contents = self._contents()
+        return pack(SNAPSHOT, contents.document, contents.arrays, key)
+
+    def _contents(self) -> Contents:
+        self._collect_events()
+        document = saved_model.describe(self._learner.estimator, self.config.learner) | {
+            "config": describe_config(self.config),
+            "partition": self.partition,
+            "index": self._desk.index.export(),
+            "waiting": self._desk.waiting.export(),
+            "lookback": self._intake.lookback.export(),
+            "counts": self._desk.counts | {"dead_letters": self._outbox.dead_letter_count},
+        }
+        return Contents(document, self._learner.engine.export())
+
+    @classmethod
+    def restore(
+        cls,
+        data: bytes,
+        config: LoopConfig | None = None,
+        partition: int = 0,
+        signing_key: SigningKey = None,
+    ) -> Self:
+        """A loop in a snapshot's state, under `config`, or else the settings it was made with."""
+        contents = unpack(SNAPSHOT, data)
+        with checking(SNAPSHOT):
+            saved = saved_config(contents, signing_key or (config and config.signing_key))
+            if contents.document["partition"] != partition:
+                raise StateError(
+                    f"The snapshot is of another partition than {partition}. "
+                    "Check that nothing but workers writes to the state topic."
+                )
+        if config is not None:
+            require_compatible(saved, config)
+        with checking(SNAPSHOT):
+            loop = cls._from_contents(contents, config or saved, partition)
+            # A restart need not repeat warnings, unless they are about settings that are new.
+            loop._announced = set(loop._warnings() if loop.config == saved else ())
+        return loop
+
+    @classmethod
+    def _from_contents(cls, contents: Contents, config: LoopConfig, partition: int) -> Self:
+        loop, document = cls.__new__(cls), contents.document
+        loop._assemble(saved_model.with_saved_encoders(config.learner, document), config, partition)
+        engine = loop._learner.engine
+        model = saved_model.beneath("model", saved_model.model_arrays(engine.model, contents))
+        rest = {k: array for k, array in contents.arrays.items() if not k.startswith("model.")}
+        engine.restore(rest | model)
+        require(len(loop._learner.classes) or not engine.version, "its model version")
+        loop._desk.index.restore(document["index"])
+        loop._desk.waiting.restore(document["waiting"])
+        loop._intake.lookback.restore(document["lookback"])
+        counts = {name: document["counts"][name] for name in (*COUNTS, "dead_letters")}
+        require(
+            all(type(count) is int and 0 <= count < 2**62 for count in counts.values()), "counts"
+        )
+        loop._outbox.dead_letter_count = counts.pop("dead_letters")
+        loop._desk.counts = counts
+        loop._learner.adopt_default_label()
+        return loop
+
+    def model_file(self) -> bytes:
+        config, estimator = self.config, self._learner.estimator
+        return model_file.dump(estimator, config.learner, config.signing_key, self.model_version)
+
+    @classmethod
+    def warm_start(cls, data: bytes, config: LoopConfig, partition: int = 0) -> Self:
+        """A new loop whose model is that of a model file."""
+        trained = model_file.read(data, config.signing_key, config.learner)
+        loop = cls.__new__(cls)
+        loop._assemble(trained.estimator, config, partition)
+        loop._learner.engine.version = trained.labels_learned
+        loop._learner.adopt_default_label()
+        return loop
+
+    def replace_model(self, data: bytes) -> None:
+        """Go on with a model file's model. Rows, requests and the budget stay as they are.
+
+        Output must have been drained. A refused file changes nothing.
+        """
+        trained = model_file.read(data, self.config.signing_key, self.config.learner)
+        contents = transplant(trained, self._learner, self._contents())
+        replaced = self._from_contents(contents, self.config, self.partition)
+        replaced.muted, replaced._announced = self.muted, self._announced
+        vars(self).update(vars(replaced))

@@ -1,0 +1,57 @@
+"""Warnings about a loop's input. Their wording is fixed, so that each is announced once."""
+
+from collections.abc import Iterator
+
+from driftloop.loop.config import LoopConfig
+from driftloop.loop.labels import LabelDesk
+from driftloop.loop.learner import Learner
+from driftloop.loop.mapping import Reader, covers
+
+_MOST_WARNINGS = 20
+_ENOUGH_LABELS = 20
+_ENOUGH_ROWS = 1000
+
+
+def bounds(desk: LabelDesk) -> list[str]:
+    learner = desk.learner
+    reached = {
+        "categories": bool(learner.features.crowded),
+        "features": learner.features.first_ignored is not None,
+        "classes": learner.classes.is_full,
+        "early_labels": desk.waiting.overflowed,
+    }
+    return [name for name, is_reached in reached.items() if is_reached]
+
+
+def warnings(desk: LabelDesk, config: LoopConfig, reader: Reader) -> list[str]:
+    learner = desk.learner
+    found = [*_about_labels(learner, config), *_about_use(learner, reader)]
+    return (found + learner.features.warnings())[:_MOST_WARNINGS]
+
+
+def _about_labels(learner: Learner, config: LoopConfig) -> Iterator[str]:
+    engine, classes = learner.engine, learner.classes
+    if config.default_label is None and len(classes) <= 1:
+        one_sided = _ENOUGH_LABELS <= engine.version < engine.rows_seen
+        if one_sided or config.mapping.label_constant is not None:
+            yield (
+                "Every label is of one class, so no other can be predicted. If only positives are "
+                "reported, as with chargebacks, set default_label and label_timeout."
+            )
+    if engine.core.defaulted_early:
+        yield (
+            "Rows have left the join window before label_timeout, and took default_label early. "
+            "Raise --window to the number of rows that arrive within label_timeout."
+        )
+    unseen = config.positive_label is not None and classes.known(config.positive_label) is None
+    if unseen and len(classes) >= 2:
+        yield f"No label has been {config.positive_label!r}, which positive_label names."
+
+
+def _about_use(learner: Learner, reader: Reader) -> Iterator[str]:
+    if learner.engine.rows_seen < _ENOUGH_ROWS or not reader.use:
+        return
+    features = learner.features
+    for path in reader.use:
+        if path not in features.columns and not any(covers(path, n) for n in features.names):
+            yield f"No event has had a value at {path!r}, which [instances] use names."

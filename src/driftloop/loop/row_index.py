@@ -1,0 +1,105 @@
+"""From ids to the engine's row numbers."""
+
+from bisect import insort
+from collections import OrderedDict
+from collections.abc import Iterable
+from itertools import compress
+from operator import itemgetter
+from typing import Any
+
+from driftloop.loop.container import require
+from driftloop.loop.learner import Learner
+from driftloop.loop.records import Id
+
+
+class RowIndex:
+    """Ids are compared as text, so that 7 in an event is "7" in a Kafka key.
+
+    Rows that have left the engine are forgotten lazily, so every answer is checked against it.
+    """
+
+    def __init__(self, learner: Learner) -> None:
+        self._learner, self._window = learner, learner.engine.policy.window
+        # The latest row of each id, in two generations: dropping one is cheaper than evicting.
+        self._young: dict[str, int] = {}
+        self._old: dict[str, int] = {}
+        self._young_rows = 0
+        # Rows that were asked for and not answered, oldest first. They may outlive the window.
+        self._asked: dict[str, list[int]] = {}
+        self._asks_until_pruning = self._window
+        # The class last learned for ids beyond the window, by which repeats are still known.
+        self.learned: OrderedDict[str, int] = OrderedDict()
+
+    def add(self, ids: list[Id], first: int) -> None:
+        if self._young_rows >= self._window:
+            self._old, self._young, self._young_rows = self._young, {}, 0
+        self._young.update(zip(map(str, ids), range(first, first + len(ids)), strict=True))
+        self._young_rows += len(ids)
+
+    def add_requests(self, requests: Iterable[tuple[Id, int]]) -> None:
+        for identifier, number in requests:
+            insort(self._asked.setdefault(str(identifier), []), number)
+            self._asks_until_pruning -= 1
+        if self._asks_until_pruning < 0:
+            self._prune_requests()
+
+    def take(self, identifier: str, addressed: bool, oldest_recent: int) -> int | None:
+        """The row that a label is for, which then no longer counts as unanswered.
+
+        If an id was used more than once, an answer is for its oldest unanswered request, and any
+        other label for its latest row.
+        """
+        latest = self._young.get(identifier)
+        if latest is None:
+            latest = self._old.get(identifier)
+        number = latest if latest is not None and latest >= oldest_recent else None
+        asked = self._asked.get(identifier)
+        if asked is None:
+            return number
+        while asked and asked[0] < oldest_recent and not self._learner.engine.holds(asked[:1])[0]:
+            del asked[0]
+        if asked and (addressed or number is None):
+            number = asked.pop(0)
+        elif asked and asked[-1] == number:
+            asked.pop()
+        if not asked:
+            del self._asked[identifier]
+        return number
+
+    def remember(self, identifier: str, code: int) -> None:
+        self.learned[identifier] = code
+        if len(self.learned) > self._window:
+            self.learned.popitem(last=False)
+
+    def _requests(self) -> list[tuple[str, int]]:
+        pairs = [(name, number) for name, numbers in self._asked.items() for number in numbers]
+        return list(compress(pairs, self._learner.engine.holds([pair[1] for pair in pairs])))
+
+    def _prune_requests(self) -> None:
+        requests, self._asked = self._requests(), {}
+        self._asks_until_pruning = 2 * len(requests) + self._window
+        self.add_requests(requests)
+
+    def export(self) -> dict[str, Any]:
+        oldest = self._learner.oldest_recent
+        recent: list[str | None] = [None] * (self._learner.engine.rows_seen - oldest)
+        for identifier, number in (self._old | self._young).items():
+            if number >= oldest:
+                recent[number - oldest] = identifier
+        return {
+            "recent": recent,
+            "asked": sorted(self._requests(), key=itemgetter(1)),
+            "learned": list(self.learned.items()),
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        rows, recent = self._learner.engine.rows_seen, state["recent"]
+        require(set(map(type, recent)) <= {str, type(None)} and len(recent) <= rows, "its ids")
+        self._old = dict(zip(recent, range(rows - len(recent), rows), strict=True))
+        self._old.pop(None, None)  # type: ignore[call-overload]
+        for pairs, end in ((state["asked"], rows), (state["learned"], len(self._learner.classes))):
+            sound = (type(name) is str and type(n) is int and 0 <= n < end for name, n in pairs)
+            require(all(sound), "its requests")
+        self.add_requests(state["asked"])
+        for identifier, code in state["learned"]:
+            self.remember(identifier, code)

@@ -1,0 +1,44 @@
+"""The settings within a snapshot, and which changes to them its state survives."""
+
+from dataclasses import asdict
+from typing import Any
+
+from driftloop.errors import StateError
+from driftloop.labelling.policy import Policy
+from driftloop.loop import saved_model
+from driftloop.loop.config import EventMapping, LoopConfig
+from driftloop.loop.container import SNAPSHOT, Contents, SigningKey, checking, unpack
+
+_START_ANEW = "start a new model under another --name"
+
+
+def describe_config(config: LoopConfig) -> dict[str, Any]:
+    """All but the learner, which the model's part holds, and the secret."""
+    return {k: v for k, v in asdict(config).items() if k not in ("learner", "signing_key")}
+
+
+def saved_config(contents: Contents, signing_key: SigningKey) -> LoopConfig:
+    fields = contents.document["config"]
+    parts = {
+        "learner": saved_model.saved_spec(contents, signing_key),
+        "policy": Policy(**fields["policy"]),
+        "mapping": EventMapping(**fields["mapping"]),
+        "signing_key": signing_key,
+    }
+    return LoopConfig(**fields | parts)
+
+
+def stored_config(data: bytes, signing_key: SigningKey = None) -> LoopConfig:
+    """The settings that a snapshot was made with."""
+    contents = unpack(SNAPSHOT, data)
+    with checking(SNAPSHOT):
+        return saved_config(contents, signing_key)
+
+
+def require_compatible(saved: LoopConfig, wanted: LoopConfig) -> None:
+    saved_model.require_same_learner(saved.learner, wanted.learner, _START_ANEW)
+    if saved.learner.seed != wanted.learner.seed:
+        raise StateError(
+            f"The saved model was made with `--seed {saved.learner.seed}`, not "
+            f"`--seed {wanted.learner.seed}`. Give that seed, or {_START_ANEW}."
+        )

@@ -1,0 +1,76 @@
+"""Puts another model under a loop's rows and requests, which the model may number differently."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from driftloop.errors import InvalidValue, StateError
+from driftloop.kernels.arrays import Floats2
+from driftloop.learners.encoding import FeatureEncoder
+from driftloop.loop import saved_model
+from driftloop.loop.container import Contents
+from driftloop.loop.learner import Learner
+from driftloop.loop.model_file import Trained
+
+
+def transplant(trained: Trained, current: Learner, state: Contents) -> Contents:
+    """`state`, with the trained model, in whose codes all that it holds is written again."""
+    estimator = trained.estimator
+    features, classes = estimator.features, estimator.classes
+    try:
+        class_of = [classes.code(label) for label in current.classes.values]
+    except InvalidValue as error:
+        raise StateError(
+            f"The model file's classes are not those of this stream. {error}"
+        ) from None
+    _admit_all(current.features, features)
+    estimator.model.declare(np.array(features.cardinalities, np.int32), len(classes))
+
+    arrays = {name: array for name, array in state.arrays.items() if not name.startswith("model.")}
+    for shelf in ("ledger.recent", "ledger.overdue"):
+        rows = f"{shelf}.features"
+        arrays[rows] = _reencoded(arrays[rows], current.features, features)
+        for codes in (f"{shelf}.prediction", f"{shelf}.label"):
+            arrays[codes] = np.array([*class_of, -1], np.int32)[arrays[codes]]
+    shares, counts = "ledger.recent.probabilities", "ledger.tally.classes"
+    arrays[shares] = _by_class(arrays[shares].T, class_of, len(classes)).T
+    arrays[counts] = _by_class(arrays[counts], class_of, len(classes))
+    arrays["version"] = np.asarray(trained.labels_learned)
+
+    index = state.document["index"]
+    learned = [(identifier, class_of[code]) for identifier, code in index["learned"]]
+    document = state.document | saved_model.describe(estimator, trained.spec)
+    document["index"] = index | {"learned": learned}
+    return Contents(document, arrays | saved_model.beneath("model", estimator.model.export()))
+
+
+def _admit_all(old: FeatureEncoder, new: FeatureEncoder) -> None:
+    """Add the features and categories that the new model has not met."""
+    for name in old.names:
+        if name not in new.columns or (name in old.categories and name in new.categories):
+            values: list[Any] = list(old.categories[name])[1:] if name in old.categories else [0.0]
+            for value in values:
+                nominal = new.is_nominal(name, value)
+                if nominal == (name in old.categories) and new.value_of(name, value) is None:
+                    new.admit({name: value})
+
+
+def _reencoded(rows: Floats2, old: FeatureEncoder, new: FeatureEncoder) -> Floats2:
+    """A feature whose type differs between the two becomes missing."""
+    result = np.full((len(rows), len(new.names)), np.nan)
+    for name, values in zip(old.names, rows.T, strict=True):
+        if name not in new.columns or (name in old.categories) != (name in new.categories):
+            continue
+        if name in old.categories:
+            codes = np.array([new.categories[name].get(t, np.nan) for t in old.categories[name]])
+            # The first of a feature's categories is the missing one.
+            values = codes[np.nan_to_num(values, nan=-1).astype(np.int64) + 1]
+        result[:, new.columns[name]] = values
+    return result
+
+
+def _by_class(array: NDArray[Any], class_of: list[int], n_classes: int) -> NDArray[Any]:
+    result = np.zeros((n_classes, *array.shape[1:]))
+    result[class_of] = array
+    return result
