@@ -1,6 +1,8 @@
 """Fixtures and helpers for tests on a real broker."""
 
+import contextlib
 import os
+import sys
 import time
 import uuid
 from types import SimpleNamespace
@@ -10,7 +12,10 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
 from orjson import dumps, loads
 
 from driftloop.errors import ClusterError
+from driftloop.settings import Settings
 from driftloop.streaming.broker import LocalBroker
+from driftloop.streaming.tether import start_tethered
+from driftloop.streaming.topics import ensure_topics
 
 
 def local_broker(*args, **options):
@@ -39,6 +44,29 @@ def broker():
 @pytest.fixture
 def pipeline():
     return f"test-{uuid.uuid4().hex[:10]}"
+
+
+@pytest.fixture
+def kafka_settings(broker, pipeline):
+    """Settings for a new pipeline whose topics exist."""
+    settings = Settings(bootstrap=broker.bootstrap, pipeline=pipeline)
+    ensure_topics(settings)
+    return settings
+
+
+@contextlib.contextmanager
+def running(*arguments, **options):
+    """A `driftloop` command in the background, killed on leaving."""
+    process = start_tethered([sys.executable, "-m", "driftloop", *map(str, arguments)], **options)
+    try:
+        yield process
+    finally:
+        process.kill()
+        process.communicate()
+
+
+def flags(settings):
+    return ["--bootstrap", settings.bootstrap, "--pipeline", settings.pipeline]
 
 
 def wait_until(condition, what="the condition", timeout=120):

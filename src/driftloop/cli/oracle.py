@@ -61,7 +61,9 @@ def _given(flags: dict[str, Any], names: tuple[str, ...]) -> dict[str, Any]:
 
 def _import(function: str) -> Any:
     if not names_factory(function):
-        raise SettingsError(f"--function takes module:name, as in my_oracle:label; got {function!r}.")
+        raise SettingsError(
+            f"--function takes module:name, as in my_oracle:label; got {function!r}."
+        )
     sys.path.insert(0, os.getcwd())
     try:
         return pkgutil.resolve_name(function)

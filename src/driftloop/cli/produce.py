@@ -40,6 +40,7 @@ from driftloop.streaming.topics import Topics
     callback=comma_list,
     help="Pace, and wait for these learners to start.  [default: the first that does]",
 )
+@click.option("--resume", is_flag=True, help="Skip the rows that the last replay sent.")
 @click.option("--seed", type=click.IntRange(min=0), help="Of a generator.  [default: 0]")
 @click.option("--partitions", type=int, metavar="N", help="Of new topics.  [default: 1]")
 @kafka_options
@@ -54,6 +55,7 @@ def command(
     pace: bool,
     pace_rows: int | None,
     wait_for: tuple[str, ...],
+    resume: bool,
     **flags: Any,
 ) -> None:
     """Replay SOURCE, a file, named dataset or generator, into the instances and truth topics.
@@ -70,6 +72,7 @@ def command(
         inline_labels=inline_labels,
         pace=pace_rows or (PACE_ROWS if pace or wait_for else None),
         learners=wait_for,
+        resume=resume,
     )
     started = time.monotonic()
     _run(replay)

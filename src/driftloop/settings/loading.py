@@ -59,6 +59,13 @@ def load_settings(config: str | Path | None = None, **flags: Any) -> Settings:
         raise SettingsError("\n".join(problems)) from None
 
 
+def choose_settings(settings: Settings | None, changes: Mapping[str, Any]) -> Settings:
+    """`settings` with `changes`; or, if there are none, as `load_settings` finds them."""
+    if settings is None:
+        return load_settings(**changes)
+    return settings.replace(**{name: value for name, value in changes.items() if value is not None})
+
+
 def setting_names() -> list[str]:
     """Every setting, those in tables as `table.name`."""
     names = []

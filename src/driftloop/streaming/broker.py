@@ -16,14 +16,11 @@ from typing import Self
 
 from driftloop.errors import ClusterError
 from driftloop.streaming.broker_jars import find_jars, find_java
+from driftloop.streaming.tether import start_tethered
 
 HOST = "127.0.0.1"
 START_TIMEOUT = 180.0
 STOP_TIMEOUT = 20.0
-
-# The shell hands its process id to Java, and leaves a watcher on its standard input. That pipe
-# closes however the parent dies, and the watcher then kills the whole process group.
-_TETHER = 'exec 3<&0; (read _ <&3; kill -s KILL 0) & exec "$@" </dev/null 3<&-'
 
 # A small heap, one collector thread and the quick compiler alone halve the cost of starting.
 _JAVA_OPTIONS = (
@@ -168,14 +165,8 @@ class LocalBroker:
         if not (folder / "data" / "meta.properties").exists():
             self._format(config)
         with self.log_path(node).open("wb") as log:
-            self._processes[node] = subprocess.Popen(
-                ["/bin/sh", "-c", _TETHER, "kafka", *self._java, "kafka.Kafka", str(config)],
-                stdin=subprocess.PIPE,
-                stdout=log,
-                stderr=log,
-                # Out of reach of Ctrl-C, so that clients can finish before the broker does.
-                start_new_session=True,
-            )
+            command = [*self._java, "kafka.Kafka", str(config)]
+            self._processes[node] = start_tethered(command, stdout=log, stderr=log)
 
     def _configuration(self, node: int) -> dict[str, object]:
         replicas = min(self.nodes, 3)

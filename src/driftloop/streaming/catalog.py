@@ -46,16 +46,22 @@ class Catalog:
         self, group: str, sources: list[Source], stable: bool = True
     ) -> dict[Source, int]:
         """The group's offsets, where it has any. `stable` waits for transactions under way."""
+        return {key: each.offset for key, each in self.commits(group, sources, stable).items()}
+
+    def commits(
+        self, group: str, sources: list[Source], stable: bool = True
+    ) -> dict[Source, TopicPartition]:
+        """The same, each with its metadata."""
         request = ConsumerGroupTopicPartitions(group, [TopicPartition(*each) for each in sources])
 
-        def ask(seconds: float) -> dict[Source, int]:
+        def ask(seconds: float) -> dict[Source, TopicPartition]:
             answers = self._admin.list_consumer_group_offsets(
                 [request], require_stable=stable, request_timeout=seconds
             )
             found = answers[group].result().topic_partitions
             if error := next((each.error for each in found if each.error is not None), None):
                 raise KafkaException(error)
-            return {(each.topic, each.partition): each.offset for each in found if each.offset >= 0}
+            return {(each.topic, each.partition): each for each in found if each.offset >= 0}
 
         return _persist(ask, f"the offsets of the group {group}", PATIENCE_SECONDS)
 

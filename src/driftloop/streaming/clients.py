@@ -84,7 +84,8 @@ def _open(
         return kind(properties)
     except KafkaException as error:
         reason = redact(error.args[0].str(), settings)
-        raise SettingsError(f"The [kafka] settings cannot be used: {reason}") from None
+        hint = " Check key_file and key_password." if "ssl.key" in reason else ""
+        raise SettingsError(f"The [kafka] settings cannot be used: {reason}.{hint}") from None
 
 
 def _dotted(key: str) -> str:

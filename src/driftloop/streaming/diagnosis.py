@@ -77,7 +77,9 @@ def _explain(settings: Settings, errors: list[KafkaError]) -> str:
             f"There is no {at}: the connection was refused. "
             "Start one with `driftloop broker`, or point --bootstrap at your cluster."
         )
-    if re.search("Disconnected|Invalid response size|reset by peer", everything):
+    # librdkafka reports a connection that the broker closes only as all brokers being down.
+    closed = said.keys() == {KafkaError._ALL_BROKERS_DOWN}
+    if closed or re.search("Disconnected|Invalid response size|reset by peer", everything):
         return (
             f"{at} closed the connection. Its listener probably expects other security than "
             f"{_protocol(settings)}: check tls and sasl_mechanism under [kafka], and the port."

@@ -7,7 +7,7 @@ it before the first label came back.
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,15 +39,19 @@ class _Learner:
 
 
 class Pacer:
-    """Watches the outputs for ids that start with `prefix` and end with the row's number."""
+    """Watches the outputs for a replay's rows. `place_of` numbers its ids from 0."""
 
     def __init__(
-        self, settings: Settings, prefix: str, learners: Iterable[str], patience: Patience
+        self,
+        settings: Settings,
+        place_of: Callable[[object], int | None],
+        learners: Iterable[str],
+        patience: Patience,
     ) -> None:
         self._topics = topics = Topics.of(settings)
         watched = (topics.predictions, topics.dead_letters, topics.labels)
         self._reader = TopicReader(settings, watched, last=0)
-        self._prefix = prefix
+        self._place_of = place_of
         self._patience = patience
         self._learners = defaultdict(_Learner, {name: _Learner() for name in learners})
         self._expect_anyone = not self._learners
@@ -136,7 +140,7 @@ class Pacer:
     def _note_output(self, record: dict[str, Any]) -> None:
         if record.get("topic", self._topics.instances) != self._topics.instances:
             return
-        name, row = str(record.get("learner")), self._row(record)
+        name, row = str(record.get("learner")), self._place_of(record.get("id"))
         if row is None and name not in self._learners:
             return
         learner = self._learners[name]
@@ -149,13 +153,9 @@ class Pacer:
                 learner.last_asked = max(learner.last_asked, row)
 
     def _note_label(self, record: dict[str, Any]) -> None:
-        if (row := self._row(record)) is None:
+        if (row := self._place_of(record.get("id"))) is None:
             return
         self._newest_answer = max(self._newest_answer, row)
         for name, learner in self._learners.items():
             if record.get("learner") in (name, None):
                 learner.last_answered = max(learner.last_answered, row)
-
-    def _row(self, record: dict[str, Any]) -> int | None:
-        prefix, _, number = str(record.get("id")).rpartition("-")
-        return int(number) if prefix == self._prefix and number.isdecimal() else None

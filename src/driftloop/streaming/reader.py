@@ -25,6 +25,7 @@ class TopicReader:
         self._consumer = clients.consumer(
             settings, enable_partition_eof=True, fetch_wait_max_ms=100, fetch_queue_backoff_ms=10
         )
+        self.from_beginning = True
         try:
             starts = [start for topic in topics for start in self._starts(topic, last)]
         except KafkaException as error:
@@ -67,7 +68,9 @@ class TopicReader:
             low, high = self._consumer.get_watermark_offsets(
                 TopicPartition(topic, number), PATIENCE_SECONDS
             )
-            yield TopicPartition(topic, number, low if last is None else max(low, high - last))
+            start = low if last is None else max(low, high - last)
+            self.from_beginning &= start == low
+            yield TopicPartition(topic, number, start)
 
     def _is_record(self, message: Any) -> bool:
         error = message.error()

@@ -1,9 +1,10 @@
 """Replaying a source into the instances and truth topics."""
 
+import re
 import secrets
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,11 +12,12 @@ import orjson
 from confluent_kafka import KafkaError, KafkaException
 
 from driftloop.errors import ClusterError, SettingsError, SourceError
-from driftloop.settings import Settings
-from driftloop.sources import Batch, Source
+from driftloop.settings import Settings, choose_settings
+from driftloop.sources import Batch, Source, open_source
 from driftloop.streaming import clients
 from driftloop.streaming.diagnosis import check_cluster
 from driftloop.streaming.pacing import Pacer, Patience
+from driftloop.streaming.reader import TopicReader, objects
 from driftloop.streaming.topics import Topics, ensure_topics
 
 BLOCK_ROWS = 2048
@@ -23,8 +25,29 @@ BLOCK_ROWS = 2048
 RECORD_BYTES = 900_000
 RATE_STEP_SECONDS = 0.01
 PACE_ROWS = 32
+RESUME_DEPTHS = (10, 10_000)
+
+_ID = re.compile(r"([0-9a-f]{10})-([0-9]{1,18})")
 
 Row = dict[str, Any]
+
+
+def replay(
+    source: str,
+    settings: Settings | None = None,
+    *,
+    rows: int | None = None,
+    rate: float | None = None,
+    resume: bool = False,
+    **changes: Any,
+) -> int:
+    """Replay a file, named dataset or generator as `driftloop produce` does; return the rows sent.
+
+    Settings come from `changes`, then from `settings` or else the environment and driftloop.toml.
+    """
+    chosen = choose_settings(settings, changes)
+    opened = open_source(source, rows=rows, seed=chosen.seed)
+    return Replay(chosen, opened, rate=rate, resume=resume).run()
 
 
 @dataclass
@@ -37,7 +60,9 @@ class Replay:
         inline_labels: Whether each instance carries its label.
         pace: After this many rows, wait for their predictions and labels.
         learners: Those to wait for from the first row. Others count once they are seen to predict.
+        resume: Skip the rows that the pipeline's latest replay sent.
         prefix: Ids are `<prefix>-<row number>`, so that two replays never share one.
+        skipped: Rows passed over in resuming.
         sent: Rows sent so far.
     """
 
@@ -48,20 +73,20 @@ class Replay:
     inline_labels: bool = False
     pace: int | None = None
     learners: Sequence[str] = ()
+    resume: bool = False
     patience: Patience = field(default_factory=Patience)
-    prefix: str = field(default_factory=lambda: secrets.token_hex(5))
+    prefix: str = field(default_factory=lambda: secrets.token_hex(5), init=False)
+    skipped: int = field(default=0, init=False)
     sent: int = field(default=0, init=False)
 
     def run(self, on_progress: Callable[[int], object] = lambda sent: None) -> int:
         """Send every row, and return how many there were."""
         topics = self._prepare_topics()
+        self.skipped = _rows_replayed(self.settings) if self.resume else 0
         with ExitStack() as stack:
             sender = _Sender(self.settings, self.batch)
             stack.callback(sender.producer.flush, 5)
-            pacer = None
-            if self.pace:
-                pacer = Pacer(self.settings, self.prefix, self.learners, self.patience)
-                stack.callback(pacer.close)
+            pacer = stack.enter_context(closing(self._pacer())) if self.pace else None
             throttle = _Throttle(self.rate)
             for instances, truths in map(self._records, self._blocks()):
                 # Once the truth is stored, no request can reach the oracle before it.
@@ -71,12 +96,20 @@ class Replay:
                     throttle.wait(len(step))
                     sender.send(topics.instances, step)
                     self.sent += len(step)
-                    on_progress(self.sent)
+                    on_progress(self.skipped + self.sent)
                     if pacer:
                         sender.flush()
                         pacer.wait(self.sent)
             sender.flush()
         return self.sent
+
+    def _pacer(self) -> Pacer:
+        return Pacer(self.settings, self._place_of, self.learners, self.patience)
+
+    def _place_of(self, id_: object) -> int | None:
+        """How many rows this replay sent before that one; None if the id is not one of its own."""
+        found = _ID.fullmatch(str(id_))
+        return int(found[2]) - self.skipped if found and found[1] == self.prefix else None
 
     def _prepare_topics(self) -> Topics:
         if not self.settings.instances.describes_own_format:
@@ -99,12 +132,15 @@ class Replay:
     def _blocks(self) -> Iterator[Batch]:
         step = self._step_rows()
         size = max(BLOCK_ROWS // step, 1) * step
+        to_skip = self.skipped
         for batch in self.source.batches():
-            for start in range(0, len(batch), size):
+            for start in range(to_skip, len(batch), size):
                 yield batch[start : start + size]
+            to_skip = max(to_skip - len(batch), 0)
 
     def _records(self, block: Batch) -> tuple[list[Row], list[Row]]:
-        ids = [f"{self.prefix}-{number}" for number in range(self.sent, self.sent + len(block))]
+        first = self.skipped + self.sent
+        ids = [f"{self.prefix}-{number}" for number in range(first, first + len(block))]
         instances = [{"id": id_, "features": x} for id_, x in zip(ids, block.dicts(), strict=True)]
         truths = []
         for instance, label in zip(instances, block.label_values(), strict=True):
@@ -113,6 +149,22 @@ class Replay:
                 if self.inline_labels:
                     instance["label"] = label
         return instances, truths
+
+
+def _rows_replayed(settings: Settings) -> int:
+    """How far the latest replay got, by the ids near the end of the instances topic."""
+    for depth in RESUME_DEPTHS:
+        with TopicReader(settings, [Topics.of(settings).instances], last=depth) as reader:
+            ends = [
+                (message.timestamp()[1], found[1], int(found[2]) + 1)
+                for message in reader.until_end()
+                for row in objects(message.value())[-1:]
+                if (found := _ID.fullmatch(str(row.get("id"))))
+            ]
+        if ends:
+            latest = max(ends)[1]
+            return max(end for _, prefix, end in ends if prefix == latest)
+    return 0
 
 
 class _Sender:
@@ -124,7 +176,6 @@ class _Sender:
         failures = self._failures
         self.producer = clients.producer(
             settings,
-            compression_type="lz4",
             delivery_timeout_ms=120_000,
             delivery_report_only_error=True,
             on_delivery=lambda error, _: failures.append(error),

@@ -1,6 +1,7 @@
 """A pipeline's topics: their names, and creating those that are missing."""
 
 import logging
+import re
 import time
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
@@ -91,6 +92,19 @@ def ensure_topics(
     wanted += [_new(settings, topics.truth, 1)]
     wanted += [_new(settings, name, partitions, STATE_CONFIG) for name in private[:1]]
     return counts | _ensure(client, wanted, needed)
+
+
+def learners_of(settings: Settings) -> list[str]:
+    """The learners that have run on the pipeline: those with a state topic."""
+    try:
+        existing = clients.admin(settings).list_topics(timeout=PATIENCE_SECONDS).topics
+    except KafkaException as error:
+        raise ClusterError(f"Cannot list the topics: {error.args[0].str()}") from None
+    pattern = re.compile(rf"{re.escape(settings.pipeline)}\.(.+)\.state")
+    names = (found[1] for topic in existing if (found := pattern.fullmatch(topic)))
+    # `a.b.vacs.state` belongs to the pipeline `a.b`, if there is one, and not to `a`.
+    other = f"{settings.pipeline}.{{}}.metrics"
+    return sorted(name for name in names if other.format(name.rpartition(".")[0]) not in existing)
 
 
 def partition_count(client: AdminClient, topic: str) -> int:

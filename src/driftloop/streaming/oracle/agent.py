@@ -8,7 +8,7 @@ from typing import Any
 import faust
 
 from driftloop.errors import SettingsError
-from driftloop.settings import Settings, load_settings
+from driftloop.settings import Settings, choose_settings
 from driftloop.streaming.diagnosis import check_cluster
 from driftloop.streaming.feed import Task, attach_feed
 from driftloop.streaming.health import serve_health
@@ -42,7 +42,7 @@ def attach_oracle(
         retries: Further calls after one raises or times out. Then the request is a dead letter.
         by: The oracle's name. Processes of one name share the requests between them.
     """
-    chosen = load_settings(**changes) if settings is None else settings.replace(**changes)
+    chosen = choose_settings(settings, changes)
     open_answerer = partial(FunctionAnswerer, Caller(function, concurrency, timeout, retries))
 
     def open_task(counts: dict[str, int], partition: int, pulse: Pulse) -> Task:
@@ -53,29 +53,33 @@ def attach_oracle(
 
 def attach_truth_oracle(
     app: faust.App,
-    settings: Settings,
+    settings: Settings | None = None,
     *,
     delay: float = 0.0,
     drop: float = 0.0,
     noise: float = 0.0,
     by: str = "oracle",
+    **changes: Any,
 ) -> None:
     """Add an agent that answers from a replay's truth, `delay` seconds after each request.
 
     It leaves the share `drop` of rows unanswered, and gives a wrong class to the share `noise`.
     """
-    topics, group = Topics.of(settings), oracle_group(settings, by)
+    if not (delay >= 0 and 0 <= drop <= 1 and 0 <= noise <= 1):
+        raise SettingsError("delay is 0 or more seconds; drop and noise are shares from 0 to 1.")
+    chosen = choose_settings(settings, changes)
+    topics, group = Topics.of(chosen), oracle_group(chosen, by)
 
     def open_task(counts: dict[str, int], partition: int, pulse: Pulse) -> Task:
         # Any request may need any truth, so one task serves all partitions from one index.
         if partition > 0:
             return _Idle(pulse)
-        flaws = Flaws(drop, noise, settings.seed)
-        open_answerer = partial(TruthAnswerer, settings, group, counts[topics.truth], flaws)
+        flaws = Flaws(drop, noise, chosen.seed)
+        open_answerer = partial(TruthAnswerer, chosen, group, counts[topics.truth], flaws)
         everything = range(counts[topics.requests])
-        return OracleTask(settings, by, everything, counts, pulse, open_answerer, delay)
+        return OracleTask(chosen, by, everything, counts, pulse, open_answerer, delay)
 
-    _attach(app, settings, by, open_task, topics.truth)
+    _attach(app, chosen, by, open_task, topics.truth)
 
 
 def _attach(

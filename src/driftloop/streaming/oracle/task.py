@@ -6,12 +6,10 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from typing import Protocol
 
-from confluent_kafka import TopicPartition
-
 from driftloop.settings import Settings
-from driftloop.streaming import clients
+from driftloop.streaming.catalog import Catalog
 from driftloop.streaming.feed import in_partition_thread
-from driftloop.streaming.inputs import PATIENCE_SECONDS, InputReader, Source, name
+from driftloop.streaming.inputs import InputReader, Source, name_of
 from driftloop.streaming.oracle.ledger import Ledger
 from driftloop.streaming.oracle.requests import Outcome, Request, dead_letter, label_record, unpack
 from driftloop.streaming.pulse import Pulse
@@ -95,22 +93,20 @@ class OracleTask:
         self._resources.close()
 
     def _resume(self, settings: Settings, group: str, partitions: Sequence[int]) -> None:
-        asked = [TopicPartition(self._topics.requests, each) for each in partitions]
-        with closing(clients.consumer(settings, group_id=group)) as consumer:
-            saved = consumer.committed(asked, PATIENCE_SECONDS)
-        for each in saved:
-            source = (each.topic, each.partition)
-            low, high = self._reader.bounds(source)
-            if 0 <= each.offset < low:
-                logger.warning(
-                    "%s: requests %d to %d expired unanswered.", name(source), each.offset, low - 1
-                )
-            if each.offset < 0:
-                ledger, start = Ledger(), high if settings.start_from == "latest" else low
-            else:
-                ledger, start = Ledger(each.metadata), max(each.offset, low)
-            ledger.forget_before(start)
-            self._ledgers[each.partition] = ledger
+        catalog = Catalog(settings)
+        sources = [(self._topics.requests, each) for each in partitions]
+        commits = catalog.commits(group, sources)
+        for source in sources:
+            start, ledger = catalog.start(source), Ledger()
+            if saved := commits.get(source):
+                if saved.offset < start:
+                    lost = (name_of(source), saved.offset, start - 1)
+                    logger.warning("%s: offsets %d to %d expired before being answered.", *lost)
+                start, ledger = max(saved.offset, start), Ledger(saved.metadata)
+                ledger.forget_before(start)
+            elif settings.start_from == "latest":
+                start = catalog.end(source)
+            self._ledgers[source[1]] = ledger
             self._reader.add({source: start})
 
     def _take(self, max_bytes: int, timeout: float) -> list[Request]:

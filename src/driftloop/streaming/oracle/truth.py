@@ -10,8 +10,9 @@ from typing import Any
 import orjson
 
 from driftloop.settings import Settings
+from driftloop.streaming.catalog import Catalog
 from driftloop.streaming.feed import in_partition_thread
-from driftloop.streaming.inputs import InputReader, Source
+from driftloop.streaming.inputs import PATIENCE_SECONDS, InputReader, Source
 from driftloop.streaming.oracle.requests import Outcome, Request
 from driftloop.streaming.reader import objects
 from driftloop.streaming.topics import Topics
@@ -99,9 +100,11 @@ class TruthAnswerer:
         with ExitStack() as stack:
             self._index = stack.enter_context(closing(TruthIndex()))
             self._reader = stack.enter_context(closing(InputReader(settings, group, {})))
+            catalog = Catalog(settings)
             sources = [(self._topic, each) for each in range(partitions)]
-            saved = self._reader.committed(sources)
-            self._reader.add({s: max(saved.get(s, 0), self._reader.bounds(s)[0]) for s in sources})
+            saved = catalog.committed(group, sources)
+            self._reader.add({s: max(saved.get(s, 0), catalog.start(s)) for s in sources})
+            self._reader.warm_up(sources, PATIENCE_SECONDS)
             self._resources = stack.pop_all()
         # Where each generation of the index began. A restart reads again from the older.
         self._starts = (self._reader.positions, self._reader.positions)
@@ -132,10 +135,10 @@ class TruthAnswerer:
             else:
                 outcomes.append(Outcome(request, self._flaws.apply(id_, label)))
         while self._waiting and time.monotonic() < now + READ_SECONDS:
-            if not self._reader.wait(0.0 if self._reader.drained and self.appetite else 0.1):
+            if not self._reader.wait(0.1 if self._reader.behind else 0.0):
                 break
             outcomes += self._read_on()
-        return outcomes + self._give_up(now) if self._reader.drained else outcomes
+        return outcomes if self._reader.behind else outcomes + self._give_up(now)
 
     def _read_on(self) -> list[Outcome]:
         truths = {

@@ -1,0 +1,59 @@
+"""`driftloop status`."""
+
+from datetime import timedelta
+from typing import Any
+
+import click
+import orjson
+from rich.console import Console
+from rich.table import Column, Table
+
+from driftloop.cli.options import kafka_options, topic_options
+from driftloop.settings import load_settings
+from driftloop.streaming.status import Progress, pipeline_progress
+
+NUMBERS = ("part", "rows", "rows/s", "lag", "asked", "of rows", "open", "learned", "rejected")
+
+
+@click.command("status")
+@click.option("--json", "as_json", is_flag=True, help="One object per learner and partition.")
+@kafka_options
+@topic_options
+def command(as_json: bool, **flags: Any) -> None:
+    """Show lag, progress, labels spent and open requests per learner and partition."""
+    settings = load_settings(**flags)
+    found = pipeline_progress(settings)
+    if not found:
+        raise click.ClickException(
+            f"No learner has run on the pipeline {settings.pipeline}. "
+            "Check --pipeline, or start one with `driftloop worker`."
+        )
+    if as_json:
+        for each in found:
+            click.echo(orjson.dumps(each))
+        return
+    numbers = (Column(title, justify="right") for title in NUMBERS)
+    table = Table("learner", *numbers, "last heard", box=None, pad_edge=False)
+    for each in found:
+        table.add_row(*_cells(each))
+    # Wide enough never to cut a number short; the terminal wraps the line if it must.
+    Console(markup=False, width=400).print(table)
+
+
+def _cells(progress: Progress) -> list[str]:
+    speed = progress.rows_per_second if progress.running else None
+    counts = (progress.partition, progress.rows, speed, progress.lag, progress.requests)
+    share = f"{(progress.requests or 0) / progress.rows:.1%}" if progress.rows else "-"
+    more = (progress.open_requests, progress.model_version, progress.dead_letters)
+    return [progress.learner, *map(_count, counts), share, *map(_count, more), _heard(progress)]
+
+
+def _count(number: float | None) -> str:
+    return "-" if number is None else f"{number:,.0f}"
+
+
+def _heard(progress: Progress) -> str:
+    if progress.seconds_since_status is None:
+        return "not lately"
+    seconds = round(progress.seconds_since_status)
+    return f"{seconds} s ago" if progress.running else f"stopped {timedelta(seconds=seconds)} ago"
