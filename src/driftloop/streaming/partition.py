@@ -8,12 +8,12 @@ from driftloop.streaming.catalog import Catalog
 from driftloop.streaming.feed import in_partition_thread
 from driftloop.streaming.inputs import Run, Source, name_of
 from driftloop.streaming.journal import JOURNAL, Entry, Role, Span, Step
+from driftloop.streaming.learner import Learner
 from driftloop.streaming.partition_inputs import PartitionInputs
 from driftloop.streaming.publisher import Publisher
 from driftloop.streaming.pulse import Pulse
 from driftloop.streaming.recovery import apply_span
-from driftloop.streaming.takeover import Learner, Takeover
-from driftloop.streaming.topics import Topics
+from driftloop.streaming.takeover import Takeover
 from driftloop.streaming.transaction import Outgoing, Transactions
 
 # With this many labels waiting for their rows, labels are being read ahead of the instances.
@@ -27,7 +27,7 @@ class LearnerTask:
     def __init__(self, learner: Learner, partition: int, pulse: Pulse) -> None:
         settings = learner.settings
         self._pulse = pulse
-        self._state = Topics.of(settings).state(settings.learner_name), partition
+        self._state = learner.state(partition)
         with ExitStack() as opened:
             catalog = Catalog(settings)
             inputs = PartitionInputs(settings, catalog, partition, learner.partitions)
@@ -37,7 +37,7 @@ class LearnerTask:
             takeover = Takeover(learner, self._state, catalog, transactions, inputs, pulse)
             recovered, self._snapshots = takeover.run()
             self._clients = opened.pop_all()
-        self._loop = recovered.loop
+        self.loop = recovered.loop
         self._publisher = Publisher(learner, partition, recovered)
         self._batching = Batching(settings.commit_interval)
         # What has been applied, which is less than what has been fetched until a batch commits.
@@ -56,16 +56,16 @@ class LearnerTask:
         return self._inputs.take_instances(self._batching.batch_bytes)
 
     async def process(self, batch: list[Run]) -> None:
-        await in_partition_thread(self._process, batch)
+        await in_partition_thread(self.apply_and_commit, batch)
 
     def close(self, clean: bool) -> None:
         with self._clients:
             if clean and self._snapshots.stale:
-                self._snapshots.write(self._loop, self._offsets)
+                self._snapshots.write(self.loop, self._offsets)
             if clean:
                 self._snapshots.finish()
 
-    def _process(self, batch: list[Run]) -> None:
+    def apply_and_commit(self, batch: list[Run]) -> None:
         started = time.monotonic()
         self._steps = []
         self._apply_labels(instances_waiting=bool(batch))
@@ -85,11 +85,11 @@ class LearnerTask:
         if self._steps:
             self._snapshots.note_batch(work)
         if self._snapshots.due:
-            self._snapshots.write(self._loop, self._offsets)
+            self._snapshots.write(self.loop, self._offsets)
 
     def _apply_labels(self, instances_waiting: bool) -> None:
         def running_ahead() -> bool:
-            many_early = self._loop.early_labels >= EARLY_LABELS
+            many_early = self.loop.early_labels >= EARLY_LABELS
             return many_early and (instances_waiting or self._inputs.instances.behind)
 
         for run in self._inputs.take_labels(running_ahead):
@@ -98,21 +98,21 @@ class LearnerTask:
     def _apply(self, role: Role, run: Run) -> None:
         first, last = run.records[0], run.records[-1]
         span = Span(role, run.topic, run.partition, first.offset, last.offset + 1, len(run.records))
-        apply_span(self._loop, span, run.records)
+        apply_span(self.loop, span, run.records)
         self._steps.append(span)
 
     def _tick(self) -> None:
         waited = time.monotonic() - self._ticked_at
         # A loop with no rows has nothing to expire, and needs the time before its first.
-        answers_unread = self._loop.rows and self._inputs.labels.lag() > LABEL_BACKLOG
+        answers_unread = self.loop.rows and self._inputs.labels.lag() > LABEL_BACKLOG
         if not answers_unread or waited > LONGEST_TICK_SECONDS:
             self._steps.append(now := time.time())
-            self._loop.tick(now)
+            self.loop.tick(now)
             self._ticked_at, self._never_ticked = time.monotonic(), False
 
     def _commit(self, with_status: bool) -> None:
         """Outputs, the journal entry and the input offsets become visible together, or never."""
-        loop, offsets = self._loop, self._inputs.positions
+        loop, offsets = self.loop, self._inputs.positions
         outgoing = self._publisher.outgoing(loop, self._inputs, with_status)
         if self._steps:
             entry = Entry(self._steps, offsets, loop.rows, loop.model_version)

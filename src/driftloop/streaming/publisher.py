@@ -8,10 +8,9 @@ from typing import Any
 import orjson
 
 from driftloop.loop import Loop
+from driftloop.streaming.learner import Learner
 from driftloop.streaming.partition_inputs import PartitionInputs
 from driftloop.streaming.recovery import Recovered
-from driftloop.streaming.takeover import Learner
-from driftloop.streaming.topics import Topics
 from driftloop.streaming.transaction import Outgoing
 
 logger = logging.getLogger(__name__)
@@ -25,7 +24,7 @@ class Publisher:
         self.status: dict[str, Any] | None = None
         self.status_due_at = time.monotonic()
         self._learner = learner
-        self._topics = Topics.of(settings)
+        self._topics = learner.topics
         self._partition = partition
         self._title = f"{settings.learner_group}[{partition}]"
         self._origin = {

@@ -18,6 +18,7 @@ from driftloop.streaming.inputs import (
 )
 from driftloop.streaming.journal import CLAIM, Checkpoint, Entry, History, Span
 from driftloop.streaming.pulse import Pulse
+from driftloop.streaming.topics import Topics
 
 
 @dataclass
@@ -103,7 +104,7 @@ class Recovery:
         manifest = checkpoint.manifest
         if manifest is None or not checkpoint.intact:
             raise StateError("It does not match its checksum.")
-        key = self._settings.loop_config().signing_key
+        key = self._settings.signing_key and self._settings.signing_key.get_secret_value()
         loop = Loop.restore(checkpoint.data, None, self._source[1], signing_key=key)
         return Recovered(loop, manifest.offsets, manifest.replacement)
 
@@ -140,6 +141,13 @@ class Recovery:
                 ends[source] = self._catalog.end(source)
                 starts[source] = min(max(span.start, self._catalog.start(source)), ends[source])
         return starts, ends
+
+
+def saved_loop(settings: Settings, partition: int) -> Recovered | None:
+    """A learner's loop as of its last commit, read without disturbing a running worker."""
+    source = Topics.of(settings).state(settings.learner_name), partition
+    recovery = Recovery(settings, Catalog(settings), source, Pulse())
+    return recovery.rebuild(recovery.read_history())
 
 
 def apply_span(loop: Loop, span: Span, records: list[Record]) -> None:

@@ -1,18 +1,16 @@
 """Taking over a partition: fence its last owner, restore its loop, and find where to read on."""
 
-import hashlib
 import logging
 import secrets
 import time
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import dataclass
 
-from driftloop.errors import SettingsError, StateError
+from driftloop.errors import StateError
 from driftloop.loop import Loop
-from driftloop.settings import Settings
 from driftloop.streaming.catalog import Catalog
 from driftloop.streaming.inputs import Source
 from driftloop.streaming.journal import CLAIM
+from driftloop.streaming.learner import Learner
 from driftloop.streaming.partition_inputs import PartitionInputs
 from driftloop.streaming.pulse import Pulse
 from driftloop.streaming.recovery import Recovered, Recovery
@@ -20,38 +18,6 @@ from driftloop.streaming.state import Snapshots
 from driftloop.streaming.transaction import Outgoing, Transactions
 
 logger = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class ModelFile:
-    data: bytes
-    identity: str
-    """Its name and digest: the same model under a new name is a new order to replace."""
-
-    @classmethod
-    def read(cls, path: Path) -> "ModelFile":
-        try:
-            data = path.read_bytes()
-        except OSError as error:
-            raise SettingsError(f"Cannot read the model file {path}: {error.strerror}.") from None
-        return cls(data, f"{path.name} sha256:{hashlib.sha256(data).hexdigest()}")
-
-
-@dataclass(frozen=True)
-class Learner:
-    """What all the partitions of one learner have in common."""
-
-    settings: Settings
-    partition_counts: dict[str, int]
-    partitions: int
-    warm_start: ModelFile | None
-    replacement: ModelFile | None
-
-    def new_loop(self, partition: int) -> Loop:
-        config = replace(self.settings.loop_config(), partitions=self.partitions)
-        if model := self.replacement or self.warm_start:
-            return Loop.warm_start(model.data, config, partition)
-        return Loop(config, partition)
 
 
 @dataclass
@@ -108,7 +74,7 @@ class Takeover:
 
     def _adopt_settings(self, recovered: Recovered) -> bool:
         """The journal is replayed under the old settings; only then do the new ones apply."""
-        config = replace(self.learner.settings.loop_config(), partitions=self.learner.partitions)
+        config = self.learner.config
         if recovered.loop.config == config:
             return False
         recovered.loop = Loop.restore(recovered.loop.snapshot(), config, self.source[1])

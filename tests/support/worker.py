@@ -1,0 +1,101 @@
+"""Driving one partition of a learner by hand, on a real broker, and reading what it stores."""
+
+import random
+
+from driftloop.streaming import clients
+from driftloop.streaming.catalog import Catalog
+from driftloop.streaming.learner import Learner
+from driftloop.streaming.partition import LearnerTask
+from driftloop.streaming.pulse import Pulse
+from driftloop.streaming.reader import TopicReader
+from driftloop.streaming.topics import Topics
+from tests.support.kafka import read, send, wait_until
+
+
+def instances(first, stop, labelled=True):
+    """Rows whose label is `a > 0.5`, the same for the same number."""
+    for number in range(first, stop):
+        generator = random.Random(number)
+        features = {"a": generator.random(), "b": generator.random()}
+        label = {"label": features["a"] > 0.5} if labelled else {}
+        yield {"id": f"row-{number}", "features": features, **label}
+
+
+def labels(first, stop):
+    return [{"id": row["id"], "label": row["label"]} for row in instances(first, stop)]
+
+
+def publish(settings, role, values, **options):
+    send(settings.bootstrap, getattr(Topics.of(settings), role), values, **options)
+
+
+def published(settings, role, count=0):
+    return read(settings.bootstrap, getattr(Topics.of(settings), role), count)
+
+
+def warnings(settings):
+    return [each["message"] for each in published(settings, "metrics") if each["type"] == "warning"]
+
+
+def state_source(settings):
+    return Topics.of(settings).state(settings.learner_name), 0
+
+
+def state_records(settings):
+    with TopicReader(settings, [state_source(settings)[0]]) as reader:
+        return [(message.key(), message.value()) for message in reader.until_end()]
+
+
+def expire(settings, source):
+    """Delete all of a partition's records, as retention would."""
+    catalog = Catalog(settings)
+    catalog.trim(source, catalog.end(source)).result()
+
+
+def delete_topic(settings, topic):
+    admin = clients.admin(settings)
+    admin.delete_topics([topic])[topic].result()
+    wait_until(lambda: topic not in admin.list_topics(timeout=30).topics, f"{topic} to go")
+
+
+class Worker:
+    """A partition's task with no group and no Faust. Leaving the block is a crash unless `clean`."""
+
+    def __init__(self, settings, partition=0, clean=False):
+        self.task = LearnerTask(Learner(settings), partition, Pulse())
+        self.loop, self.clean = self.task.loop, clean
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, kind, *_):
+        self.task.close(self.clean and kind is None)
+
+    def step(self):
+        self.task.apply_and_commit(self.task.fetch())
+
+    def run_to(self, rows=0, version=0):
+        def reached():
+            self.step()
+            return self.loop.rows >= rows and self.loop.model_version >= version
+
+        wait_until(reached, f"{rows} rows and model version {version}")
+
+
+def serve(settings, rows=0, version=0, clean=True):
+    """Run until the counts are reached, and return the loop."""
+    with Worker(settings, clean=clean) as worker:
+        worker.run_to(rows, version)
+    return worker.loop
+
+
+def river_pipeline():
+    from river import linear_model, preprocessing
+
+    return preprocessing.StandardScaler() | linear_model.LogisticRegression()
+
+
+def large_model():
+    model = river_pipeline()
+    model.ballast = random.Random(0).randbytes(15_000_000)
+    return model
