@@ -59,7 +59,7 @@ def delete_topic(settings, topic):
 
 
 class Worker:
-    """A partition's task with no group and no Faust. Leaving the block is a crash unless `clean`."""
+    """A partition's task without a group or Faust. Leaving the block is a crash unless `clean`."""
 
     def __init__(self, settings, partition=0, clean=False):
         self.task = LearnerTask(Learner(settings), partition, Pulse())

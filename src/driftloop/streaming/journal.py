@@ -37,8 +37,14 @@ class Span(NamedTuple):
     records: int
 
 
-Step = Span | float
-"""A float is a tick, in Unix seconds."""
+class Tick(NamedTuple):
+    time: float
+    """In Unix seconds."""
+    caught_up: bool
+    """Whether no instances were waiting."""
+
+
+Step = Span | Tick
 
 
 class Entry(NamedTuple):
@@ -50,13 +56,13 @@ class Entry(NamedTuple):
     model_version: int
 
     def encode(self) -> bytes:
-        steps = [tuple(step) if isinstance(step, Span) else step for step in self.steps]
+        steps = [tuple(step) for step in self.steps]
         return _dump({**self._asdict(), "steps": steps})
 
     @classmethod
     def decode(cls, value: bytes | None) -> "Entry":
         fields = _load(value)
-        steps = [Span(*step) if isinstance(step, list) else float(step) for step in fields["steps"]]
+        steps = [Tick(*step) if len(step) == 2 else Span(*step) for step in fields["steps"]]
         return cls(steps, fields["offsets"], fields["rows"], fields["model_version"])
 
 

@@ -7,7 +7,7 @@ from driftloop.streaming.batching import Batching
 from driftloop.streaming.catalog import Catalog
 from driftloop.streaming.feed import in_partition_thread
 from driftloop.streaming.inputs import Run, Source, name_of
-from driftloop.streaming.journal import JOURNAL, Entry, Role, Span, Step
+from driftloop.streaming.journal import JOURNAL, Entry, Role, Span, Step, Tick
 from driftloop.streaming.learner import Learner
 from driftloop.streaming.partition_inputs import PartitionInputs
 from driftloop.streaming.publisher import Publisher
@@ -106,8 +106,9 @@ class LearnerTask:
         # A loop with no rows has nothing to expire, and needs the time before its first.
         answers_unread = self.loop.rows and self._inputs.labels.lag() > LABEL_BACKLOG
         if not answers_unread or waited > LONGEST_TICK_SECONDS:
-            self._steps.append(now := time.time())
-            self.loop.tick(now)
+            tick = Tick(time.time(), caught_up=not self._inputs.instances.behind)
+            self.loop.tick(*tick)
+            self._steps.append(tick)
             self._ticked_at, self._never_ticked = time.monotonic(), False
 
     def _commit(self, with_status: bool) -> None:

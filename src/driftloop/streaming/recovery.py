@@ -119,7 +119,7 @@ class Recovery:
                     if isinstance(step, Span):
                         _replay_span(recovered, reader, step, ends)
                     else:
-                        loop.tick(step)
+                        loop.tick(*step)
                 loop.drain()
                 self._pulse.beat()
         loop.muted = False

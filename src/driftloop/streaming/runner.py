@@ -81,6 +81,6 @@ def _log_to_standard_error() -> None:
 
 
 def _is_not_a_refusal(record: logging.LogRecord) -> bool:
-    """Faust logs a crash with a traceback; the caller of `run_app` reports a refusal once, plainly."""
+    """Faust logs a crash with a traceback; a refusal is reported once, by the caller."""
     crashed = "Crashed" in str(record.msg)
     return not (crashed and any(isinstance(each, DriftloopError) for each in record.args or ()))
