@@ -18,6 +18,7 @@ from driftloop.settings import Settings, load_settings
 def command(file: Path, partition: int, **flags: Any) -> None:
     """Save a learner's model to FILE, as of its last commit. Workers may be running or not."""
     settings = _with_learner(load_settings(**flags), partition)
+    from driftloop.evaluation.model_files import write_whole
     from driftloop.streaming.recovery import saved_loop
 
     saved = saved_loop(settings, partition)
@@ -25,7 +26,7 @@ def command(file: Path, partition: int, **flags: Any) -> None:
         raise StateError(f"{settings.learner_group} has saved nothing on partition {partition}.")
     for warning in (*saved.warnings, *(f"The model lacks some rows: {x}." for x in saved.losses)):
         click.echo(f"Warning: {warning}", err=True)
-    _write(file, saved.loop.model_file())
+    write_whole(file, saved.loop.model_file())
     rows, version = saved.loop.rows, saved.loop.model_version
     click.echo(f"Saved {file}: {rows:,} rows seen, model version {version:,}.", err=True)
 
@@ -46,14 +47,3 @@ def _with_learner(settings: Settings, partition: int) -> Settings:
     if partition >= count:
         raise SettingsError(f"--partition must be below {count}, the learner's number of them.")
     return settings.replace(name=wanted[0])
-
-
-def _write(file: Path, data: bytes) -> None:
-    """Whole or not at all, since the file may be the one to roll back to."""
-    unfinished = file.with_name(f".{file.name}.part")
-    try:
-        unfinished.write_bytes(data)
-        unfinished.replace(file)
-    except OSError as error:
-        unfinished.unlink(missing_ok=True)
-        raise SettingsError(f"Cannot write {file}: {error.strerror}.") from None

@@ -215,6 +215,7 @@ class Feed(Service):
         if self._prepare is not None:
             await asyncio.to_thread(self._prepare)
         if not self.should_stop:
+            logger.info("%s: joining its consumer group", self.name)
             self._membership.start()
 
     async def on_stop(self) -> None:
