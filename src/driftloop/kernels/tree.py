@@ -135,7 +135,7 @@ class Tree(Model):
 
     def take_events(self) -> list[dict[str, Any]]:
         count, self._drifts_reported = self.drifts - self._drifts_reported, self.drifts
-        return [{"type": "drift", "count": count}] if count else []
+        return [{"type": "drift"} for _ in range(count)]
 
     def validate(self) -> None:
         shape = len(self.nodes.profiles.rooms), self.nodes.counts.shape[1]
