@@ -21,7 +21,7 @@ from tests.support.kafka import flags, read, send, wait_until
 pytestmark = pytest.mark.kafka
 
 ROOT = Path(__file__).parents[2]
-FOR_EVER = Patience(300, 300, 300, 300)
+PATIENT = Patience(60, 60, 60, 60)
 
 
 def driftloop(settings, *arguments):
@@ -113,10 +113,10 @@ def paced(kafka_settings):
         def wait_for(self, rows):
             wait_until(lambda: self.replay.sent >= rows, f"{rows} rows")
 
-        def publish(self, topic, learner, rows, **fields):
+        def publish(self, role, learner, rows, **fields):
             for row in rows:
                 record = {"id": f"{self.replay.prefix}-{row}", "learner": learner, **fields}
-                producer.produce(getattr(topics, topic), orjson.dumps(record))
+                producer.produce(getattr(topics, role), orjson.dumps(record))
             producer.flush()
 
     with ThreadPoolExecutor(1) as pool:
@@ -125,7 +125,7 @@ def paced(kafka_settings):
 
 def test_a_paced_replay_waits_for_every_learner_and_its_labels(kafka_settings, paced):
     topics = Topics.of(kafka_settings)
-    paced.start(FOR_EVER, ["quick", "slow"])
+    paced.start(PATIENT, ["quick", "slow"])
     paced.publish("predictions", "quick", range(20), requested=False)
     paced.publish("dead_letters", "slow", [0], topic=topics.instances)
     paced.publish("predictions", "slow", [1], requested=True)
@@ -135,13 +135,13 @@ def test_a_paced_replay_waits_for_every_learner_and_its_labels(kafka_settings, p
     paced.wait_for(4)
     assert len(read(kafka_settings.bootstrap, topics.instances, 4)) == 4
     paced.publish("predictions", "slow", range(2, 20), requested=False)
-    assert paced.finished.result(60) == 20
+    assert paced.finished.result(45) == 20
 
 
 def test_a_paced_replay_outlasts_a_dead_learner_and_a_silent_oracle(paced, caplog):
     paced.start(Patience(2, 0.5, 0.1, 0.1, unanswered_steps=2), ["alive", "dead"])
     paced.publish("predictions", "alive", range(20), requested=True)
-    assert paced.finished.result(60) == 20
+    assert paced.finished.result(45) == 20
     assert caplog.text.count("dead has been silent") == 1
     assert caplog.text.count("Labels are slow or absent") == 1
 
