@@ -1,0 +1,42 @@
+"""The committee as a river classifier."""
+
+from collections.abc import Sequence
+
+from driftloop.kernels.committee import CommitteeModel, Design
+from driftloop.kernels.memory import SHELVES
+from driftloop.kernels.model import Model
+from driftloop.kernels.neighbours import MAX_SIZE
+from driftloop.learners.base import Estimator
+from driftloop.learners.checks import check_count
+from driftloop.learners.trees import MAX_BYTES
+
+
+class Committee(Estimator):
+    """Nearest neighbours under a learned distance, a linear model and trees, made for few labels.
+
+    The members are weighted by what each has added lately. With a budget, it buys the rows that
+    it most doubts, and keeps some labels in reserve for drifts.
+
+    Parameters
+    ----------
+    memory
+        How many of the latest labelled rows the neighbours are found among. More rows help on
+        intricate, steady concepts, and cost time in proportion.
+    max_bytes, nominal
+        As for `HoeffdingTree`.
+    """
+
+    def __init__(
+        self,
+        *,
+        memory: int = Design.memory,
+        max_bytes: int = MAX_BYTES,
+        seed: int = 0,
+        nominal: Sequence[str] = (),
+    ) -> None:
+        check_count("memory", memory, SHELVES, MAX_SIZE)
+        self.memory, self.max_bytes, self.seed = memory, max_bytes, seed
+        super().__init__(nominal)
+
+    def _new_model(self) -> Model:
+        return CommitteeModel(Design(memory=self.memory), self.max_bytes, self.seed)
