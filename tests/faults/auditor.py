@@ -1,0 +1,151 @@
+"""Checks the guarantee from the topics alone.
+
+First by counting, which trusts nothing in driftloop: the traffic marks its invalid rows in their
+ids. Then by running a new loop, uninterrupted, over the order of input that the journal records:
+its outputs must be the published ones, and its state each snapshot's, byte for byte.
+"""
+
+import hashlib
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field, replace
+from operator import attrgetter
+
+from orjson import loads
+
+from driftloop.loop import Loop
+from driftloop.streaming.journal import Manifest, Span
+from driftloop.streaming.recovery import apply_span
+from driftloop.streaming.topics import Topics
+from tests.faults.topics import by_partition, scan
+from tests.faults.traffic import INVALID_PREFIX
+
+HEAD_START = 20
+
+
+@dataclass
+class Audit:
+    problems: list[str] = field(default_factory=list)
+    counts: Counter = field(default_factory=Counter)
+
+    def once_each(self, what, expected, found):
+        """`found` counts things; each of `expected` must be there once, and nothing else."""
+        self.counts[what] += found.total()
+        for fault, items in (
+            ("missing", [item for item in expected if item not in found]),
+            ("duplicated", [item for item, times in found.items() if times > 1]),
+            ("unexpected", [item for item in found if item not in expected]),
+        ):
+            if items:
+                self.problems.append(f"{len(items):,} {what} {fault}, such as {items[0]}")
+
+
+class Published:
+    """A topic's outputs by learner: how often each id came, and a fingerprint of the bytes."""
+
+    def __init__(self, bootstrap, topic, keep=lambda value: True):
+        self.ids, self.fingerprints = defaultdict(Counter), Counter()
+        self.requested, self.per_partition = defaultdict(set), Counter()
+        for record in scan(bootstrap, topic):
+            value = loads(record.value)
+            learner = value.get("learner")
+            self.fingerprints[learner] += hash((record.key, record.value))
+            if keep(value):
+                self.ids[learner][value["id"]] += 1
+                self.per_partition[learner, value["partition"]] += 1
+                if value.get("requested"):
+                    self.requested[learner].add(value["id"])
+
+
+def audit(learners, journal):
+    """Audit a stopped pipeline. `learners` holds the settings of each."""
+    result = Audit(list(journal.problems))
+    bootstrap, topics = learners[0].bootstrap, Topics.of(learners[0])
+    inputs = {topic: by_partition(bootstrap, topic) for topic in (topics.instances, topics.labels)}
+    outputs = {
+        "predictions": Published(bootstrap, topics.predictions),
+        "requests": Published(bootstrap, topics.requests),
+        "dead_letters": Published(
+            bootstrap, topics.dead_letters, lambda value: value["topic"] == topics.instances
+        ),
+    }
+    answers = Published(bootstrap, topics.labels, lambda value: value.get("by") == "oracle")
+    ids = [each.key.decode() for part in inputs[topics.instances].values() for each in part]
+    result.counts["rows"] = len(ids)
+    written = sum(1 for _ in scan(bootstrap, topics.predictions, "read_uncommitted"))
+    for settings in learners:
+        name = settings.learner_name
+        _count(result, settings, ids, outputs, answers)
+        inputs[topics.routed(name)] = by_partition(bootstrap, topics.routed(name))
+        _replay(result, settings, journal, inputs, outputs, len(answers.ids[name]))
+    result.counts["predictions aborted"] = written - result.counts["predictions"]
+    return result
+
+
+def _count(result, settings, ids, outputs, answers):
+    name = settings.learner_name
+    invalid = {each for each in ids if each.startswith(INVALID_PREFIX)}
+    valid = set(ids) - invalid
+    predictions, requests = outputs["predictions"], outputs["requests"]
+    result.once_each("predictions", valid, predictions.ids[name])
+    result.once_each("dead letters", invalid, outputs["dead_letters"].ids[name])
+    asked_for = predictions.requested[name] | (requests.ids[name].keys() & valid)
+    result.once_each("requests", asked_for, requests.ids[name])
+    result.once_each("answers", requests.ids[name], answers.ids[name])
+    for partition in range(settings.partitions):
+        rows, asked = (each.per_partition[name, partition] for each in (predictions, requests))
+        if asked > settings.learner_spec().share * rows + HEAD_START:
+            result.problems.append(f"{name}[{partition}] asked for {asked} labels of {rows} rows")
+
+
+def _replay(result, settings, journal, inputs, outputs, answered):
+    name, topics = settings.learner_name, Topics.of(settings)
+    config = replace(settings.loop_config(), partitions=settings.partitions)
+    fingerprints, applied, learned = Counter(), Counter(), 0
+    for partition in range(settings.partitions):
+        loop = Loop(config, partition)
+        mismatched = 0
+        for record in journal.records[topics.state(name), partition]:
+            if isinstance(record, Manifest):
+                result.counts["snapshots"] += 1
+                mismatched += hashlib.sha256(loop.snapshot()).hexdigest() != record.sha256
+                continue
+            _apply(loop, record, inputs, applied)
+            output = loop.drain()
+            for kind in outputs:
+                fingerprints[kind] += sum(hash(tuple(each)) for each in getattr(output, kind))
+            routed = (hash((key, value)) for _, key, value in output.routed)
+            fingerprints["routed"] += sum(routed)
+        if mismatched:
+            result.problems.append(
+                f"{name}[{partition}]: {mismatched} snapshots hold another state"
+            )
+        learned += loop.model_version
+    published = {kind: each.fingerprints[name] for kind, each in outputs.items()}
+    routed = inputs[topics.routed(name)].values()
+    published["routed"] = sum(hash((each.key, each.value)) for part in routed for each in part)
+    for kind, fingerprint in published.items():
+        if fingerprint != fingerprints[kind]:
+            result.problems.append(f"{name}: its {kind} differ from an uninterrupted run's")
+    offered = {
+        (topic, partition, record.offset)
+        for topic in (topics.instances, topics.labels, topics.routed(name))
+        for partition, records in inputs[topic].items()
+        for record in records
+    }
+    result.once_each("input records", offered, applied)
+    if learned != answered:
+        result.problems.append(f"{name} learned {learned:,} labels of {answered:,} answers")
+
+
+def _apply(loop, entry, inputs, applied):
+    for step in entry.steps:
+        if not isinstance(step, Span):
+            loop.tick(*step)
+            continue
+        records = inputs[step.topic][step.partition]
+        start, end = (
+            bisect_left(records, at, key=attrgetter("offset")) for at in (step.start, step.end)
+        )
+        apply_span(loop, step, records[start:end])
+        applied.update((step.topic, step.partition, each.offset) for each in records[start:end])

@@ -1,0 +1,21 @@
+"""A worker that commits its outputs apart from its journal, to show that the auditor can fail."""
+
+import time
+
+from driftloop.cli import main
+from driftloop.streaming.transaction import Transactions
+
+commit = Transactions.commit
+
+
+def commit_in_two(self, outgoing, offsets=None, group_metadata=None):
+    *outputs, journal = outgoing
+    if outputs:
+        commit(self, outputs)
+        time.sleep(0.2)
+    commit(self, [journal], offsets, group_metadata)
+
+
+if __name__ == "__main__":
+    Transactions.commit = commit_in_two
+    main()

@@ -1,0 +1,214 @@
+"""Runs two learners over four partitions, breaks things at seeded random moments, then audits."""
+
+import random
+import signal
+import time
+from collections import Counter
+from contextlib import ExitStack, closing
+from itertools import count
+
+from driftloop.settings import Settings
+from driftloop.streaming import clients
+from driftloop.streaming.topics import Topics, ensure_topics
+from tests.faults.auditor import audit
+from tests.faults.processes import Process
+from tests.faults.topics import JournalCopy, end_offsets, scan
+from tests.faults.traffic import Traffic
+from tests.support.kafka import wait_until
+
+KINDS = ("vacs", "onpeal")
+PARTITIONS = 4
+MOST_WORKERS = 3
+PATIENCE = 240
+# Each fault, and how many of a hundred are of that kind.
+FAULTS = {
+    "kill_in_batch": 22,
+    "kill_in_snapshot": 14,
+    "kill_in_recovery": 12,
+    "freeze": 12,
+    "join_or_leave": 18,
+    "kill_oracle": 12,
+    "kill_leader": 7,
+    "kill_brokers": 3,
+}
+
+
+class Harness:
+    """Use as a context manager: `inject` faults, then `finish` for the audit."""
+
+    def __init__(self, broker, pipeline, logs, *, rate, seed=0, workers=2, module="driftloop"):
+        self.broker, self.injected = broker, Counter()
+        common = Settings(bootstrap=broker.bootstrap, pipeline=pipeline, partitions=PARTITIONS)
+        self._learners = [common.replace(learner=kind) for kind in KINDS]
+        self._topics, self._random = Topics.of(common), random.Random(seed)
+        self._flags = ["--bootstrap", broker.bootstrap, "--pipeline", pipeline]
+        self._logs, self._log_numbers, self._module = logs, count(), module
+        self._rate, self._seed, self._first_workers = rate, seed, workers
+        self._stack, self._started, self._workers = ExitStack(), [], []
+        # Frequent snapshots, so that faults fall in them and the state topic is trimmed.
+        self._config = logs / "driftloop.toml"
+        self._config.write_text("snapshot_interval = 4\n")
+
+    def __enter__(self):
+        with ExitStack() as stack:
+            for settings in self._learners:
+                ensure_topics(settings, settings.learner_name)
+            states = [self._topics.state(kind) for kind in KINDS]
+            self._journal = stack.enter_context(closing(JournalCopy(self.broker.bootstrap, states)))
+            self._journal.start()
+            stack.callback(lambda: [process.kill() for process in self._started])
+            self._oracle = self._start("oracle")
+            self._workers = [self._start_worker() for _ in range(self._first_workers)]
+            wait_until(lambda: all(self._journal.latest.values()), "the workers", PATIENCE)
+            self.traffic = Traffic(self._learners[0], self._rate, self._seed)
+            self.traffic.start()
+            stack.callback(self.traffic.close)
+            self._await_progress()
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *exception):
+        self._stack.close()
+
+    def _start(self, command, *arguments, **options):
+        log = self._logs / f"{next(self._log_numbers):03}-{command}.log"
+        self._started.append(Process([command, *self._flags, *arguments], log, **options))
+        return self._started[-1]
+
+    def _start_worker(self, kill_at=None):
+        arguments = ["--learner", ",".join(KINDS), "--config", self._config]
+        return self._start("worker", *arguments, module=self._module, kill_at=kill_at)
+
+    def _rows(self):
+        return {source: entry.rows for source, entry in self._journal.latest.items()}
+
+    def _crashes(self):
+        crashed = (each for each in self._started if not (each.running or each.ended_on_purpose))
+        return [f"a process ended by itself: see {each.log}" for each in crashed]
+
+    def _await_progress(self):
+        """Wait until every partition of every learner has committed new rows."""
+        before = self._rows()
+
+        def moved():
+            assert not self._crashes(), self._crashes()
+            return all(rows > before[source] for source, rows in self._rows().items())
+
+        wait_until(moved, f"progress after {dict(self.injected)}", PATIENCE)
+
+    def inject(self, fault, settle=True):
+        """Without `settle`, the next fault may strike while the pipeline is still recovering."""
+        time.sleep(self._random.uniform(0, 1))
+        getattr(self, f"_{fault}")()
+        self.injected[fault] += 1
+        if settle:
+            self._await_progress()
+
+    def inject_at_random(self, faults):
+        """Yields each fault's name once it has been injected."""
+        plan = random.Random(self._seed)
+        for fault in plan.choices(list(FAULTS), list(FAULTS.values()), k=faults):
+            self.inject(fault, settle=plan.random() < 0.7)
+            yield fault
+
+    def _victim(self):
+        wait_until(
+            lambda: any(each.joined.is_set() for each in self._workers), "a worker", PATIENCE
+        )
+        # The oldest workers are those that hold partitions.
+        joined = [each for each in self._workers if each.joined.is_set()]
+        return self._random.choice(joined[:2])
+
+    def _replace(self, worker):
+        worker.kill()
+        self._workers.remove(worker)
+        self._workers.append(self._start_worker())
+
+    def _kill_in_batch(self):
+        self._replace(self._victim())
+
+    def _kill_in_snapshot(self):
+        victim = self._victim()
+        victim.kill_at(b"snapshot begins")
+        wait_until(lambda: not victim.running, "a snapshot", PATIENCE)
+        self._replace(victim)
+
+    def _kill_in_recovery(self):
+        doomed = self._start_worker(kill_at=b"recovery begins")
+        wait_until(lambda: not doomed.running, "a recovery", PATIENCE)
+
+    def _freeze(self):
+        """The worker sleeps past its session, and wakes thinking that it owns its partitions."""
+        victim = self._victim()
+        victim.signal(signal.SIGSTOP)
+        if len(self._workers) == 1:
+            self._workers.append(self._start_worker())
+        self._await_progress()
+        time.sleep(self._random.uniform(0, 3))
+        victim.signal(signal.SIGCONT)
+
+    def _join_or_leave(self):
+        if len(self._workers) < self._random.randint(2, MOST_WORKERS):
+            self._workers.append(self._start_worker())
+            assert self._workers[-1].joined.wait(PATIENCE)
+            return
+        leaver = self._victim()
+        self._workers.remove(leaver)
+        leaver.signal(signal.SIGTERM)
+        wait_until(lambda: not leaver.running, "a worker to leave", PATIENCE)
+
+    def _kill_oracle(self):
+        self._oracle.kill()
+        self._oracle = self._start("oracle")
+        time.sleep(self._random.uniform(0, 4))
+
+    def _kill_leader(self):
+        topic = self._random.choice([self._topics.predictions, self._topics.state(KINDS[0])])
+        partition = self._random.randrange(PARTITIONS)
+        admin = clients.admin(self._learners[0])
+
+        def replicated_leader():
+            partitions = admin.list_topics(timeout=30).topics[topic].partitions
+            in_sync = all(len(each.isrs) == self.broker.nodes for each in partitions.values())
+            return in_sync and [partitions[partition].leader]
+
+        (leader,) = wait_until(replicated_leader, "all replicas", PATIENCE)
+        self.broker.kill(leader)
+        self._await_progress()
+        self.broker.start()
+
+    def _kill_brokers(self):
+        for node in range(self.broker.nodes):
+            self.broker.kill(node)
+        self.broker.start()
+
+    def finish(self):
+        """Let the pipeline drain, stop it cleanly, and audit it."""
+        self.traffic.close()
+        drained = self._drain()
+        for process in (self._oracle, *self._workers):
+            process.signal(signal.SIGTERM)
+        wait_until(
+            lambda: not any(each.running for each in self._started), "a clean stop", PATIENCE
+        )
+        wait_until(self._journal.complete, "the journal's end", PATIENCE)
+        result = audit(self._learners, self._journal)
+        result.problems += self._crashes() + [f"not sent: {e}" for e in self.traffic.failures]
+        result.problems += [] if drained else ["the pipeline did not drain"]
+        return result
+
+    def _drain(self):
+        """Wait until each request has an answer, and every learner has read all its input."""
+        bootstrap, topics = self.broker.bootstrap, self._topics
+        inputs = [topics.instances, topics.labels, *map(topics.routed, KINDS)]
+        deadline = time.monotonic() + PATIENCE
+        while time.monotonic() < deadline:
+            ends = end_offsets(bootstrap, inputs)
+            entries = list(self._journal.latest.values())
+            if all(at >= ends[source] for each in entries for source, at in each.offsets.items()):
+                requests = sum(1 for _ in scan(bootstrap, topics.requests))
+                answers = sum(b'"by"' in each.value for each in scan(bootstrap, topics.labels))
+                if answers >= requests and ends == end_offsets(bootstrap, inputs):
+                    return True
+            time.sleep(0.5)
+        return False

@@ -1,0 +1,111 @@
+"""The auditor's view of Kafka: plain consumers that share no code with the workers' readers."""
+
+import threading
+import time
+from collections import defaultdict
+
+from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Consumer, KafkaError, TopicPartition
+
+from driftloop.streaming.inputs import Record
+from driftloop.streaming.journal import JOURNAL, SNAPSHOT, Entry, Manifest
+
+
+def open_consumer(bootstrap, topics, isolation="read_committed", start=OFFSET_BEGINNING):
+    """A consumer of every partition of `topics`, and those partitions."""
+    consumer = Consumer(
+        {
+            "bootstrap.servers": bootstrap,
+            "group.id": "auditor",
+            "enable.auto.commit": False,
+            "enable.partition.eof": True,
+            "isolation.level": isolation,
+            "auto.offset.reset": "error",
+            "fetch.wait.max.ms": 100,
+            "fetch.queue.backoff.ms": 10,
+            "reconnect.backoff.max.ms": 500,
+            "log_level": 0,
+        }
+    )
+    sources = {
+        (topic, partition)
+        for topic in topics
+        for partition in consumer.list_topics(topic, 60).topics[topic].partitions
+    }
+    consumer.assign([TopicPartition(*source, start) for source in sources])
+    return consumer, sources
+
+
+def scan(bootstrap, topic, isolation="read_committed"):
+    """Yield each record of a topic that nothing writes to any more."""
+    consumer, unfinished = open_consumer(bootstrap, [topic], isolation)
+    try:
+        heard_at = time.monotonic()
+        while unfinished:
+            assert time.monotonic() - heard_at < 120, f"cannot read {topic} to its end"
+            for message in consumer.consume(10_000, 0.1):
+                heard_at = time.monotonic()
+                if not message.error():
+                    yield Record(
+                        message.partition(), message.offset(), message.key(), message.value()
+                    )
+                elif message.error().code() == KafkaError._PARTITION_EOF:
+                    unfinished.discard((topic, message.partition()))
+    finally:
+        consumer.close()
+
+
+def end_offsets(bootstrap, topics):
+    consumer, sources = open_consumer(bootstrap, topics, "read_uncommitted", OFFSET_END)
+    try:
+        return {s: consumer.get_watermark_offsets(TopicPartition(*s), 30)[1] for s in sources}
+    finally:
+        consumer.close()
+
+
+def by_partition(bootstrap, topic):
+    partitions = defaultdict(list)
+    for record in scan(bootstrap, topic):
+        partitions[record.partition].append(record)
+    return partitions
+
+
+class JournalCopy(threading.Thread):
+    """Copies journal entries and snapshot manifests as they commit, before they are trimmed."""
+
+    def __init__(self, bootstrap, state_topics):
+        super().__init__(daemon=True)
+        self._consumer, sources = open_consumer(bootstrap, state_topics)
+        self.records = {source: [] for source in sources}
+        self.latest = dict.fromkeys(sources)
+        self.problems = []
+        self._read_to = dict.fromkeys(sources, 0)
+        self._stopping = threading.Event()
+
+    def run(self):
+        while not self._stopping.is_set():
+            for message in self._consumer.consume(1000, 0.1):
+                self._take(message)
+
+    def _take(self, message):
+        source, error = (message.topic(), message.partition()), message.error()
+        if error and error.code() == KafkaError._AUTO_OFFSET_RESET:
+            self.problems.append(f"the journal of {source} was trimmed before it was copied")
+        elif error and error.code() == KafkaError._PARTITION_EOF:
+            self._read_to[source] = message.offset()
+        elif message.key() == JOURNAL:
+            self.latest[source] = Entry.decode(message.value())
+            self.records[source].append(self.latest[source])
+        elif message.key() == SNAPSHOT:
+            self.records[source].append(Manifest.decode(message.value()))
+
+    def complete(self):
+        """Whether it has read every partition to its end."""
+        return all(
+            offset >= self._consumer.get_watermark_offsets(TopicPartition(*source), 30)[1]
+            for source, offset in self._read_to.items()
+        )
+
+    def close(self):
+        self._stopping.set()
+        self.join()
+        self._consumer.close()
