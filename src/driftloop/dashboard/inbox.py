@@ -19,7 +19,7 @@ MAX_OPEN = 50_000
 MAX_BYTES = 64 * 2**20
 MAX_SESSIONS = 1_000
 _MAX_SKIPS = 1_000
-_RECENT = 8
+_RECENT = 5
 
 
 class Refused(Exception):
@@ -182,7 +182,7 @@ class Inbox:
         return labelled >= time - CLOCK_SKEW_SECONDS
 
     def _session(self, name: str) -> Session:
-        session = self._sessions[name] = self._sessions.pop(name, None) or Session()
+        session = self._sessions[name] = self._sessions.pop(name, Session())
         if len(self._sessions) > MAX_SESSIONS:
             self._sessions.popitem(last=False)
         return session

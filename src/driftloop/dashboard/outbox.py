@@ -9,8 +9,8 @@ from math import inf
 import orjson
 from confluent_kafka import KafkaError, KafkaException
 
-from driftloop.dashboard.inbox import Answer
 from driftloop.dashboard.pipeline import Pipeline
+from driftloop.dashboard.questions import Answer
 from driftloop.dashboard.reports import Score
 from driftloop.streaming import clients
 from driftloop.streaming.follower import TIMEOUT

@@ -37,7 +37,7 @@ def _samples(pipeline: Pipeline, now: float) -> Iterator[Sample]:
     yield "inbox_rows", of_pipeline, len(pipeline.inbox)
     for name, learner in pipeline.history.reporting(now).items():
         of_learner, score = of_pipeline | {"learner": name}, learner.true_accuracy
-        yield "true_accuracy_ratio", of_learner, score and score.accuracy
+        yield "true_accuracy_ratio", of_learner, score.accuracy if score else None
         for partition, status in learner.partitions.items():
             labels = of_learner | {"partition": str(partition)}
             up = learner.partition_state(partition, now) in ("running", "idle")

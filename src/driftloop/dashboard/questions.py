@@ -24,7 +24,7 @@ class Item:
 
     def describe(self, now: float) -> dict[str, Any]:
         requests = {learner: orjson.loads(value) for learner, (_, value) in self.requests.items()}
-        features, hidden = feature_lines(next(iter(requests.values()), {}).get("features"))
+        features, hidden = feature_lines(next((r.get("features") for r in requests.values()), None))
         return {
             "id": self.id,
             "age": now - self.time,

@@ -30,9 +30,9 @@ class Point(NamedTuple):
 def point_of(statuses: Sequence[Status]) -> Point:
     recent = pooled([(s.rows, s.estimates.recent_accuracy) for s in statuses])
     return Point(
-        accuracy=recent and recent.value,
-        low=recent and recent.low,
-        high=recent and recent.high,
+        accuracy=recent.value if recent else None,
+        low=recent.low if recent else None,
+        high=recent.high if recent else None,
         volatility=_mean([s.model.volatility for s in statuses]),
         threshold=_mean([s.model.threshold for s in statuses if s.model.mode]),
         high_mode=_mean([s.model.mode == "high" for s in statuses if s.model.mode]),

@@ -15,8 +15,8 @@ from driftloop.dashboard.outbox import Outbox
 from driftloop.dashboard.pipeline import Pipeline
 from driftloop.dashboard.reports import Score, Status
 from driftloop.streaming.follower import Follower, time_of
-from driftloop.streaming.scoring import TopicScorer
 from driftloop.streaming.reader import objects
+from driftloop.streaming.scoring import TopicScorer
 from driftloop.streaming.topics import Topics
 
 log = logging.getLogger(__name__)

@@ -1,6 +1,7 @@
 """Following a topic from a chosen point, without joining a group or waiting for records."""
 
 import time
+from contextlib import closing
 from typing import Any
 
 from confluent_kafka import (
@@ -11,6 +12,7 @@ from confluent_kafka import (
     TopicPartition,
 )
 
+from driftloop.errors import ClusterError
 from driftloop.settings import Settings
 from driftloop.streaming import clients
 
@@ -115,3 +117,14 @@ class Follower:
 
 def time_of(record: Message) -> float:
     return record.timestamp()[1] / 1000
+
+
+def records_written(settings: Settings, topic: str) -> int:
+    """The sum of a topic's end offsets; 0 if there is no such topic."""
+    with closing(clients.consumer(settings)) as consumer:
+        try:
+            partitions = consumer.list_topics(topic, TIMEOUT).topics[topic].partitions
+            places = (TopicPartition(topic, partition) for partition in partitions)
+            return sum(consumer.get_watermark_offsets(place, TIMEOUT)[1] for place in places)
+        except KafkaException as error:
+            raise ClusterError(f"Cannot look up the topic {topic}: {error.args[0].str()}") from None

@@ -89,7 +89,7 @@ export function drawAccuracy(node, series, times, range) {
       name: "Drifts", mode: "markers", yaxis: "y2", hovertemplate: "%{customdata}",
       x: marked.map((i) => local(series.time[i])), y: marked.map(() => 0.03),
       customdata: marked.map((i) => drifts[i]),
-      marker: { symbol: "triangle-up", size: 7, color: colour("drift") },
+      marker: { symbol: "triangle-up", size: 6, opacity: 0.75, color: colour("drift") },
     },
   ];
   const yaxis = { range, tickformat: ".0%", nticks: 4 };
@@ -117,10 +117,10 @@ export function drawVolatility(node, series, times) {
 export function drawSpark(svg, times, values, [from, to]) {
   const top = Math.max(...values) || 1;
   const points = values.flatMap((value, i) =>
-    value === null ? [] : [`${((100 * (times[i] - from)) / (to - from)).toFixed(1)} ${(1 - value / top).toFixed(2)}`]);
+    value === null ? [] : [[((100 * (times[i] - from)) / (to - from)).toFixed(1), (0.92 - (0.92 * value) / top).toFixed(2)]]);
   const path = svg.firstChild ?? svg.appendChild(document.createElementNS(svg.namespaceURI, "path"));
   svg.setAttribute("viewBox", "0 0 100 1");
   svg.setAttribute("preserveAspectRatio", "none");
   svg.setAttribute("aria-hidden", "true");
-  path.setAttribute("d", points.length ? `M${points.join("L")}` : "");
+  path.setAttribute("d", points.length ? `M${points[0][0]},1L${points.join("L")}V1Z` : "");
 }

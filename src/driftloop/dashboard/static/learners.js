@@ -52,7 +52,7 @@ function texts(learner) {
     volatility: learner.volatility === null || learner.threshold === null
       ? "Still measuring" : `${figure(learner.volatility)}, threshold ${figure(learner.threshold)}`,
     requests: amount(learner.requests),
-    spend: `${percent(share)} of a ${figure(100 * learner.budget)}% budget`,
+    spend: `${percent(share)} of rows, budget ${figure(100 * learner.budget)}%`,
     open_requests: amount(learner.open_requests),
     label_delay: learner.label_delay === null ? "–" : duration(learner.label_delay),
     drifts: amount(learner.drifts),
