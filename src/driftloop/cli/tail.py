@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import re
 import sys
 from collections.abc import Iterator
 from typing import Any
@@ -11,6 +10,7 @@ import click
 from confluent_kafka import Message
 
 from driftloop.cli.options import kafka_options
+from driftloop.cli.terminal import printable
 from driftloop.errors import SettingsError
 from driftloop.learners.spec import unknown
 from driftloop.settings import Settings, load_settings
@@ -18,8 +18,6 @@ from driftloop.streaming import clients
 from driftloop.streaming.diagnosis import check_cluster
 from driftloop.streaming.reader import TopicReader
 from driftloop.streaming.topics import ensure_topics, partition_count, topics_by_role
-
-_CONTROL_CHARACTERS = re.compile("[\x00-\x1f\x7f-\x9f]")
 
 
 @click.command("tail")
@@ -71,8 +69,4 @@ def _follow(reader: TopicReader) -> Iterator[Message]:
 
 
 def _as_line(value: bytes | None) -> str:
-    """One line that cannot steer the terminal, and is still the same JSON if it was JSON."""
-    text = "null" if value is None else value.decode(errors="backslashreplace")
-    return _CONTROL_CHARACTERS.sub(
-        lambda c: " " if c[0] in "\t\r\n" else f"\\u{ord(c[0]):04x}", text
-    )
+    return "null" if value is None else printable(value.decode(errors="backslashreplace"))

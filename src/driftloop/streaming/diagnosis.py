@@ -82,7 +82,7 @@ def _explain(settings: Settings, errors: list[KafkaError]) -> str:
     if closed or re.search("Disconnected|Invalid response size|reset by peer", everything):
         return (
             f"{at} closed the connection. Its listener probably expects other security than "
-            f"{_protocol(settings)}: check tls and sasl_mechanism under [kafka], and the port."
+            f"{describe_security(settings)}: check tls and sasl_mechanism under [kafka], and the port."
         )
     return (
         f"{at} did not answer. Check --bootstrap, that it is a broker's port, and any firewall."
@@ -114,7 +114,7 @@ def _tls_problem(settings: Settings, said: str) -> str | None:
     return None
 
 
-def _protocol(settings: Settings) -> str:
+def describe_security(settings: Settings) -> str:
     login = settings.kafka.sasl_mechanism or "no login"
     return f"{'TLS' if settings.kafka.uses_tls else 'plain text'} with {login}"
 

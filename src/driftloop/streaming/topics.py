@@ -94,6 +94,12 @@ def ensure_topics(
     return counts | _ensure(client, wanted, needed)
 
 
+def refusals_to_create(settings: Settings, names: Iterable[str]) -> dict[str, ClusterError]:
+    """Ask the cluster whether it would create these topics, without creating them."""
+    wanted = [_new(settings, name, settings.partitions) for name in names]
+    return dict(_create(clients.admin(settings), wanted, validate_only=True))
+
+
 def learners_of(settings: Settings) -> list[str]:
     """The learners that have run on the pipeline: those with a state topic."""
     try:
@@ -134,6 +140,7 @@ def _ensure(client: AdminClient, wanted: list[NewTopic], needed: Collection[str]
             if topic.topic in needed:
                 raise
     if missing := [topic for topic in wanted if counts.get(topic.topic) == 0]:
+        logger.info("Creating %s", ", ".join(topic.topic for topic in missing))
         refusals = dict(_create(client, missing))
     for name, refusal in refusals.items():
         if name in needed:
@@ -142,11 +149,11 @@ def _ensure(client: AdminClient, wanted: list[NewTopic], needed: Collection[str]
     return {name: count or _wait_for(client, name) for name, count in counts.items()}
 
 
-def _create(client: AdminClient, missing: list[NewTopic]) -> Iterable[tuple[str, ClusterError]]:
-    for name, outcome in client.create_topics(missing, request_timeout=PATIENCE_SECONDS).items():
+def _create(client: AdminClient, missing: list[NewTopic], validate_only: bool = False) -> Iterable[tuple[str, ClusterError]]:
+    outcomes = client.create_topics(missing, request_timeout=PATIENCE_SECONDS, validate_only=validate_only)
+    for name, outcome in outcomes.items():
         try:
             outcome.result()
-            logger.info("Created the topic %s", name)
         except KafkaException as error:
             if error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
                 yield name, _refusal("create", name, error.args[0])
