@@ -1,13 +1,11 @@
 """What a partition does on taking over: after a crash, damage, expiry, or a change of settings."""
 
-import orjson
 import pytest
 
 from driftloop.errors import ClusterError, SettingsError, StateError
 from driftloop.loop import Loop, model_file
 from driftloop.streaming import clients
 from driftloop.streaming.catalog import Catalog
-from driftloop.streaming.inputs import Record
 from driftloop.streaming.journal import SNAPSHOT
 from driftloop.streaming.learner import Learner
 from driftloop.streaming.recovery import saved_loop
@@ -21,6 +19,7 @@ from tests.support.worker import (
     labels,
     publish,
     published,
+    records,
     serve,
     state_records,
     state_source,
@@ -97,11 +96,11 @@ def test_the_state_topic_keeps_two_snapshots(settings):
 def test_a_damaged_snapshot_gives_way_to_the_one_before_and_two_are_refused(settings):
     publish(settings, "instances", instances(0, 500))
     before = serve(settings, rows=500)
-    rewrite_state(settings, lambda records: spoil_snapshots(records, newest=1))
+    rewrite_state(settings, lambda state: spoil_snapshots(state, newest=1))
     assert serve(settings).rows == before.rows == 500
     assert "checksum" in warnings(settings)[0]
 
-    rewrite_state(settings, lambda records: spoil_snapshots(records, newest=2))
+    rewrite_state(settings, lambda state: spoil_snapshots(state, newest=2))
     with pytest.raises(StateError, match=r"no usable snapshot.*delete the topic"):
         Worker(settings)
 
@@ -178,8 +177,8 @@ def test_a_model_of_15_megabytes_is_saved_and_restored(settings):
 def test_a_model_file_replaces_the_running_model_once(settings, tmp_path):
     path = tmp_path / "inverse.model"
     inverse = Loop(settings.loop_config(), 0)
-    rows = [orjson.dumps(row | {"label": not row["label"]}) for row in instances(0, 2000)]
-    inverse.instances("offline", [Record(0, at, None, row) for at, row in enumerate(rows)])
+    rows = (row | {"label": not row["label"]} for row in instances(0, 2000))
+    inverse.instances("offline", records(rows))
     path.write_bytes(inverse.model_file())
 
     def verdict(loop):

@@ -2,8 +2,11 @@
 
 import random
 
+import orjson
+
 from driftloop.streaming import clients
 from driftloop.streaming.catalog import Catalog
+from driftloop.streaming.inputs import Record
 from driftloop.streaming.learner import Learner
 from driftloop.streaming.partition import LearnerTask
 from driftloop.streaming.pulse import Pulse
@@ -23,6 +26,10 @@ def instances(first, stop, labelled=True):
 
 def labels(first, stop):
     return [{"id": row["id"], "label": row["label"]} for row in instances(first, stop)]
+
+
+def records(rows):
+    return [Record(0, offset, None, orjson.dumps(row)) for offset, row in enumerate(rows)]
 
 
 def publish(settings, role, values, **options):

@@ -10,6 +10,7 @@ from confluent_kafka import KafkaError, KafkaException, TopicPartition
 from driftloop.errors import ClusterError, DriftloopError, SettingsError
 from driftloop.settings import Settings
 from driftloop.streaming import clients
+from driftloop.streaming.topics import Topics
 
 # A dead worker's open transaction holds up every reader of the topics that it wrote to.
 TIMEOUT_SECONDS = 10
@@ -52,6 +53,8 @@ class Transactions:
         self._producer = clients.producer(settings, **properties)
         self._open = False
         try:
+            # With no connection up yet, librdkafka would sleep half a second before trying again.
+            self._producer.list_topics(Topics.of(settings).instances, TIMEOUT_SECONDS)
             _retry(self._producer.init_transactions)
         except KafkaException as error:
             raise _explain(f"Cannot take the transactional id {transactional_id}", error) from None
