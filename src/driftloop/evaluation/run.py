@@ -58,6 +58,9 @@ class Run:
         policy = Policy(spec.share, max_open=max_open, window=window, threshold=threshold)
         self.engine = Engine(self.estimator.model, policy, spec.seed)
         self._rehearsal = Rehearsal(self.engine, delay, drop, spec.seed)
+        self._rehearsal.on_new_class = lambda truth: self.estimator.classes.code(
+            self.truths.values[truth]
+        )
         self._positive_label = positive_label
         self._seconds = 0.0
         self._rejected = 0
@@ -83,6 +86,7 @@ class Run:
     def _encode(self, batch: Batch, first_row: int) -> Iterator[tuple[int, Floats2]]:
         """Blocks of valid rows with their places. Bad rows are passed over, as a worker would."""
         encoder, done = self.estimator.features, 0
+        encoder.release(self.engine.held_rows)
         try:
             if isinstance(batch.features, list):
                 blocks = encoder.encode_dicts(batch.features)
@@ -116,7 +120,6 @@ class Run:
 
     def result(self) -> Result:
         scores, estimator = self.scores, self.estimator
-        estimator.classes.restore([self.truths.values[truth] for truth in self._rehearsal.bought])
         status = self.engine.status(estimator.classes.values)
         unknown = dict.fromkeys(("value", "low", "high"))
         return Result(

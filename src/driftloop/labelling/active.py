@@ -64,6 +64,7 @@ class ActiveLearner:
 
     def observe(self, features: Mapping[Any, Any]) -> Decision:
         """Predict the next row. Its requests are charged to the budget at once."""
+        self._estimator.features.release(self._engine.held_rows)
         row = self._estimator.features.encode(features)
         self._declare()
         self._recent.append(dict(features))

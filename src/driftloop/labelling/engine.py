@@ -172,6 +172,11 @@ class Engine:
         )
         return recent | np.isin(numbers, overdue.number[: overdue.used()])
 
+    def held_rows(self) -> Floats2:
+        """Every row that a label could still be joined to."""
+        shelves = (self.ledger.recent, self.ledger.overdue)
+        return np.concatenate([shelf.features[: shelf.used()] for shelf in shelves])
+
     def tick(self, now: float) -> None:
         """Move time on to `now`, in seconds. It counts from the first tick, and never goes back."""
         if np.isnan(self._first_tick):

@@ -1,5 +1,7 @@
 """An engine and a simulated oracle, for streams whose labels are all known."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from driftloop.kernels.arrays import Codes, Floats2
@@ -20,6 +22,8 @@ class Rehearsal:
         self.bought: list[int] = []
         # The truth that `policy.threshold` applies to.
         self.positive: int | None = None
+        # Told of each truth as the model first hears of it.
+        self.on_new_class: Callable[[int], object] = lambda truth: None
         self._oracle = LateOracle(engine.core, delay, drop, seed)
         self._cardinalities: Codes = np.zeros(0, np.int32)
         engine.declare(self._cardinalities, 0)
@@ -76,6 +80,7 @@ class Rehearsal:
         code = self._oracle.class_of[truth] = len(self.bought)
         self._oracle.new_class = NO_LABEL
         self.bought.append(truth)
+        self.on_new_class(truth)
         self.engine.declare(self._cardinalities, len(self.bought))
         if truth == self.positive:
             self.engine.threshold_class = code

@@ -4,7 +4,7 @@ import abc
 import copy
 from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeGuard, cast
 
 import numpy as np
 from river.base import Classifier, MiniBatchClassifier
@@ -12,6 +12,8 @@ from river.base import Classifier, MiniBatchClassifier
 from driftloop.errors import InvalidValue, SettingsError
 from driftloop.kernels.arrays import Floats2
 from driftloop.kernels.model import Model
+from driftloop.learners.adapter import RiverModel
+from driftloop.learners.adapter_features import RawFeatures
 from driftloop.learners.columns import Label
 from driftloop.learners.encoding import ClassEncoder, FeatureEncoder
 from driftloop.learners.frames import encode_frame
@@ -33,7 +35,7 @@ class Estimator(MiniBatchClassifier):
             raise SettingsError(f"nominal is a list of feature names; try [{nominal!r}].")
         # A list, because river's clone() fails on an empty tuple.
         self.nominal = list(nominal)
-        self.features = FeatureEncoder(self.nominal)
+        self.features = (RawFeatures if self._needs_raw_features() else FeatureEncoder)(nominal)
         self.classes = ClassEncoder()
         self.model = self._new_model()
         self._bind()
@@ -42,13 +44,30 @@ class Estimator(MiniBatchClassifier):
     def _new_model(self) -> Model:
         """An untrained model with this estimator's settings."""
 
+    def _needs_raw_features(self) -> bool:
+        """Whether a member, or a member's member, is not one of ours."""
+        return any(
+            not _is_ours(value) or value._needs_raw_features()
+            for value in vars(self).values()
+            if isinstance(value, Classifier)
+        )
+
     def _member(self, given: Classifier | None, default: Callable[[], Model]) -> Model:
         """An untrained model for a place in an ensemble, which a user may have filled."""
-        if given is None:
-            return default()
-        if not isinstance(given, Estimator):
-            raise SettingsError(f"A member must be a driftloop classifier; got {given!r}.")
-        return given._new_model()
+        return default() if given is None else self._model_like(given)
+
+    def _model_like(self, member: Classifier) -> Model:
+        """An untrained model with a classifier's settings, which reads this estimator's rows."""
+        if not isinstance(member, Classifier):
+            raise SettingsError(f"A member must be a river classifier; got {member!r}.")
+        if not _is_ours(member) or member._needs_raw_features() != self._needs_raw_features():
+            return self._adapted(member.clone())
+        twin = copy.copy(member)
+        twin.features, twin.classes = self.features, self.classes
+        return twin._new_model()
+
+    def _adapted(self, classifier: Classifier) -> Model:
+        return RiverModel(classifier, cast(RawFeatures, self.features), self.classes)
 
     def learn_one(self, x: dict[Any, Any], y: Any) -> None:
         label = self.classes.find(y)
@@ -161,6 +180,11 @@ def cut_at_new_classes(codes: Any, known: int) -> Iterator[tuple[int, int, int]]
     starts = np.flatnonzero(np.diff(counts, prepend=-1)).tolist()
     for start, stop in pairwise([*starts, len(codes)]):
         yield start, stop, int(counts[start])
+
+
+def _is_ours(classifier: Classifier) -> TypeGuard[Estimator]:
+    # river's isinstance() would also accept a pipeline that ends in one of ours.
+    return issubclass(type(classifier), Estimator)
 
 
 def _missing_label(label: Any) -> InvalidValue:

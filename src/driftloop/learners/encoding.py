@@ -93,6 +93,21 @@ class FeatureEncoder(Schema):
             if value == value
         }
 
+    @property
+    def met(self) -> Sequence[str]:
+        """The name of every feature that has had a value."""
+        return self.names
+
+    def release(self, held_rows: Callable[[], Block]) -> None:
+        """Call between batches. An encoder that keeps rows may drop those no longer held."""
+
+    def export_rows(self, held_rows: Callable[[], Block]) -> list[str]:
+        """What `decode` needs of the held rows, beyond `export`. These rows say it all."""
+        return []
+
+    def restore_rows(self, texts: Iterable[str], held_rows: Callable[[], Block]) -> None:
+        """Take back what `export_rows` gave."""
+
     def admit(self, fresh: Mapping[str, Any]) -> None:
         super().admit(fresh)
         self._prepare(self.names)
@@ -150,7 +165,7 @@ class FeatureEncoder(Schema):
             return bytearray(layout.pack(*[math.nan if v is None else v for v in values]))
 
     def _encode_any(self, features: Features, grow: bool) -> Block:
-        flat = _flat(features)
+        flat = flat_features(features)
         values, fresh = self.read(flat)
         if fresh and grow:
             self.admit(fresh)
@@ -165,7 +180,7 @@ class FeatureEncoder(Schema):
     def _encode_each(self, dicts: list[Features], grow: bool) -> Iterator[Block]:
         rows: list[list[float]] = []
         for features in dicts:
-            flat = _flat(features)
+            flat = flat_features(features)
             values, fresh = self.read(flat)
             if fresh and grow:
                 if rows:
@@ -177,7 +192,7 @@ class FeatureEncoder(Schema):
         yield np.array(rows, np.float64)
 
 
-def _flat(features: Any) -> dict[str, Any]:
+def flat_features(features: Any) -> dict[str, Any]:
     if type(features) is not dict and not isinstance(features, Mapping):
         raise InvalidValue(
             f"The features are {describe(features)}. They must map names to values.", "features"

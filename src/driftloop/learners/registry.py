@@ -2,13 +2,16 @@
 
 import inspect
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, get_args, get_type_hints
+from typing import Any, get_args, get_type_hints
+
+from river.base import Classifier
 
 from driftloop.errors import SettingsError
-from driftloop.learners.spec import ACTIVE_KINDS, LearnerSpec, unknown
-
-if TYPE_CHECKING:
-    from driftloop.learners.base import Estimator
+from driftloop.learners.adapter_factory import OwnModel, call_factory
+from driftloop.learners.adapter_features import RawFeatures
+from driftloop.learners.base import Estimator
+from driftloop.learners.spec import ACTIVE_KINDS, LearnerSpec, names_factory, unknown
+from driftloop.learners.strategies import WithStrategy
 
 DEFAULT_STRATEGY = "split"
 
@@ -26,14 +29,18 @@ _OWN_SETTINGS = ("budget", "seed", "strategy", "nominal")
 _BOOLEANS = {"true": True, "false": False}
 
 
-def build(spec: LearnerSpec) -> "Estimator":
+def build(spec: LearnerSpec) -> Estimator:
     """A new estimator, compiled and ready."""
-    estimator = _build_kind(spec)
-    if (strategy := _strategy(spec)) is None:
-        return estimator
-    from driftloop.learners.strategies import WithStrategy
-
-    return WithStrategy(estimator, strategy, spec.seed)
+    strategy = _strategy(spec)
+    if names_factory(spec.kind):
+        estimator: Estimator = OwnModel(call_factory(spec.kind, spec.options, spec.seed))
+    else:
+        estimator = _build_kind(spec)
+    if strategy is not None:
+        estimator = WithStrategy(estimator, strategy, spec.seed)
+    if isinstance(estimator.features, RawFeatures):
+        estimator.features.failures = {}
+    return estimator
 
 
 def _strategy(spec: LearnerSpec) -> str | None:
@@ -47,7 +54,7 @@ def _strategy(spec: LearnerSpec) -> str | None:
     return spec.strategy
 
 
-def _build_kind(spec: LearnerSpec) -> "Estimator":
+def _build_kind(spec: LearnerSpec) -> Estimator:
     module, name, fixed = _KINDS[spec.kind]
     cls = getattr(import_module(f"driftloop.learners.{module}"), name)
     parameters = inspect.signature(cls).parameters
@@ -60,20 +67,20 @@ def _build_kind(spec: LearnerSpec) -> "Estimator":
             raise SettingsError(f"{key} is a setting of its own: give it as --{key}.")
         if key not in settable:
             raise SettingsError(unknown(f"{spec.kind} option", key, settable))
-        arguments[key] = _convert(key, value, get_args(hints[key]) or (hints[key],))
+        arguments[key] = _convert(key, value, get_args(hints[key]) or (hints[key],), spec.seed)
     estimator: Estimator = cls(**fixed, **arguments)
     return estimator
 
 
-def _convert(key: str, value: Any, types: tuple[Any, ...]) -> Any:
+def _convert(key: str, value: Any, types: tuple[Any, ...], seed: int) -> Any:
     """An option as its parameter's type: flags and variables give text, TOML gives any scalar."""
-    from river.base import Classifier
-
     text = str(value).strip().lower()
     if type(None) in types and text in ("none", "null", "auto"):
         return None
     if Classifier in types:
-        return _build_kind(LearnerSpec(str(value)))
+        if names_factory(value):
+            return call_factory(value, {}, seed)
+        return _build_kind(LearnerSpec(str(value), seed=seed))
     if bool in types:
         if text not in _BOOLEANS:
             raise SettingsError(f"{key} must be true or false; got {value!r}.")

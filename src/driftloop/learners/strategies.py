@@ -25,9 +25,7 @@ class WithStrategy(Estimator):
         super().__init__(learner.nominal)
 
     def _new_model(self) -> Model:
-        return Strategy(
-            self._member(self.learner, self.learner._new_model), self.strategy, self.seed
-        )
+        return Strategy(self._model_like(self.learner), self.strategy, self.seed)
 
     @classmethod
     def _unit_test_params(cls) -> Iterator[dict[str, Any]]:

@@ -1,18 +1,17 @@
 """VACS as a river classifier."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from river.base import Classifier
 
-from driftloop.kernels.adaptive import AdaptiveTree
 from driftloop.kernels.adwin import Adwin
 from driftloop.kernels.model import Model
-from driftloop.kernels.tree import Tree
 from driftloop.kernels.vacs import Vacs
 from driftloop.kernels.volatility import Selector, VolatilityWindow
 from driftloop.learners.base import Estimator
 from driftloop.learners.checks import check_choice, check_count, check_probability, check_range
-from driftloop.learners.trees import GRACE_PERIOD, MAX_BYTES
+from driftloop.learners.trees import GRACE_PERIOD, MAX_BYTES, HoeffdingAdaptiveTree, HoeffdingTree
 
 
 class VACS(Estimator):
@@ -88,12 +87,12 @@ class VACS(Estimator):
         return str(self.model.status()["mode"])
 
     def _new_model(self) -> Model:
-        grace, size = self.grace_period, self.max_bytes
+        tree: dict[str, Any] = {"grace_period": self.grace_period, "max_bytes": self.max_bytes}
+        low = HoeffdingTree(**tree) if self.low is None else self.low
+        high = HoeffdingAdaptiveTree(**tree, seed=self.seed) if self.high is None else self.high
         return Vacs(
-            self._member(self.low, lambda: Tree(grace_period=grace, max_bytes=size)),
-            self._member(
-                self.high, lambda: AdaptiveTree(grace_period=grace, max_bytes=size, seed=self.seed)
-            ),
+            self._model_like(low),
+            self._model_like(high),
             Adwin(delta=self.drift_delta),
             VolatilityWindow(self.volatility_window, self.interval, self.min_difference),
             Selector(self.reservoir_size, self.seed),

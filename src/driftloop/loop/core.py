@@ -63,10 +63,12 @@ class Loop:
         self._outbox.muted = muted
 
     def instances(self, topic: str, records: Iterable[Record]) -> None:
+        self._learner.release_rows()
         self._intake.read(topic, records)
         self._outbox.seal()
 
     def labels(self, topic: str, records: Iterable[Record], routed: bool = False) -> None:
+        self._learner.release_rows()
         (self._desk.read_routed if routed else self._desk.read)(topic, records)
         self._outbox.seal()
 
@@ -119,6 +121,7 @@ class Loop:
             "index": self._desk.index.export(),
             "waiting": self._desk.waiting.export(),
             "lookback": self._intake.lookback.export(),
+            "raw_rows": self._learner.features.export_rows(self._learner.engine.held_rows),
             "counts": self._desk.counts | {"dead_letters": self._outbox.dead_letter_count},
         }
         return Contents(document, self._learner.engine.export())
@@ -157,6 +160,7 @@ class Loop:
         rest = {k: array for k, array in contents.arrays.items() if not k.startswith("model.")}
         engine.restore(rest | model)
         require(len(loop._learner.classes) or not engine.version, "its model version")
+        loop._learner.features.restore_rows(document.get("raw_rows", ()), engine.held_rows)
         loop._desk.index.restore(document["index"])
         loop._desk.waiting.restore(document["waiting"])
         loop._intake.lookback.restore(document["lookback"])

@@ -53,5 +53,5 @@ def _about_use(learner: Learner, reader: Reader) -> Iterator[str]:
         return
     features = learner.features
     for path in reader.use:
-        if path not in features.columns and not any(covers(path, n) for n in features.names):
+        if path not in features.columns and not any(covers(path, n) for n in features.met):
             yield f"No event has had a value at {path!r}, which [instances] use names."

@@ -41,6 +41,9 @@ class Learner:
             except InvalidValue as error:
                 raise SettingsError(f"default_label cannot be used. {error}") from None
 
+    def release_rows(self) -> None:
+        self.features.release(self.engine.held_rows)
+
     def code(self, label: Label) -> int:
         """A label's class, which is declared if it is new."""
         code = self.classes.code(label)

@@ -1,0 +1,87 @@
+"""OnPEAL under its paper's protocol, which looks ahead.
+
+Each chunk is buffered, a share of it is labelled and learned, and then the whole chunk is scored.
+No live system can do that, so these figures serve only to check the paper's.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from driftloop.errors import SourceError
+from driftloop.kernels.arrays import Codes, Floats2, resized
+from driftloop.kernels.onpeal_paper import PaperPair
+from driftloop.kernels.tree import Tree
+from driftloop.learners.checks import check_count
+from driftloop.learners.encoding import ClassEncoder, FeatureEncoder
+from driftloop.learners.spec import check_budget
+from driftloop.sources import Source
+
+# The paper's "initial random selection percentage", and σ, which it does not state.
+SEED_SHARE = 0.3
+RANDOM_SHARE = 0.01
+
+
+class EncodedStream(NamedTuple):
+    """A whole stream in memory, to be run many times."""
+
+    rows: Floats2
+    labels: Codes
+    cardinalities: Codes
+    n_classes: int
+
+
+@dataclass(frozen=True)
+class LookAheadResult:
+    rows: int
+    labels: int
+    accuracy: float
+
+
+def encode_stream(source: Source) -> EncodedStream:
+    features, classes = FeatureEncoder(), ClassEncoder()
+    blocks: list[Floats2] = []
+    codes = []
+    for batch in source.batches():
+        codes.append(classes.codes(batch.labels))
+        if isinstance(batch.features, list):
+            blocks += features.encode_dicts(batch.features)
+        else:
+            blocks += features.encode_columns(batch.features, rows=len(batch))
+    if not codes or min(part.min() for part in codes) < 0:
+        raise SourceError(f"The paper's protocol needs a label for every row of {source.name}.")
+    width = len(features.names)
+    rows = np.concatenate([resized(block, (len(block), width), np.nan) for block in blocks])
+    labels = np.concatenate(codes).astype(np.int32)
+    return EncodedStream(rows, labels, np.array(features.cardinalities, np.int32), len(classes))
+
+
+def run_paper_protocol(
+    stream: EncodedStream, *, chunk_size: int = 500, budget: float | None = None, seed: int = 0
+) -> LookAheadResult:
+    """Without a `budget`, 30% of each chunk is labelled ahead, as in the paper's Table 2.
+
+    With one, as in its Figure 5, seeds take what uncertainty and random choice have left of it.
+    """
+    check_count("chunk_size", chunk_size, 1)
+    if budget is not None:
+        check_budget(budget)
+    stable, dynamic = Tree(), Tree()
+    for tree in (stable, dynamic):
+        tree.declare(stream.cardinalities, stream.n_classes)
+    pair = PaperPair(stable, dynamic, RANDOM_SHARE, seed)
+    random = np.random.default_rng(seed)
+    predictions = np.empty_like(stream.labels)
+    seeded = 0
+    for start in range(0, len(predictions), chunk_size):
+        chunk = slice(start, start + chunk_size)
+        size = len(predictions[chunk])
+        left = (
+            SEED_SHARE * size if budget is None else budget * (start + size) - seeded - pair.asked
+        )
+        seeds = np.sort(random.permutation(size)[: max(round(left), 0)]).astype(np.int32)
+        seeded += len(seeds)
+        pair.run_chunk(stream.rows[chunk], stream.labels[chunk], seeds, predictions[chunk])
+    accuracy = float(np.mean(predictions == stream.labels))
+    return LookAheadResult(len(predictions), seeded + pair.asked, accuracy)

@@ -1,0 +1,92 @@
+"""A user's own river classifier, named as `package.module:factory`."""
+
+import copy
+import inspect
+import os
+import pickle
+import pkgutil
+import sys
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import orjson
+from river.base import Classifier
+
+from driftloop.errors import SettingsError
+from driftloop.kernels.model import Model
+from driftloop.learners.base import Estimator
+
+
+class OwnModel(Estimator):
+    """Any river classifier or pipeline as the learner. What it has already learned is kept."""
+
+    def __init__(self, classifier: Classifier) -> None:
+        self.classifier = classifier
+        super().__init__()
+
+    def _needs_raw_features(self) -> bool:
+        return True
+
+    def _new_model(self) -> Model:
+        return self._adapted(copy.deepcopy(self.classifier))
+
+    @classmethod
+    def _unit_test_params(cls) -> Iterator[dict[str, Any]]:
+        from river.naive_bayes import GaussianNB
+
+        yield {"classifier": GaussianNB()}
+
+
+def call_factory(name: str, options: Mapping[str, Any], seed: int) -> Classifier:
+    """The factory's classifier. It is given the options, and the seed if it takes one."""
+    factory = _find(name)
+    arguments = {key.replace("-", "_"): _parsed(value) for key, value in options.items()}
+    try:
+        if "seed" in inspect.signature(factory).parameters:
+            arguments = {"seed": seed} | arguments
+        classifier = factory(**arguments)
+    except Exception as error:
+        raise SettingsError(f"{name} failed to make a model. {_reason(error)}") from error
+    if not isinstance(classifier, Classifier):
+        raise SettingsError(
+            f"{name} returned {type(classifier).__name__}. It must return a river classifier, "
+            "or a pipeline that ends in one."
+        )
+    try:
+        pickle.dumps(classifier)
+    except Exception as error:
+        raise SettingsError(
+            f"The model from {name} cannot be pickled, so its state could not be saved. "
+            f"{_reason(error)}. Replace lambdas and nested functions with top-level functions."
+        ) from error
+    return classifier
+
+
+def _find(name: str) -> Any:
+    # An installed command, unlike `python`, does not look in the working folder by itself.
+    if os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())
+    try:
+        factory = pkgutil.resolve_name(name)
+    except Exception as error:
+        raise SettingsError(
+            f"Cannot import {name}. {_reason(error)}. Its module must be installed, on "
+            "PYTHONPATH or in the working folder."
+        ) from error
+    if not callable(factory):
+        raise SettingsError(
+            f"{name} is not a function or a class. Write a function that returns a new model."
+        )
+    return factory
+
+
+def _parsed(value: Any) -> Any:
+    """Flags give text, which stands for a number, a boolean or a list if it reads as JSON."""
+    try:
+        return orjson.loads(value) if isinstance(value, str) else value
+    except orjson.JSONDecodeError:
+        return {"True": True, "False": False, "None": None}.get(value, value)
+
+
+def _reason(error: Exception) -> str:
+    return f"{type(error).__name__}: {error}"
