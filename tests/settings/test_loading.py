@@ -5,6 +5,8 @@ import pytest
 
 from driftloop.errors import SettingsError
 from driftloop.settings import Settings, load_settings
+from driftloop.settings.loading import setting_names
+from tests.support.manual import examples, page
 
 
 @pytest.fixture(autouse=True)
@@ -86,9 +88,12 @@ def test_a_misspelt_variable_is_named_without_its_value(monkeypatch, variable, m
 
 
 def test_variables_that_are_not_settings_are_left_alone(monkeypatch):
-    others = "DATA TEST_BOOTSTRAP DASHBOARD_HOST DASHBOARD_PORT DASHBOARD_PIPELINES PORT CACHE"
+    others = "DATA TEST_BOOTSTRAP PORT CACHE"
     for name in [*others.split(), "SERVICE_HOST", "KAFKA_PORT", "KAFKA_PORT_9092_TCP"]:
         monkeypatch.setenv(f"DRIFTLOOP_{name}", "x")
+    monkeypatch.setenv("DRIFTLOOP_DASHBOARD_PORT", "tcp://127.0.0.1:8050")
+    monkeypatch.setenv("DRIFTLOOP_DASHBOARD_SERVICE_HOST", "127.0.0.1")
+    monkeypatch.setenv("DRIFTLOOP_DASHBOARD_SERVICE_PORT", "8050")
     assert load_settings() == Settings()
 
 
@@ -122,3 +127,17 @@ def test_the_loop_gets_the_learner_the_policy_and_the_mapping(toml):
     config = load_settings().loop_config()
     assert (config.name, config.policy.budget, config.policy.max_open) == ("onpeal", 0.1, 7)
     assert (config.mapping.id_field, config.mapping.label_constant) == ("@key", True)
+
+
+def test_the_manual_names_every_setting_and_its_examples_load(toml):
+    assert not [
+        name for name in setting_names() if f"`{name.split('.')[-1]}`" not in page("settings")
+    ]
+    toml(*examples("settings", "toml"))
+    assert load_settings().loop_config().policy.max_open == 200
+    toml(*examples("clusters", "toml"))
+    assert set(load_settings().kafka.properties) == {
+        "client.rack",
+        "session.timeout.ms",
+        "log_level",
+    }

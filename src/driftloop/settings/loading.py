@@ -132,6 +132,8 @@ def _refuse_misspelt_variables() -> None:
         name = variable.upper().removeprefix(PREFIX)
         if name == variable.upper() or name in known or name.split("__")[0].lower() in _tables():
             continue
+        if "SERVICE_" in name or os.environ[variable].startswith("tcp://"):
+            continue
         if nearest := difflib.get_close_matches(name, known, n=1, cutoff=0.82):
             raise SettingsError(f"Unknown variable {variable}. Did you mean {PREFIX}{nearest[0]}?")
 

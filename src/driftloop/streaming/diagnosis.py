@@ -82,7 +82,7 @@ def _explain(settings: Settings, errors: list[KafkaError]) -> str:
     if closed or re.search("Disconnected|Invalid response size|reset by peer", everything):
         return (
             f"{at} closed the connection. Its listener probably expects other security than "
-            f"{describe_security(settings)}: check tls and sasl_mechanism under [kafka], and the port."
+            f"{describe_security(settings)}: check the port, and the settings under [kafka]."
         )
     return (
         f"{at} did not answer. Check --bootstrap, that it is a broker's port, and any firewall."

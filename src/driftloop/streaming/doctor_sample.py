@@ -1,4 +1,4 @@
-"""Trying a pipeline's latest records on a throwaway loop, to see what a worker would make of them."""
+"""Trying the latest records on a throwaway loop, to see what a worker would make of them."""
 
 from collections.abc import Iterator
 from typing import Any

@@ -149,8 +149,12 @@ def _ensure(client: AdminClient, wanted: list[NewTopic], needed: Collection[str]
     return {name: count or _wait_for(client, name) for name, count in counts.items()}
 
 
-def _create(client: AdminClient, missing: list[NewTopic], validate_only: bool = False) -> Iterable[tuple[str, ClusterError]]:
-    outcomes = client.create_topics(missing, request_timeout=PATIENCE_SECONDS, validate_only=validate_only)
+def _create(
+    client: AdminClient, missing: list[NewTopic], validate_only: bool = False
+) -> Iterable[tuple[str, ClusterError]]:
+    outcomes = client.create_topics(
+        missing, request_timeout=PATIENCE_SECONDS, validate_only=validate_only
+    )
     for name, outcome in outcomes.items():
         try:
             outcome.result()
