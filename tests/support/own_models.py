@@ -1,6 +1,6 @@
 """Factories as a user would write them."""
 
-from river import compose, feature_extraction, linear_model, naive_bayes, preprocessing, tree
+from river import compose, feature_extraction, linear_model, optim, preprocessing, tree
 
 
 def logistic(l2=0.0):
@@ -8,7 +8,8 @@ def logistic(l2=0.0):
 
 
 def reviews():
-    return feature_extraction.BagOfWords(on="text") | naive_bayes.MultinomialNB()
+    words = feature_extraction.BagOfWords(on="text", strip_accents=False)
+    return words | linear_model.SoftmaxRegression(optim.SGD(0.5))
 
 
 def seeded(seed):
@@ -17,13 +18,13 @@ def seeded(seed):
 
 def pretrained():
     model = reviews()
-    model.learn_one({"text": "awful"}, "bad")
-    model.learn_one({"text": "lovely"}, "good")
+    for text, label in [("awful", "bad"), ("lovely", "good")] * 5:
+        model.learn_one({"text": text}, label)
     return model
 
 
 def with_lambda():
-    return compose.FuncTransformer(lambda x: x) | naive_bayes.GaussianNB()
+    return compose.FuncTransformer(lambda x: x) | linear_model.LogisticRegression()
 
 
 def no_classifier():
