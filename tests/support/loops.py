@@ -2,12 +2,25 @@
 
 import json
 import random
+from itertools import groupby
 from typing import NamedTuple
 
 from driftloop.labelling.policy import Policy
 from driftloop.learners.spec import LearnerSpec
 from driftloop.loop import Loop
 from driftloop.loop.config import LoopConfig
+
+# Options under which splits, switches and chunks all happen within a few hundred rows.
+_TREE = {"grace_period": 20, "delta": 0.01}
+BRISK = {
+    "vacs": {"grace_period": 20, "volatility_window": 100, "interval": 50, "reservoir_size": 4},
+    "onpeal": {"grace_period": 20, "chunk_size": 50},
+    "committee": {"memory": 64},
+    "pefal": {"grace_period": 20, "window": 30},
+    "vfdt": _TREE,
+    "vfdt-adwin": _TREE,
+    "hat": _TREE,
+}
 
 
 class Record(NamedTuple):
@@ -94,3 +107,52 @@ class Driver:
             getattr(self, name).extend(json.loads(value) for _, value in getattr(output, name))
         self.routed += output.routed
         self.events += output.events
+
+
+def eventful_input(seed, rows=800):
+    """Steps of every kind: `("instances" | "labels", record)` and `("tick", seconds)`.
+
+    The rule flips half way, and features, categories and classes keep appearing.
+    """
+    rng, steps, truths, now = random.Random(seed), [], [], 0.0
+
+    def instance():
+        number, a = len(truths), rng.random()
+        features = {"a": a, "b": rng.randrange(9), "c": rng.choice("xyz"[: 1 + number // 200])}
+        if rng.random() < 0.02:
+            features[rng.choice("bc")] = rng.choice([None, "", "7", "oops", float("nan"), True])
+        if rng.random() < 0.002:
+            features["late"] = {"d": a}
+        rare = a > 0.95 and number > rows // 3
+        truths.append("rare" if rare else int((a > 0.5) == (number < rows // 2)))
+        row = {"id": f"r{number - rng.choice([0] * 50 + [3])}", "features": features}
+        return row | {"label": truths[-1]} if rng.random() < 0.4 else row
+
+    def label():
+        number = len(truths) - rng.choice([-5, 0, 1, 2, 10, 40, 90, 400])
+        row = {"id": f"r{number}", "label": truths[number] if 0 <= number < len(truths) else 1}
+        extras = {"learner": "tester", "partition": rng.randrange(2), "features": {"a": 0.5}}
+        return row | {name: value for name, value in extras.items() if rng.random() < 0.3}
+
+    while len(truths) < rows:
+        topic, make = rng.choice([("instances", instance)] * 2 + [("labels", label)])
+        for _ in range(rng.choice([1, 3, 30])):
+            value = make() if rng.random() < 0.9 else [make() for _ in range(rng.randrange(12))]
+            value = b"{bad" if rng.random() < 0.005 else as_bytes(value)
+            steps.append((topic, Record(0, len(steps), rng.choice([None, b"k", b"\xff"]), value)))
+        if rng.random() < 0.4:
+            now += rng.random() * 10
+            steps.append(("tick", now))
+    return steps
+
+
+def play(loop, steps):
+    """Give a loop the steps in as few calls as can be, and return what it publishes."""
+    for kind, group in groupby(steps, key=lambda step: step[0]):
+        items = [item for _, item in group]
+        if kind == "tick":
+            for now in items:
+                loop.tick(now)
+        else:
+            getattr(loop, kind)(kind, items)
+    return loop.drain()[:4]

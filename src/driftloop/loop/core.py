@@ -137,7 +137,7 @@ class Loop:
         """A loop in a snapshot's state, under `config`, or else the settings it was made with."""
         contents = unpack(SNAPSHOT, data)
         with checking(SNAPSHOT):
-            saved = saved_config(contents, signing_key or (config and config.signing_key))
+            saved = saved_config(contents, config.signing_key if config else signing_key)
             if contents.document["partition"] != partition:
                 raise StateError(
                     f"The snapshot is of another partition than {partition}. "
