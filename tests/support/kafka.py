@@ -82,6 +82,7 @@ def send(bootstrap, topic, values, **options):
     """Produce bytes as they are and anything else as JSON. Options: `key`, `partition`."""
     failures = []
     producer = Producer({"bootstrap.servers": bootstrap, "enable.idempotence": True})
+    producer.list_topics(topic, 60)  # Or the first send sleeps while it connects.
     for value in values:
         data = value if value is None or isinstance(value, bytes) else dumps(value)
         producer.produce(topic, data, on_delivery=lambda e, _: e and failures.append(e), **options)

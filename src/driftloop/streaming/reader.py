@@ -5,11 +5,12 @@ from collections.abc import Iterable, Iterator
 from typing import Any, Self
 
 import orjson
-from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
+from confluent_kafka import KafkaError, Message, TopicPartition
 
 from driftloop.errors import ClusterError
 from driftloop.settings import Settings
 from driftloop.streaming import clients
+from driftloop.streaming.catalog import Catalog
 
 PATIENCE_SECONDS = 30.0
 
@@ -22,17 +23,17 @@ class TopicReader:
     """
 
     def __init__(self, settings: Settings, topics: Iterable[str], last: int | None = None) -> None:
+        catalog = Catalog(settings)
+        sources = [(topic, n) for topic in topics for n in range(catalog.partition_count(topic))]
+        oldest = starts = {source: catalog.start(source) for source in sources}
+        if last is not None:
+            starts = {source: max(at, catalog.end(source) - last) for source, at in oldest.items()}
+        self.from_beginning = starts == oldest
+        self._behind = set(sources)
         self._consumer = clients.consumer(
             settings, enable_partition_eof=True, fetch_wait_max_ms=100, fetch_queue_backoff_ms=10
         )
-        self.from_beginning = True
-        try:
-            starts = [start for topic in topics for start in self._starts(topic, last)]
-        except KafkaException as error:
-            self.close()
-            raise ClusterError(f"Cannot read from Kafka: {error.args[0].str()}") from None
-        self._behind = {(each.topic, each.partition) for each in starts}
-        self._consumer.assign(starts)
+        self._consumer.assign([TopicPartition(*source, at) for source, at in starts.items()])
 
     def __enter__(self) -> Self:
         return self
@@ -59,18 +60,6 @@ class TopicReader:
                 heard_at = time.monotonic()
             elif time.monotonic() - heard_at > PATIENCE_SECONDS:
                 raise ClusterError(f"Kafka stopped delivering {min(self._behind)[0]}.")
-
-    def _starts(self, topic: str, last: int | None) -> Iterator[TopicPartition]:
-        found = self._consumer.list_topics(topic, PATIENCE_SECONDS).topics[topic]
-        if found.error is not None:
-            raise ClusterError(f"Cannot read the topic {topic}: {found.error.str()}")
-        for number in found.partitions:
-            low, high = self._consumer.get_watermark_offsets(
-                TopicPartition(topic, number), PATIENCE_SECONDS
-            )
-            start = low if last is None else max(low, high - last)
-            self.from_beginning &= start == low
-            yield TopicPartition(topic, number, start)
 
     def _is_record(self, message: Any) -> bool:
         error = message.error()

@@ -4,7 +4,7 @@ import re
 import secrets
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -24,7 +24,8 @@ BLOCK_ROWS = 2048
 # Under Kafka's default limit of about 1 MiB, with room for headers.
 RECORD_BYTES = 900_000
 RATE_STEP_SECONDS = 0.01
-PACE_ROWS = 32
+# Each step costs a round trip through Kafka, and makes labels half a step late on average.
+PACE_ROWS = 20
 RESUME_DEPTHS = (10, 10_000)
 
 _ID = re.compile(r"([0-9a-f]{10})-([0-9]{1,18})")
@@ -180,6 +181,9 @@ class _Sender:
             delivery_report_only_error=True,
             on_delivery=lambda error, _: failures.append(error),
         )
+        # With no connection up yet, librdkafka would sleep up to a second before the first send.
+        with suppress(KafkaException):
+            self.producer.list_topics(Topics.of(settings).truth, 5)
 
     def send(self, topic: str, rows: list[Row]) -> None:
         if self._batch == 1:
