@@ -11,6 +11,7 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 from rich.table import Column, Table
 
+from driftloop.evaluation import page
 from driftloop.evaluation.report import report
 from driftloop.evaluation.result import Result
 from driftloop.evaluation.summary import baselines, summary
@@ -47,7 +48,10 @@ def print_results(
         for result in results:
             click.echo(orjson.dumps(result.to_dict()))
         return
-    content = summary(results, controls)
+    print_table(summary(results, controls), f"{results[0].rows:,} rows. {baselines(results[0])}")
+
+
+def print_table(content: page.Table, caption: str) -> None:
     first, *others = content.header
     columns = (Column(name, justify="right") for name in others)
     table = Table(first, *columns, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
@@ -57,7 +61,7 @@ def print_results(
     if not console.is_terminal:
         console.width = 200
     console.print(table)
-    console.print(f"\n{results[0].rows:,} rows. {baselines(results[0])}")
+    console.print(f"\n{caption}")
 
 
 def write_report(

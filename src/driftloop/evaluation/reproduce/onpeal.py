@@ -1,0 +1,129 @@
+"""The OnPEAL paper: Figure 5 and Table 2, under its own protocol and on arrival."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from driftloop.evaluation.page import COLOURS, GREY, Chart, Section, Table
+from driftloop.evaluation.reproduce import published
+from driftloop.evaluation.reproduce.plan import Figure, Findings, Stream, Trial
+from driftloop.evaluation.reproduce.tables import (
+    HOW_TO_READ,
+    METRICS,
+    NOT_RUN,
+    baseline_figures,
+    baselines_table,
+    pivot,
+)
+from driftloop.learners.spec import LearnerSpec
+
+TITLE = "Online paired ensemble active learning, reproduced"
+SEEDS = 5
+PAPER, LIVE = "OnPEAL, paper (look-ahead)", "OnPEAL, live"
+
+_DATASETS = ("electricity", "covtype", "nslkdd", "airlines")
+_BUDGETS = (0.1, 0.2, 0.3, 0.4, 0.5)
+_STRATEGIES = {"VarUn": "varun", "RanVarUn": "ranvarun", "Split": "split", "Random": "random"}
+_QUICK_ROWS = 50_000
+
+_ABOUT_PROTOCOLS = (
+    "The paper's protocol looks ahead: it buffers a chunk of W rows, learns 30% of their labels, "
+    "and only then scores the chunk, those rows included. No running system can do that. Under the "
+    "live protocol, and for every other learner here, a row is scored by the prediction made when "
+    "it arrived. In Table 2, live OnPEAL's budget is the share that the paper labelled."
+)
+_ABOUT_FIGURE = (
+    "The paper plots this without numbers, and finds OnPEAL above the rest. Points stand at the "
+    "share really labelled. The strategies choose labels for one Hoeffding tree."
+)
+
+
+def figures(rows: int | None, quick: bool) -> list[Figure]:
+    """`quick` reads the first 50,000 rows of each dataset."""
+    rows = rows or (_QUICK_ROWS if quick else None)
+    streams = [Stream(published.DATASET_TITLES[name], name, rows) for name in _DATASETS]
+    found = [f for stream in streams for f in (*_budgets(stream), *_chunk_sizes(stream))]
+    return found + baseline_figures(Trial(s, LearnerSpec("onpeal", _BUDGETS[0])) for s in streams)
+
+
+def _budgets(stream: Stream) -> Iterator[Figure]:
+    for budget in _BUDGETS:
+        trials = {
+            PAPER: Trial(stream, LearnerSpec("onpeal", budget), look_ahead=True),
+            LIVE: Trial(stream, LearnerSpec("onpeal", budget)),
+            "PEFAL": Trial(stream, LearnerSpec("pefal", budget)),
+        }
+        for name, strategy in _STRATEGIES.items():
+            trials[name] = Trial(stream, LearnerSpec("vfdt", budget, strategy=strategy))
+        for learner, trial in trials.items():
+            for metric in ("accuracy", "labelled"):
+                yield Figure("Figure 5", learner, f"Budget {budget}", metric, trial)
+
+
+def _chunk_sizes(stream: Stream) -> Iterator[Figure]:
+    printed = (published.ONPEAL_ACCURACY[stream.source], published.ONPEAL_LABELLED[stream.source])
+    for size, accuracy, labelled in zip(published.ONPEAL_CHUNKS, *printed, strict=True):
+        options, setting = {"chunk_size": size}, f"W = {size}"
+        ahead = Trial(stream, LearnerSpec("onpeal", options=options), look_ahead=True)
+        live = Trial(stream, LearnerSpec("onpeal", round(labelled / 100, 5), options=options))
+        yield Figure("Table 2", PAPER, setting, "accuracy", ahead, accuracy)
+        yield Figure("Table 2", PAPER, setting, "labelled", ahead, labelled)
+        yield Figure("Table 2", LIVE, setting, "accuracy", live)
+        yield Figure("Table 2", LIVE, setting, "labelled", live)
+
+
+def summary(figures: Sequence[Figure], findings: Findings) -> Table:
+    """Table 2 at W = 500, with the baselines."""
+    shown = (f for f in figures if f.setting == "W = 500" or f.table == "Baselines")
+    return pivot(shown, findings, ["Dataset"], lambda f: (f.trial.stream.title,), _by_protocol)
+
+
+def sections(figures: Sequence[Figure], findings: Findings) -> list[Section]:
+    by_size = pivot(
+        (figure for figure in figures if figure.table == "Table 2"),
+        findings,
+        ["Dataset", "Chunk"],
+        lambda figure: (figure.trial.stream.title, figure.setting),
+        _by_protocol,
+    )
+    plotted: list[str | Table | Chart] = [_ABOUT_FIGURE]
+    for stream in dict.fromkeys(figure.trial.stream for figure in figures):
+        own = [f for f in figures if f.trial.stream == stream and f.table == "Figure 5"]
+        plotted += _against_budget(stream, [f for f in own if f.metric == "accuracy"], findings)
+    return [
+        Section("At W = 500", [_ABOUT_PROTOCOLS, HOW_TO_READ, summary(figures, findings)]),
+        Section("Figure 5: accuracy against budget", plotted),
+        Section("Table 2: the chunk's size", [by_size]),
+        Section("Trivial baselines", [baselines_table(figures, findings)]),
+    ]
+
+
+def _by_protocol(figure: Figure) -> str:
+    protocol = {PAPER: "Paper (look-ahead): ", LIVE: "Live: "}.get(figure.learner, "")
+    return protocol + METRICS[figure.metric][0]
+
+
+def _against_budget(
+    stream: Stream, figures: Sequence[Figure], findings: Findings
+) -> list[str | Table | Chart]:
+    live = next(figure.trial for figure in figures if figure.learner == LIVE)
+    if not findings.of(live):
+        return [f"{stream.title}: {NOT_RUN}."]
+    traces: list[dict[str, Any]] = []
+    for learner, colour in zip(dict.fromkeys(f.learner for f in figures), COLOURS, strict=True):
+        trials = [figure.trial for figure in figures if figure.learner == learner]
+        x, y = ([findings.mean(t, metric) for t in trials] for metric in ("labelled", "accuracy"))
+        line = {"color": colour, "dash": "dash" if learner == PAPER else "solid"}
+        traces.append({"x": x, "y": y, "name": learner, "mode": "lines+markers", "line": line})
+    lowest = min(value for trace in traces for value in trace["y"] if value is not None)
+    for metric, name, dash in (
+        ("last_label", "Last label", "dot"),
+        ("majority", "Majority", "dashdot"),
+    ):
+        level, style = findings.mean(live, metric) or 0, {"color": GREY, "dash": dash, "width": 1}
+        # A baseline far below would squeeze the rest, so it waits in the legend.
+        shown = {"visible": level > lowest - 5 or "legendonly", "mode": "lines", "line": style}
+        traces.append({"x": [10, 50], "y": [level] * 2, "name": name} | shown)
+    x_axis = {"title": {"text": f"Labelled % of {stream.title}"}}
+    layout = {"xaxis": x_axis, "yaxis": {"title": {"text": "Accuracy %"}}}
+    table = pivot(figures, findings, [stream.title], lambda f: (f.learner,), lambda f: f.setting)
+    return [Chart(traces, layout), table]

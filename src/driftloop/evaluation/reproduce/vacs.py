@@ -1,0 +1,146 @@
+"""The VACS paper: Tables 1 to 6 and Figure 2."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from driftloop.evaluation.page import COLOURS, Chart, Section, Table
+from driftloop.evaluation.reproduce import published
+from driftloop.evaluation.reproduce.plan import Figure, Findings, Stream, Trial
+from driftloop.evaluation.reproduce.tables import (
+    HOW_TO_READ,
+    NOT_RUN,
+    baseline_figures,
+    baselines_table,
+    pivot,
+)
+from driftloop.learners.spec import LearnerSpec
+from driftloop.sources.generators import LAYOUTS
+
+TITLE = "Volatility Adaptive Classifier System, reproduced"
+SEEDS = 3
+
+_GENERATORS = {"tree": ("Tree", "Table 1", "Table 2"), "sea": ("SEA", "Table 4", "Table 5")}
+_LAYOUTS = {"balanced": "balanced", "low": "mostly low", "high": "mostly high"}
+_GENERATED = {"volatility_window": 300_000, "min_difference": 15, "interval": 10_000}
+_REAL = {"volatility_window": 20_000, "min_difference": 3, "interval": 10_000}
+_PERFORMANCE = {"acc": 1, "dacc": 1, "mean_kb": 1000, "peak_kb": 1000, "seconds": 1}
+_BLOCK_ROWS = 1_000_000
+
+_ABOUT_METRICS = (
+    "Acc is the paper's metric: the mean of 1,000-row windows, each cut down to a whole percent, "
+    "so it reads about 0.45 below the true accuracy. dAcc is the same over the 20,000 rows after "
+    "each drift. The paper's VFDT-ADWIN ignores its detector for 3,000 rows after a reset; the row "
+    "with no pause shows what that costs. Memory is our arrays against the paper's Java objects, "
+    "and times come from different machines: compare each only down its column."
+)
+_ABOUT_PICEC = "PICEC is the share of rows served by the learner meant for their block."
+
+
+def figures(rows: int | None, quick: bool) -> list[Figure]:
+    """`quick` runs one cycle of each layout, in place of 28 blocks."""
+    found: list[Figure] = []
+    for name, (title, performance, switching) in _GENERATORS.items():
+        for layout, adjective in _LAYOUTS.items():
+            cycle = len(LAYOUTS[layout]) * _BLOCK_ROWS if quick else None
+            stream = Stream(f"{title}, {adjective}", f"{name}:layout={layout}", rows or cycle)
+            found += _performance(performance, stream, _GENERATED)
+            found += _switching(switching, stream)
+    found += _windows(found[0].trial.stream)
+    for name in ("poker", "covtype", "airlines"):
+        found += _performance("Table 6", Stream(published.DATASET_TITLES[name], name, rows), _REAL)
+    found.sort(key=lambda figure: figure.table)
+    return found + baseline_figures({f.trial: None for f in found if f.learner == "HAT"})
+
+
+def _vacs(stream: Stream, options: dict[str, Any]) -> Trial:
+    return Trial(stream, LearnerSpec("vacs", options=options))
+
+
+def _performance(table: str, stream: Stream, options: dict[str, Any]) -> Iterator[Figure]:
+    trials = {
+        "VACS": _vacs(stream, options),
+        "VFDT-ADWIN": Trial(stream, LearnerSpec("vfdt-adwin", options={"pause": 3000})),
+        "VFDT-ADWIN, no pause": Trial(stream, LearnerSpec("vfdt-adwin")),
+        "HAT": Trial(stream, LearnerSpec("hat")),
+    }
+    for learner, trial in trials.items():
+        paper = published.VACS_PERFORMANCE[stream.source].get(learner, [None] * len(_PERFORMANCE))
+        for (metric, unit), value in zip(_PERFORMANCE.items(), paper, strict=True):
+            if metric != "dacc" or stream.family in _GENERATORS:
+                yield Figure(table, learner, "", metric, trial, value and value / unit)
+        yield Figure(table, learner, "", "accuracy", trial)
+
+
+def _switching(table: str, stream: Stream) -> Iterator[Figure]:
+    metrics = ("picec", "low_usage", "high_usage")
+    for metric, paper in zip(metrics, published.VACS_SWITCHING[stream.source], strict=True):
+        yield Figure(table, "VACS", "", metric, _vacs(stream, _GENERATED), paper)
+
+
+def _windows(stream: Stream) -> Iterator[Figure]:
+    settings: list[tuple[str, dict[str, Any], int | None]] = [
+        (f"T = {size:,}", _GENERATED | {"volatility_window": size}, picec)
+        for size, picec in published.VACS_WINDOWS.items()
+    ]
+    for setting, options, paper in settings:
+        yield Figure("Table 3", "VACS", setting, "picec", _vacs(stream, options), paper)
+        yield Figure("Table 3", "VACS", setting, "acc", _vacs(stream, options))
+
+
+def summary(figures: Sequence[Figure], findings: Findings) -> Table:
+    """The paper's claim, stream by stream: near HAT's accuracy, in less time."""
+    wanted = (f for f in figures if f.learner == "VACS" and not f.setting)
+    shown = (f for f in wanted if f.metric in ("acc", "picec"))
+    table = pivot(shown, findings, ["Stream"], lambda figure: (figure.trial.stream.title,))
+    by_name = {(f.trial.stream.title, f.learner, f.metric): f for f in figures if not f.setting}
+
+    def against_hat(title: object, metric: str) -> str:
+        vacs, hat = (by_name[str(title), learner, metric] for learner in ("VACS", "HAT"))
+        pairs = [[findings.mean(f.trial, metric) for f in (vacs, hat)], [vacs.paper, hat.paper]]
+        ours, paper = (
+            NOT_RUN if not a or not b else f"{a - b:+.2f}" if metric == "acc" else f"{a / b:.2f}"
+            for a, b in pairs
+        )
+        return f"{ours} ({paper})"
+
+    rows = [[*r, against_hat(r[0], "acc"), against_hat(r[0], "seconds")] for r in table.rows]
+    return Table([*table.header, "Acc over HAT's", "Time / HAT's"], rows)
+
+
+def sections(figures: Sequence[Figure], findings: Findings) -> list[Section]:
+    def table(name: str, *headings: str) -> Table:
+        def row_of(figure: Figure) -> tuple[str, ...]:
+            return (figure.trial.stream.title, figure.setting or figure.learner)[: len(headings)]
+
+        return pivot((f for f in figures if f.table == name), findings, headings, row_of)
+
+    by_learner = ("Stream", "Learner")
+    return [
+        Section("VACS at a glance", [HOW_TO_READ, summary(figures, findings)]),
+        Section("Table 1: mutating random tree", [_ABOUT_METRICS, table("Table 1", *by_learner)]),
+        Section("Table 2: switching on the tree", [_ABOUT_PICEC, table("Table 2", "Stream")]),
+        Section("Table 3: the volatility window", [table("Table 3", "Stream", "Window")]),
+        Section("Table 4: SEA", [table("Table 4", *by_learner)]),
+        Section("Table 5: switching on SEA", [table("Table 5", "Stream")]),
+        Section("Table 6: real data", [table("Table 6", *by_learner)]),
+        Section("Figure 2: volatility in real data", list(_volatility(figures, findings))),
+        Section("Trivial baselines", [baselines_table(figures, findings)]),
+    ]
+
+
+def _volatility(figures: Sequence[Figure], findings: Findings) -> Iterator[str | Chart]:
+    yield "For the first seed. HAT serves while γ, the drifts in 20,000 rows, is above the mean."
+    for trial in {f.trial: None for f in figures if (f.table, f.learner) == ("Table 6", "VACS")}:
+        outcomes = findings.of(trial)
+        if not outcomes or not outcomes[0]["trace"]:
+            yield f"{trial.stream.title}: {'too short to plot' if outcomes else NOT_RUN}."
+            continue
+        rows, *series = zip(*outcomes[0]["trace"], strict=True)
+        traces = [
+            {"x": rows, "y": values, "name": name, "line": {"color": colour, "width": 1.5}}
+            for name, values, colour in zip(
+                ("γ", "Reservoirs' mean"), series, COLOURS, strict=False
+            )
+        ]
+        x_axis = {"title": {"text": f"Row of {trial.stream.title}"}}
+        yield Chart(traces, {"xaxis": x_axis, "yaxis": {"title": {"text": "Drifts in the window"}}})
