@@ -96,8 +96,10 @@ class Plan:
         replays = ",".join(self.replays)
         every = ",".join(dict.fromkeys([*self.replays, self.settings.pipeline]))
         drop = 0 if self.rows else LEFT_FOR_VISITOR * (10 if self.dataset else 1)
+        # A paced replay waits for every commit, so none should wait for a timer.
+        worker = ["worker", f"--pipeline={every}", *(["--commit-interval=0"] if self.rows else [])]
         return {
-            **{name: ["worker", f"--learner={name}", f"--pipeline={every}"] for name in LEARNERS},
+            **{name: [*worker, f"--learner={name}"] for name in LEARNERS},
             "oracle": ["oracle", f"--pipeline={replays}", f"--drop={drop}"],
             "dashboard": ["dashboard", f"--pipelines={every}", f"--port={self.dashboard_port}"],
         }
