@@ -26,9 +26,12 @@ from driftloop.streaming.replay import Replay
 from driftloop.streaming.topics import Topics, ensure_topics
 
 PEERS = Path(__file__).with_name("benchmark_pipeline_peers.py")
+CACHE = platformdirs.user_cache_path("driftloop", ensure_exists=True)
+LOG = CACHE / "benchmark.log"
 QUIX_PACKAGES = ["quixstreams==3.28.1", "river==0.27.0"]
 TITLES = {
     "floor": "Bare transactional loop, no model",
+    "aiokafka": "The same, fetching with aiokafka as Faust does",
     "quix": "Quix Streams, exactly once, river's tree",
     "faust": "Faust per event, river's tree",
 }
@@ -44,15 +47,14 @@ class Bench:
     interval: float
     quix_python: str | None
 
-    def pipeline(self, instances=None):
+    def pipeline(self, instances=None, partitions=1):
         name, topics = f"bench-{uuid.uuid4().hex[:8]}", {"instances": instances}
         settings = Settings(bootstrap=self.bootstrap, pipeline=name, topics=topics)
-        ensure_topics(settings)
+        ensure_topics(settings.replace(partitions=partitions))
         return settings
 
     def load(self, rows, batch):
-        uncompressed = {"properties": {"compression.type": "none"}}
-        settings = self.pipeline().replace(kafka=uncompressed)
+        settings = self.pipeline()
         source = open_source(self.source, rows=rows)
         Replay(settings, source, batch=batch, inline_labels=True).run()
         return Topics.of(settings).instances
@@ -74,11 +76,7 @@ def driftloop(settings, *arguments):
 
 @contextmanager
 def running(command):
-    with (
-        platformdirs.user_cache_path("driftloop", ensure_exists=True)
-        .joinpath("benchmark.log")
-        .open("a") as log
-    ):
+    with LOG.open("a") as log:
         process = subprocess.Popen(command, stdout=log, stderr=log)
     try:
         yield psutil.Process(process.pid)
@@ -89,17 +87,18 @@ def running(command):
 
 def cpu_seconds(process):
     if process.status() == psutil.STATUS_ZOMBIE:
-        raise click.ClickException("A contender ended. See benchmark.log in driftloop's cache.")
+        raise click.ClickException(f"A contender ended. See {LOG}.")
     times = process.cpu_times()
     return times.user + times.system
 
 
-def commits(settings, group, process):
-    """Yield (offset, CPU seconds, wall seconds) whenever the group's offset moves."""
-    catalog, source, last = Catalog(settings), (Topics.of(settings).instances, 0), 0
+def commits(settings, group, process, partitions=1):
+    """Yield (offset, CPU seconds, wall seconds) whenever the group's summed offsets move."""
+    catalog, last = Catalog(settings), 0
+    sources = [(Topics.of(settings).instances, each) for each in range(partitions)]
     while True:
         cpu = cpu_seconds(process)
-        offset = catalog.committed(group, [source], stable=False).get(source, 0)
+        offset = sum(catalog.committed(group, sources, stable=False).values())
         if offset > last:
             yield (last := offset), cpu, time.monotonic()
         time.sleep(0.02)
@@ -129,7 +128,7 @@ def report_throughput(bench, learners, peers, rows, seconds):
     print("| Contender | Rows a record | Rows per CPU-second | Rows a second | Ratios |")
     print("|---|--:|--:|--:|---|")
     for name, (per_cpu, per_wall) in rates.items():
-        rivals = [each for each in peers if each != "floor" and name in learners]
+        rivals = [each for each in peers if each in ("quix", "faust") and name in learners]
         ratios = ", ".join(f"{per_cpu / rates[each][0]:.1f}× {each.title()}" for each in rivals)
         print(f"| {title(name)} | 1 | {per_cpu:,.0f} | {per_wall:,.0f} | {ratios} |", flush=True)
     for name in learners:
@@ -226,7 +225,7 @@ def title(name):
 
 def install_quix():
     """Into an environment of its own, since it holds confluent-kafka to an older version."""
-    folder = platformdirs.user_cache_path("driftloop") / "quix"
+    folder = CACHE / "quix"
     python = str(folder / "bin" / "python")
     if not folder.exists():
         subprocess.run([sys.executable, "-m", "venv", folder], check=True)
@@ -240,7 +239,7 @@ def install_quix():
 @click.option("--rows", default=400_000, help="In the backlog; twice as many in arrays.")
 @click.option("--seconds", default=6.0, help="The longest that each contender is timed.")
 @click.option("--learners", default="vacs,onpeal")
-@click.option("--peers", default="floor,quix,faust")
+@click.option("--peers", default="floor,aiokafka,quix,faust")
 @click.option("--commit-interval", default=0.1, help="For every contender's throughput.")
 @click.option("--latency-interval", default=0.02, help="The commit interval, for latency.")
 @click.option("--only", type=click.Choice(PARTS), multiple=True)
@@ -249,6 +248,7 @@ def main(
 ):
     learners, peers = learners.split(","), [each for each in peers.split(",") if each]
     parts, quix_python = only or PARTS, install_quix() if "quix" in peers else None
+    LOG.write_text("")
     with ExitStack() as stack:
         if bootstrap is None:
             broker = LocalBroker(java_options=["-XX:TieredStopAtLevel=4"])

@@ -4,11 +4,14 @@ Each reads labelled instances and writes one prediction for each. They keep thei
 only, and validate nothing, so they do less than driftloop does.
 """
 
+import asyncio
 import sys
 import tempfile
 import time
 
 import orjson
+
+BATCH_RECORDS = 20_000
 
 
 def river_classifier():
@@ -79,31 +82,59 @@ def faust_per_event(bootstrap, group, source, sink, interval):
         faust.Worker(app, loglevel="ERROR", quiet=True).execute_from_commandline()
 
 
-def floor(bootstrap, group, source, sink, interval):
+def constant_predictor(bootstrap, group, source, sink):
     """No model: parse, write a constant, commit."""
     from confluent_kafka import Consumer, Producer, TopicPartition
 
-    common = {"bootstrap.servers": bootstrap, "socket.nagle.disable": True}
-    reading = {"group.id": group, "enable.auto.commit": False, "fetch.queue.backoff.ms": 10}
     writing = {"transactional.id": group, "linger.ms": 100, "retry.backoff.ms": 2}
-    consumer, producer = Consumer(common | reading), Producer(common | writing)
-    consumer.assign([TopicPartition(source, 0, 0)])
+    producer = Producer({"bootstrap.servers": bootstrap, "socket.nagle.disable": True} | writing)
     producer.init_transactions()
-    due = 0.0
-    while True:
-        if (first := consumer.poll(1.0)) is None:
-            continue
-        messages = [first, *consumer.consume(20_000, max(due - time.monotonic(), 0))]
-        due = time.monotonic() + interval
+    metadata = Consumer({"group.id": group, "log_level": 2}).consumer_group_metadata()
+
+    def commit(keys_and_values, next_offset):
         producer.begin_transaction()
-        for message in messages:
-            prediction = {"id": orjson.loads(message.value())["id"], "prediction": 0}
-            producer.produce(sink, orjson.dumps(prediction), message.key())
-        position = TopicPartition(source, 0, messages[-1].offset() + 1)
-        producer.send_offsets_to_transaction([position], consumer.consumer_group_metadata())
+        for key, value in keys_and_values:
+            prediction = {"id": orjson.loads(value)["id"], "prediction": 0}
+            producer.produce(sink, orjson.dumps(prediction), key)
+        producer.send_offsets_to_transaction([TopicPartition(source, 0, next_offset)], metadata)
         producer.commit_transaction()
 
+    return commit
+
+
+def floor(bootstrap, group, source, sink, interval):
+    from confluent_kafka import Consumer, TopicPartition
+
+    reading = {"group.id": group, "enable.auto.commit": False, "fetch.queue.backoff.ms": 10}
+    consumer = Consumer({"bootstrap.servers": bootstrap, "socket.nagle.disable": True} | reading)
+    consumer.assign([TopicPartition(source, 0, 0)])
+    commit, due = constant_predictor(bootstrap, group, source, sink), 0.0
+    while True:
+        if (first := consumer.poll(1.0)) is not None:
+            messages = [first, *consumer.consume(BATCH_RECORDS, max(due - time.monotonic(), 0))]
+            due = time.monotonic() + interval
+            commit(((each.key(), each.value()) for each in messages), messages[-1].offset() + 1)
+
+
+def floor_on_aiokafka(bootstrap, group, source, sink, interval):
+    """The most that a Faust app could do through its own consumer. For backlogs only."""
+    from aiokafka import AIOKafkaConsumer, TopicPartition
+
+    async def serve():
+        commit = constant_predictor(bootstrap, group, source, sink)
+        options = {"isolation_level": "read_committed", "max_partition_fetch_bytes": 4 << 20}
+        async with AIOKafkaConsumer(bootstrap_servers=bootstrap, **options) as consumer:
+            consumer.assign([partition := TopicPartition(source, 0)])
+            consumer.seek(partition, 0)
+            while True:
+                if records := (await consumer.getmany(timeout_ms=1000)).get(partition):
+                    commit(((each.key, each.value) for each in records), records[-1].offset + 1)
+
+    asyncio.run(serve())
+
+
+PEERS = {"quix": quix, "faust": faust_per_event, "floor": floor, "aiokafka": floor_on_aiokafka}
 
 if __name__ == "__main__":
     peer, *names, seconds = sys.argv[1:]
-    {"quix": quix, "faust": faust_per_event, "floor": floor}[peer](*names, float(seconds))
+    PEERS[peer](*names, float(seconds))
