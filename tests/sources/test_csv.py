@@ -61,6 +61,9 @@ SAVED = {
     "rows of empty cells": CLEAN.replace(",1\n", ",1\n,,,\n"),
     "title": "Payments\n\n" + CLEAN,
     "title with commas": "Payments, 2024\nExported by,Finance,,\n,,,\n" + CLEAN,
+    "a block of notes": "Name:,Payments,,\nYear:,2024,final,\n\n" + CLEAN,
+    "NumPy's savetxt": "# " + CLEAN.replace(",1\n", ",1.00e+00\n").replace(",0\n", ",0.00e+00\n"),
+    "signed labels": CLEAN.replace(",1\n", ",+1\n"),
     "separator hint": "sep=;\n" + CLEAN.replace(",", ";"),
     "comments": "# one, two, three, four\n" + CLEAN + "# the end\n",
     "padded cells": CLEAN.replace(",", " ,  "),
@@ -92,6 +95,10 @@ def test_a_file_with_no_header_keeps_its_first_row(save):
     assert read(save(BODY)) == [
         ({"column1": x["a"], "column2": x["b"], "column3": x["city"]}, y) for x, y in ROWS
     ]
+
+
+def test_a_nearly_empty_first_row_is_not_taken_for_a_title(save):
+    assert [y for _, y in read(save("1,,,,u\n1,2,3,4,d\n1,2,3,4,u\n"))] == ["u", "d", "u"]
 
 
 @pytest.mark.parametrize("header", ["0,1,2", "2019,2020,label"])
@@ -165,6 +172,8 @@ def test_other_numbers_settle_whether_a_comma_marks_thousands(save):
         (CLEAN, {"nominal": ["zip"]}, "--nominal 'zip' is not a column. The columns are 'a', 'b'"),
         ("y,Y,a\n1,2,3\n", {"target": "y "}, "could be any of"),
         ("a\n1\n2\n", {}, "a label and at least one feature"),
+        (",".join(map("c{}".format, range(20_000))), {}, "20,000 columns, and the limit is"),
+        ('"a,y"\n"1,u"\n', {}, "no quotes around whole lines"),
         (HEADER, {}, "no rows of data"),
         ("", {}, "it is empty"),
     ],

@@ -1,3 +1,4 @@
+import json
 import re
 import shlex
 from pathlib import Path
@@ -26,3 +27,11 @@ def test_the_table_of_options_gives_the_generators_defaults():
         listed = {row[0]: row[column].strip(" `").replace(",", "") for row in rows}
         defaults = {key: str(value).removesuffix(".0") for key, value in preset.items()}
         assert {key: value for key, value in listed.items() if value} == defaults
+
+
+def test_a_row_with_no_label_is_predicted_but_not_scored(save, tmp_path):
+    path, predictions = save("a,y\n" + "1,up\n1,\n" * 50), tmp_path / "predictions"
+    command = ["evaluate", path, "--learner", "hat", "--json", "--predictions", predictions]
+    result = json.loads(CliRunner().invoke(main, list(map(str, command))).stdout)
+    assert predictions.read_text().split() == ["null", *['"up"'] * 99]
+    assert (result["rows"], result["labels"], result["accuracy"]) == (100, 50, 49 / 50)

@@ -180,6 +180,7 @@ REFUSED = {
     "line 1: 'Infinity' is too large": b'{"a": Infinity, "y": 1}\n',
     "line 1: the record is nested too deeply": b'{"a":' * 100_000,
     "line 1: the label 0.5 in 'a' is not a class": b'{"y": 1, "a": 0.5}\n',
+    "line 1: the record cannot be sent": b'{"a": "\\ud800", "y": 1}\n',
     "do not end with the same field": b'{"a": 1, "y": 1}\n{"y": 1, "a": 1}\n',
 }
 

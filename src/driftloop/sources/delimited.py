@@ -197,10 +197,12 @@ class _Table:
         if cell in (MISSING if numeric else BLANKS):
             return None
         label = label_of(cell)
-        if numeric and isinstance(label, str) and readings(cell).mark:
-            name = self.layout.columns[self.target]
-            raise _CellError(self.target, cell, not_a_class(cell, name))
-        return label
+        if not numeric or isinstance(label, int) or not readings(cell).mark:
+            return label
+        # NumPy writes the class 1 as 1.000e+00.
+        if PLAIN_NUMBER.fullmatch(cell) and float(cell).is_integer():
+            return int(float(cell))
+        raise _CellError(self.target, cell, not_a_class(cell, self.layout.columns[self.target]))
 
 
 class _CellError(Exception):

@@ -108,10 +108,20 @@ def _records(chunk: Chunk) -> Iterator[tuple[int, Record]]:
             value = orjson.loads(data)
         except orjson.JSONDecodeError:
             value = _lenient(decode(data), line)
+        if len(data) > 2 * _MOST_NESTING or b"\\u" in data:
+            _check_writable(value, line)
         for record in value if isinstance(value, list) else [value]:
             if not isinstance(record, dict):
                 raise SourceError(f"line {line}: expected an object, but found {shown(record)}.")
             yield line, record
+
+
+def _check_writable(value: Any, line: int) -> None:
+    """orjson reads more than it writes, and a replay has to write every row."""
+    try:
+        orjson.dumps(value)
+    except TypeError as error:
+        raise SourceError(f"line {line}: the record cannot be sent as JSON ({error}).") from None
 
 
 def _lenient(text: str, line: int) -> Any:

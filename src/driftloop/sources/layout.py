@@ -9,7 +9,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from driftloop.errors import SourceError
-from driftloop.sources.numbers import readings
+from driftloop.sources.numbers import MISSING, readings
 from driftloop.sources.roles import shown
 from driftloop.sources.text import MAX_ROW_BYTES, PADDING, Chunk
 
@@ -59,9 +59,9 @@ def find_layout(head: bytes) -> Layout:
     if width < 2:
         raise SourceError(
             "No commas, semicolons, tabs or bars split the first lines into columns. "
-            "There must be a label and at least one feature."
+            "There must be a label and at least one feature, and no quotes around whole lines."
         )
-    rows = _from_header(rows, width)
+    rows = _from_header(_after_preamble(rows, width), width)
     used = sorted({i for row in rows for i, cell in enumerate(row.cells[:width]) if cell})
     first = rows[0]
     if _is_data(first.cells, rows[1:]):
@@ -72,7 +72,8 @@ def find_layout(head: bytes) -> Layout:
             f"{width} cells between {shown(delimiter)}. Name each column, and quote any cell "
             "that holds the delimiter, such as a number with a decimal comma."
         )
-    names = [*first.cells, *[""] * width]
+    # NumPy writes its header as a comment.
+    names = [first.cells[0].removeprefix("# "), *first.cells[1:], *[""] * width]
     # pandas and R write their row numbers first, with no name.
     columns = {i: names[i] or f"column{i + 1}" for i in used if i or names[i]}
     return Layout(delimiter, width, columns, first.cells, first.line)
@@ -102,13 +103,25 @@ def _best_split(sample: Chunk, delimiters: str = _DELIMITERS) -> tuple[str, int,
     return max(splits, key=lambda split: split[0])[1:]
 
 
+def _after_preamble(rows: list[Row], width: int) -> list[Row]:
+    """Drop a block such as `Year:,2024`, if a blank line parts it from a header over numbers."""
+    for index in range(1, len(rows) - 1):
+        (above, _), (line, cells), (_, below) = rows[index - 1 : index + 2]
+        named = line > above + 1 and len(cells) == width and MISSING.isdisjoint(cells)
+        if not named or any(row.cells == cells for row in rows[:index]):
+            continue
+        if not any(_like_data(cells, rows[index + 1 :])) and _has_number(below):
+            return rows[index:]
+    return rows
+
+
 def _from_header(rows: list[Row], width: int) -> list[Row]:
     """Drop titles, notes and group headings, which fill fewer cells than the header below."""
     used = len({i for row in rows for i, cell in enumerate(row.cells[:width]) if cell})
     best, best_rank = None, (False, False, 0)
     for index, (_, cells) in enumerate(rows):
         filled, whole = sum(map(bool, cells)), used <= len(cells) <= width
-        if 2 * filled <= used and not (whole and filled == 1 and not cells[0]):
+        if 2 * filled <= used and not (whole and cells[used - 1]):
             continue
         if whole and any(_like_data(cells, rows[index + 1 :])):
             return rows[index if best is None else best :]
@@ -130,8 +143,13 @@ def _is_data(cells: Sequence[str], below: Sequence[Row]) -> bool:
 
 def _like_data(cells: Sequence[str], below: Sequence[Row]) -> list[bool]:
     """For each filled cell, whether it is a number or comes again in its column."""
-    others = [row for row in below if row.cells != cells]
+    # Files that were joined repeat their header.
+    others = below if _has_number(cells) else [row for row in below if row.cells != cells]
     return [readings(c).is_number or _recurs(i, c, others) for i, c in enumerate(cells) if c]
+
+
+def _has_number(cells: Sequence[str]) -> bool:
+    return any(readings(cell).is_number for cell in cells)
 
 
 def _recurs(place: int, cell: str, rows: Sequence[Row]) -> bool:

@@ -9,8 +9,9 @@ from unicodedata import normalize
 
 from driftloop.errors import SourceError
 from driftloop.learners.columns import Label
+from driftloop.learners.encoding_values import MAX_FEATURES
 
-_WHOLE_NUMBER = re.compile(r"(-?(?:0|[1-9][0-9]{0,17}))(?:\.0+|,0{1,2})?")
+_WHOLE_NUMBER = re.compile(r"([-+]?(?:0|[1-9][0-9]{0,17}))(?:\.0+|,0{1,2})?")
 
 
 class Roles(NamedTuple):
@@ -21,6 +22,10 @@ class Roles(NamedTuple):
 
     def resolve(self, names: Sequence[str]) -> tuple[str, set[str]]:
         """The target and the nominal columns, as the file spells them."""
+        if len(names) > MAX_FEATURES + 1:
+            raise SourceError(
+                f"There are {len(names):,} columns, and the limit is {MAX_FEATURES:,} features."
+            )
         for name, count in Counter(names).items():
             if count > 1:
                 raise SourceError(f"{count} columns are called {shown(name)}. Rename them.")
