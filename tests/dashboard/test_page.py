@@ -13,10 +13,9 @@ from tests.support.dashboard import (
     create_topics,
     request,
     run_dashboard,
-    running,
     status,
 )
-from tests.support.kafka import read, send, wait_until
+from tests.support.kafka import read, running, send, wait_until
 
 pytestmark = [pytest.mark.kafka, pytest.mark.browser]
 expect.set_options(timeout=120_000)

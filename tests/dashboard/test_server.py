@@ -3,6 +3,7 @@
 import os
 import subprocess
 import time
+from pathlib import Path
 
 import orjson
 import pytest
@@ -10,9 +11,11 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from driftloop.dashboard.pipeline import STUCK_AFTER, Pipeline
 from driftloop.settings import Settings
+from driftloop.settings.tables import Dashboard
 from driftloop.streaming.broker import free_ports
-from tests.support.dashboard import create_topics, request, run_dashboard, running, status
-from tests.support.kafka import read, send, wait_until
+from driftloop.streaming.prometheus import HELP
+from tests.support.dashboard import create_topics, request, run_dashboard, status
+from tests.support.kafka import read, running, send, wait_until
 
 pytestmark = pytest.mark.kafka
 
@@ -103,5 +106,10 @@ def test_behind_a_proxy_writes_need_the_token_the_origin_and_a_known_host(broker
 
         arguments = ("dashboard", "--bootstrap", broker.bootstrap, "--port", port)
         with running(*arguments, stderr=subprocess.PIPE) as second:
-            assert f"Port {port} is in use" in second.stderr.read()
+            assert f"Port {port} is in use" in second.stderr.read().decode()
             assert second.wait() == 1
+
+
+def test_the_manual_names_every_metric_and_setting():
+    manual = (Path(__file__).parents[2] / "docs" / "dashboard.md").read_text()
+    assert [name for name in [*HELP, *Dashboard.model_fields] if f"`{name}`" not in manual] == []

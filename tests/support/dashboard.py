@@ -3,7 +3,6 @@
 import os
 import shutil
 import subprocess
-import sys
 import time
 import urllib.error
 import urllib.request
@@ -15,7 +14,7 @@ import pytest
 
 from driftloop.settings import Settings
 from driftloop.streaming.topics import Topics, ensure_topics
-from tests.support.kafka import wait_until
+from tests.support.kafka import running, wait_until
 
 CHROMIUM_FLAGS = [
     "--disable-gpu",
@@ -82,7 +81,7 @@ def create_topics(bootstrap, pipeline, **settings):
 class Dashboard:
     def __init__(self, process):
         self.process = process
-        self.address = process.stdout.readline().split()[-1]
+        self.address = process.stdout.readline().decode().split()[-1]
         self.url = urldefrag(self.address).url
         self.origin = self.url.rstrip("/")
 
@@ -116,25 +115,12 @@ class Dashboard:
 
 
 @contextmanager
-def running(*arguments, **options):
-    """A `driftloop` process, which is asked to stop at the end."""
-    command = [sys.executable, "-m", "driftloop", *map(str, arguments)]
-    with subprocess.Popen(command, text=True, **options) as process:
-        try:
-            yield process
-        finally:
-            process.terminate()
-            try:
-                process.wait(60)
-            finally:
-                process.kill()
-
-
-@contextmanager
 def run_dashboard(bootstrap, pipelines, *arguments, port=0, **options):
     arguments = ("--bootstrap", bootstrap, "--pipelines", pipelines, "--port", port, *arguments)
     with running("dashboard", *arguments, stdout=subprocess.PIPE, **options) as process:
         yield Dashboard(process)
+        process.terminate()
+        assert process.wait(60) == 0
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from driftloop.dashboard.history import History, LearnerHistory
 from driftloop.errors import ClusterError
 from driftloop.settings import Settings
 from driftloop.streaming.follower import Follower, records_written
-from driftloop.streaming.reader import objects
+from driftloop.streaming.reader import PATIENCE_SECONDS, objects
 from driftloop.streaming.scoring import Tally, TopicScorer
 from driftloop.streaming.topics import Topics
 
@@ -24,7 +24,7 @@ class Progress:
         self._metrics = Follower(settings, self._topics.metrics, since=time.time())
         self._requests = Follower(settings, self._topics.requests)
         self._labels: Counter[object] = Counter()
-        self._next_refresh = 0.0
+        self._next_refresh = self._refreshed = time.monotonic()
         self._records: int | None = None
 
     def step(self) -> bool:
@@ -87,6 +87,9 @@ class Progress:
         try:
             for each in (self._scorer, self._metrics, self._requests):
                 each.refresh()
+            self._refreshed = time.monotonic()
         except KafkaException as error:
-            raise ClusterError(f"Cannot read the demo's topics: {error.args[0].str()}") from None
+            if time.monotonic() - self._refreshed > PATIENCE_SECONDS:
+                reason = error.args[0].str()
+                raise ClusterError(f"Cannot read the demo's topics: {reason}") from None
         self._next_refresh = time.monotonic() + 1

@@ -28,6 +28,12 @@ _FRUGAL: dict[str, Any] = {
     "queued.min.messages": 10_000,
     "reconnect.backoff.max.ms": 2_000,
 }
+# A topic that was just created is listed a moment before it can be read.
+_NO_LEADER_YET = (
+    KafkaError.NOT_LEADER_FOR_PARTITION,
+    KafkaError.LEADER_NOT_AVAILABLE,
+    KafkaError.UNKNOWN_TOPIC_OR_PART,
+)
 
 
 class Follower:
@@ -60,7 +66,13 @@ class Follower:
         if found.error and found.error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
             raise KafkaException(KafkaError(found.error.code(), f"may not read {self.topic}"))
         if new := set(found.partitions) - self._partitions:
-            self._consumer.incremental_assign([self._start(partition) for partition in new])
+            try:
+                starts = [self._start(partition) for partition in new]
+            except KafkaException as error:
+                if error.args[0].code() in _NO_LEADER_YET:
+                    return
+                raise
+            self._consumer.incremental_assign(starts)
             self._partitions |= new
             self._unfinished |= new
         self._looked_up = time.monotonic()
