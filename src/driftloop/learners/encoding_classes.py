@@ -79,14 +79,6 @@ class ClassEncoder:
         """The code of a class that a setting names, if it has been seen."""
         return None if label is None else self._seen[str].get(label_text(label))
 
-    def find_all(self, labels: list[Any]) -> list[int] | None:
-        """The codes of labels that have all been met before, or None."""
-        seen = self._seen
-        try:
-            return [seen[type(label)][label] for label in labels]
-        except (KeyError, TypeError):
-            return None
-
     def codes(self, labels: Categories) -> NDArray[np.int64]:
         """The codes of a column of labels, adding new classes in order of appearance."""
         lookup = np.full(len(labels.values) + 1, NO_LABEL, np.int64)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from functools import lru_cache
-from operator import itemgetter
 from typing import Any, NamedTuple
 
 from driftloop.errors import InvalidValue
@@ -10,7 +9,7 @@ from driftloop.learners.columns import Label
 from driftloop.learners.encoding_classes import read_label
 from driftloop.learners.encoding_values import Wanted, describe, flatten, is_missing
 from driftloop.loop.config import KAFKA_KEY, WHOLE_EVENT, EventMapping
-from driftloop.loop.records import MAX_ID, Id, Record, as_object, read_id
+from driftloop.loop.records import Id, Record, as_object, read_id
 
 Features = dict[str, Any]
 
@@ -75,7 +74,7 @@ class Reader:
         self._wanted_of_event = _chooser(self.use, ignore + reserved)
         mapped = reserved != ["id", "label"] or self._wanted is not None
         self._whole_event_will_do = mapped and mapping.features_field is None
-        self._standard_events = not mapped and self._root == "features"
+        self.standard_events = not mapped and self._root == "features"
         self._standard_labels = (self._label_id, self._label_value) == ("id", "label") and (
             mapping.label_constant is None
         )
@@ -91,28 +90,8 @@ class Reader:
         if identifier is None:
             if field != "id":
                 raise _absent("event", "id", field, "[instances] id")
-            identifier = _id_from_position(record, index)
+            identifier = id_from_position(record, index)
         return identifier, self._features(event), lookup(event, self.label_field)
-
-    def instances(
-        self, rows: list[Any], records: list[Record], indexes: list[int]
-    ) -> tuple[list[Id], list[Any], list[Any]] | None:
-        """As `instance`, for many rows at once; None if any of them needs a closer look."""
-        try:
-            if not self._standard_events:
-                read = zip(*map(self.instance, rows, records, indexes), strict=True)
-                ids, features, labels = map(list, read)
-                return ids, features, labels
-            features = list(map(itemgetter("features"), rows))
-        except (InvalidValue, KeyError, TypeError):
-            return None
-        ids = [row.get("id") for row in rows]
-        kinds = set(map(type, ids))
-        if kinds == {type(None)}:
-            ids = list(map(_id_from_position, records, indexes))
-        elif kinds != {int} and not (kinds == {str} and all(ids) and max(map(len, ids)) <= MAX_ID):
-            return None
-        return ids, features, [row.get("label") for row in rows]
 
     def label(self, row: Any, record: Record) -> LabelRow | None:
         """A label record's parts; None if it is for another learner."""
@@ -194,7 +173,7 @@ def _label(value: Any, field: str) -> Label:
         raise InvalidValue(str(error), field) from None
 
 
-def _id_from_position(record: Record, index: int) -> str:
+def id_from_position(record: Record, index: int) -> str:
     return f"{record.partition}-{record.offset}-{index}"
 
 

@@ -1,13 +1,16 @@
 """Writes the records that the loop publishes. Each fits a Kafka record, whatever came in."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby, repeat
+from collections.abc import Iterator, Sequence
+from itertools import groupby, pairwise, repeat
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
 
 from driftloop.errors import InvalidValue
+from driftloop.kernels.arrays import Ints
+from driftloop.kernels.json_predictions import PredictionWriter
 from driftloop.labelling.engine import REASONS, Arrivals, Asked
 from driftloop.learners.encoding import ClassEncoder
 from driftloop.learners.encoding_values import flatten
@@ -38,24 +41,33 @@ class Channel:
     def __init__(self, arrays: bool) -> None:
         self._arrays = arrays
         self._messages: list[Message] = []
-        self._rows: list[bytes] = []
-        self._groups: list[tuple[object, Key]] = []
+        # A cause, a key, and one or more rows with newlines between them.
+        self._open: list[tuple[object, Key, bytes | memoryview]] = []
 
-    def add(self, causes: Iterable[object], keys: Iterable[Key], rows: list[bytes]) -> None:
+    def add(self, cause: object, key: Key, row: bytes) -> None:
         if self._arrays:
-            self._rows += rows
-            self._groups += zip(causes, keys, strict=True)
+            self._open.append((cause, key, row))
         else:
-            self._messages += zip(keys, rows, strict=True)
+            self._messages.append((key, row))
+
+    def add_lines(self, causes: Ints, keys: list[Key], lines: memoryview, bounds: Ints) -> None:
+        if not self._arrays:
+            self._messages += zip(keys, bytes(lines[: bounds[-1] - 1]).split(b"\n"), strict=True)
+            return
+        firsts = np.concatenate(([0], np.flatnonzero(causes[1:] != causes[:-1]) + 1))
+        spans = pairwise([*bounds[firsts].tolist(), bounds[-1]])
+        groups = zip(firsts.tolist(), causes[firsts].tolist(), spans, strict=True)
+        self._open += [(cause, keys[row], lines[a : b - 1]) for row, cause, (a, b) in groups]
 
     def seal(self) -> None:
         """Close the open arrays. Only between input records, or batching would show."""
-        start = 0
-        for (_, key), group in groupby(self._groups):
-            stop = start + len(list(group))
-            self._messages += zip(repeat(key), _arrays(self._rows[start:stop]))
-            start = stop
-        self._rows, self._groups = [], []
+        for (_, key), group in groupby(self._open, itemgetter(0, 1)):
+            lines = b"\n".join([part[2] for part in group])
+            if len(lines) + 2 <= MAX_OUTPUT_BYTES:
+                self._messages.append((key, b"[%b]" % lines.replace(b"\n", b",")))
+            else:
+                self._messages += zip(repeat(key), _arrays(lines.split(b"\n")))
+        self._open = []
 
     def take(self) -> list[Message]:
         messages, self._messages = self._messages, []
@@ -84,53 +96,45 @@ class Outbox:
         self.name_classes(ClassEncoder())
 
     def name_classes(self, classes: ClassEncoder) -> None:
-        self._classes, self._texts = classes.values + [None], list(classes.texts)  # noqa: RUF005
-        self._class_json = [_json(value) for value in self._classes]
-        shares = b",".join(_literal(text) + b":%b" for text in self._texts)
-        head = b'{"id":%b,"learner":' + _literal(self._learner) + b',"prediction":%b'
-        tail = b',"requested":%b,"model_version":%b,"partition":' + _json(self._partition)
-        tail += b',"offset":%b,"index":%b}\n'
-        self._template = head + b',"probabilities":{' + shares + b"}" + tail
-        self._null_template = head + b',"probabilities":{}' + tail
+        self._classes, self._texts = list(classes.values), list(classes.texts)
+        values, keys = list(map(_json, self._classes)), list(map(_json, self._texts))
+        self._writer = PredictionWriter(_json(self._learner), self._partition, values, keys)
 
     def predict(
-        self, arrivals: Arrivals, ids: list[Id], keys: list[Key], places: Sequence[list[int]]
+        self, arrivals: Arrivals, ids: Sequence[Id], keys: list[Key], offsets: Ints, indexes: Ints
     ) -> None:
-        """Write a prediction a row. `places` holds the rows' offsets and their indexes."""
         if self.muted:
             return
-        # Filling one template is several times faster than serialising a dict a row.
-        predictions = list(map(self._class_json.__getitem__, arrivals.predictions.tolist()))
-        head = [_each_json(ids), predictions]
-        tail = [_each_number(part) for part in (arrivals.requested, arrivals.versions, *places)]
-        nulls = int(np.count_nonzero(arrivals.predictions < 0))
-        rows = _fill(self._null_template, [part[:nulls] for part in head + tail]) if nulls else []
-        if nulls < len(ids):
-            shares, count = _each_number(arrivals.probabilities.ravel()), len(self._texts)
-            columns = [*head, *(shares[code::count] for code in range(count)), *tail]
-            rows += _fill(self._template, [part[nulls:] for part in columns] if nulls else columns)
-        self._predictions.add(places[0], keys, rows)
+        # Indenting puts a line break between the items, and JSON has none within one.
+        id_lines = orjson.dumps(ids, option=orjson.OPT_INDENT_2)[4:-1].replace(b",\n  ", b"\n")
+        shares = orjson.dumps(arrivals.probabilities.ravel(), option=orjson.OPT_SERIALIZE_NUMPY)
+        numbers = [arrivals.predictions, arrivals.requested, arrivals.versions, offsets, indexes]
+        lines = self._writer.lines(id_lines, shares[1:-1] + b",", np.array(numbers, np.int64))
+        self._predictions.add_lines(offsets, keys, *lines)
 
     def ask(self, asked: Asked, rows: list[tuple[Id, Key, Any] | None], causes: list[int]) -> None:
         """Write requests. `rows` holds the id, key and features of each."""
         if self.muted:
             return
-        details = (
-            part.tolist() for part in (asked.predictions, asked.probabilities, asked.reasons)
-        )
+        details = asked.predictions.tolist(), asked.probabilities.tolist(), asked.reasons.tolist()
         for row, cause, prediction, shares, reason in zip(rows, causes, *details, strict=True):
             if row is None:
                 continue
+            identifier, key, features = row
+            known = prediction >= 0
             request = {
-                "id": row[0],
+                "id": identifier,
                 "learner": self._learner,
                 "partition": self._partition,
-                "features": row[2],
-                "prediction": self._classes[prediction],
-                "probabilities": {} if prediction < 0 else dict(zip(self._texts, shares)),  # noqa: B905
+                "features": features,
+                "prediction": self._classes[prediction] if known else None,
+                "probabilities": dict(zip(self._texts, shares, strict=True)) if known else {},
                 "reason": REASONS[reason],
             }
-            self._requests.add((cause,), (row[1],), [with_features_that_fit(request)])
+            value = _json(request)
+            if len(value) + 2 > MAX_OUTPUT_BYTES:
+                value = _json(request | {"features": shortened(features)})
+            self._requests.add(cause, key, value)
 
     def refuse(
         self, error: InvalidValue, identifier: Id | None, key: Key, origin: Origin, alone: bool
@@ -151,7 +155,7 @@ class Outbox:
             "value": origin.excerpt,
         }
         key = None if key and len(key) > MAX_KEY_BYTES else key
-        self._dead_letters.add((object() if alone else origin.offset,), (key,), [_json(letter)])
+        self._dead_letters.add(object() if alone else origin.offset, key, _json(letter))
 
     def route(self, partition: int, key: Key, value: bytes) -> None:
         if not self.muted:
@@ -172,13 +176,6 @@ class Outbox:
         return output
 
 
-def with_features_that_fit(message: dict[str, Any]) -> bytes:
-    value = _json(message)
-    if len(value) > MAX_OUTPUT_BYTES - 2:
-        value = _json(message | {"features": shortened(message["features"])})
-    return value
-
-
 def shortened(features: dict[str, Any]) -> dict[str, Any]:
     """Valid features in at most `MAX_ROW_BYTES`: as they are, with their texts cut, or none."""
     if len(orjson.dumps(features)) <= MAX_ROW_BYTES:
@@ -193,24 +190,3 @@ def shortened(features: dict[str, Any]) -> dict[str, Any]:
 def _json(value: Any) -> bytes:
     # A copy, because orjson's result holds on to a buffer of several kilobytes.
     return bytes(memoryview(orjson.dumps(value)))
-
-
-def _literal(text: str) -> bytes:
-    return orjson.dumps(text).replace(b"%", b"%%")
-
-
-def _each_json(values: list[Id]) -> list[bytes]:
-    # Indenting puts a line break between the items, and JSON has none within one.
-    return orjson.dumps(values, option=orjson.OPT_INDENT_2)[4:-2].split(b",\n  ")
-
-
-def _each_number(values: Any) -> list[bytes]:
-    return orjson.dumps(values, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].split(b",")
-
-
-def _fill(template: bytes, columns: list[list[bytes]]) -> list[bytes]:
-    count, width = len(columns[0]), len(columns)
-    cells = [b""] * (count * width)
-    for place, column in enumerate(columns):
-        cells[place::width] = column
-    return (template * count % tuple(cells)).split(b"\n")[:-1]

@@ -2,7 +2,7 @@
 
 from bisect import insort
 from collections import OrderedDict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import compress
 from operator import itemgetter
 from typing import Any
@@ -30,7 +30,7 @@ class RowIndex:
         # The class last learned for ids beyond the window, by which repeats are still known.
         self.learned: OrderedDict[str, int] = OrderedDict()
 
-    def add(self, ids: list[Id], first: int) -> None:
+    def add(self, ids: Sequence[Id], first: int) -> None:
         if self._young_rows >= self._window:
             self._old, self._young, self._young_rows = self._young, {}, 0
         self._young.update(zip(map(str, ids), range(first, first + len(ids)), strict=True))

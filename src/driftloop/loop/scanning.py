@@ -1,0 +1,106 @@
+"""The fast way from ordinary instance records to rows. The general way gives the same result."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from driftloop.kernels import json_rows
+from driftloop.kernels.arrays import Codes, Floats2, Ints
+from driftloop.kernels.json_rows import Lexicon, RowScanner
+from driftloop.learners.encoding import ClassEncoder, FeatureEncoder
+from driftloop.loop.mapping import Features, id_from_position
+from driftloop.loop.outputs import MAX_ROW_BYTES, Key
+from driftloop.loop.records import MAX_KEY_BYTES, MAX_RECORD_BYTES, Id, Record
+
+_MOST_ROWS = 8192
+_MOST_CELLS = 2**21
+
+
+class Run(NamedTuple):
+    """Valid rows in order, all of one schema."""
+
+    rows: Floats2
+    codes: Codes
+    ids: Sequence[Id]
+    keys: list[Key]
+    offsets: Ints
+    indexes: Ints
+    # Those of scanned rows are still JSON, since few are ever needed.
+    features: "list[Features] | Spans"
+
+
+class Spans(NamedTuple):
+    data: bytes
+    starts: Ints
+    stops: Ints
+
+    def cut(self) -> list[bytes]:
+        data, bounds = self.data, zip(self.starts.tolist(), self.stops.tolist(), strict=True)
+        return [data[start:stop] for start, stop in bounds]
+
+
+class Scanner:
+    def __init__(self, features: FeatureEncoder, classes: ClassEncoder) -> None:
+        self._features, self._classes = features, classes
+        self._build()
+
+    def scan(self, records: Sequence[Record], values: list[bytes]) -> tuple[int, Run | None]:
+        """How many of the first records are ordinary, and their rows, valid until the next call."""
+        data, keys = b"\0".join([*values, b""]), [record.key for record in records]
+        too_long = max(map(len, filter(None, keys)), default=0) > MAX_KEY_BYTES
+        if too_long or len(data) > MAX_RECORD_BYTES or not self._is_usable(len(data)):
+            return 0, None
+        scanner, ends = self._scanner, np.array(list(map(len, values)), np.int64)
+        taken = scanner.scan(np.frombuffer(bytearray(data), np.uint8), (ends + 1).cumsum() - 1)
+        if not taken:
+            return 0, None
+        count = scanner.count
+        sources, indexes, id_kinds, starts, stops = scanner.places[:, :count]
+        offsets = np.array([record.offset for record in records], np.int64)[sources]
+        if count > taken:
+            keys = list(map(keys.__getitem__, sources.tolist()))
+        ids = self._ids(id_kinds, records, sources, indexes)
+        rows, codes, spans = (
+            scanner.rows[:count],
+            scanner.labels[:count],
+            Spans(data, starts, stops),
+        )
+        return taken, Run(rows, codes, ids, keys[:count], offsets, indexes, spans)
+
+    def _ids(
+        self, kinds: Ints, records: Sequence[Record], sources: Ints, indexes: Ints
+    ) -> Sequence[Id]:
+        texts = str(self._scanner.ids.data[: self._scanner.ids_length - 1], "ascii").split("\n")
+        if (kinds == json_rows.STRING_ID).all():
+            return texts
+        rows = zip(texts, kinds.tolist(), sources.tolist(), indexes.tolist(), strict=True)
+        return [
+            int(text) if kind == json_rows.INTEGER_ID else text or id_from_position(records[at], n)
+            for text, kind, at, n in rows
+        ]
+
+    def _schema(self) -> tuple[int, int, int]:
+        return self._features.revision, len(self._features.crowded), len(self._classes)
+
+    def _is_usable(self, size: int) -> bool:
+        """Follow the schema, but spend no longer on that than on the records since last time."""
+        self._bytes_since_built += size
+        if self._built_for != self._schema():
+            if self._bytes_since_built < 16 * len(self._scanner.lexicon.codes):
+                return False
+            self._build()
+        return True
+
+    def _build(self) -> None:
+        features = self._features
+        entries = [(json_rows.FIELDS, n, at) for at, n in enumerate(("id", "label", "features"))]
+        entries += [(json_rows.FEATURES, name, at) for name, at in features.columns.items()]
+        entries += [(json_rows.CLASSES, text, at) for at, text in enumerate(self._classes.texts)]
+        for name, codes in features.categories.items():
+            entries += [(features.columns[name], t, int(code)) for t, code in codes.items() if t]
+        nominal = np.array([name in features.categories for name in features.names], bool)
+        crowded = np.array([name in features.crowded for name in features.names], bool)
+        capacity = min(_MOST_ROWS, _MOST_CELLS // max(len(nominal), 1))
+        self._scanner = RowScanner(Lexicon(entries), nominal, crowded, capacity, MAX_ROW_BYTES)
+        self._built_for, self._bytes_since_built = self._schema(), 0

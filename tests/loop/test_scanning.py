@@ -1,0 +1,62 @@
+"""The compiled scanner against the general reader, and its numbers against Python's."""
+
+import json
+import random
+
+import numpy as np
+import pytest
+
+from driftloop.learners.encoding import ClassEncoder, FeatureEncoder
+from driftloop.loop import Loop
+from driftloop.loop.scanning import Scanner
+from tests.support.fuzzing import odd_record, saved
+from tests.support.loops import Record, play
+
+
+@pytest.fixture(scope="module")
+def scan():
+    features, classes = FeatureEncoder(), ClassEncoder()
+    features.encode({"a": 1, "é": "雪", "flag": True})
+    classes.code(7)
+    scanner = Scanner(features, classes)
+    return lambda value: scanner.scan([Record(0, 5, None, value)], [value])[1]
+
+
+def test_ordinary_records_are_scanned_however_they_are_spaced(scan):
+    rows = [
+        {"id": "x", "features": {"a": -1.5e-7, "é": "雪", "flag": True}, "label": "7"},
+        {"time": 12.5, "label": 7, "features": {"flag": "", "a": None}, "id": -3},
+        {"features": {"a": 0}, "label": None, "note": "ignored"},
+    ]
+    for layout in ({"separators": (",", ":")}, {"indent": "\t"}):
+        run = scan(json.dumps(rows, ensure_ascii=False, **layout).encode())
+        assert (run.ids, run.codes.tolist()) == (["x", -3, "0-5-2"], [0, 0, -1])
+        np.testing.assert_equal(run.rows, [[-1.5e-7, 0, 0], [np.nan] * 3, [0, np.nan, np.nan]])
+        assert list(map(json.loads, run.features.cut())) == [row["features"] for row in rows]
+
+
+def test_numbers_are_read_to_the_last_bit(scan):
+    rng = random.Random(0)
+    for _ in range(10):
+        texts = [repr(rng.uniform(-1, 1) * 10.0 ** rng.randrange(-220, 15)) for _ in range(3000)]
+        texts += [f"{rng.randrange(10**18)}E{rng.randrange(20, 80):+}" for _ in range(2000)]
+        run = scan(b"[%b]" % b",".join(b'{"features":{"a":%b}}' % t.encode() for t in texts))
+        assert run.rows[:, 0].tolist() == list(map(float, texts))
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["01", "1.", ".5", "-", "1e", "+1", "-0", "1e999", "NaN", "9007199254740993", "0." + "1" * 30],
+)
+def test_malformed_and_doubtful_numbers_are_left_to_the_general_reader(scan, text):
+    assert scan(b'{"features":{"a":%b}}' % text.encode()) is None
+
+
+def test_mutated_records_give_the_same_output_with_and_without_the_scanner():
+    rng, snapshot = random.Random(0), saved("onpeal")[0]
+    scanning, general = Loop.restore(snapshot), Loop.restore(snapshot)
+    general._intake._scanner = None
+    for offset in range(1500):
+        steps = [("instances", Record(0, offset, None, odd_record(rng, "instances")))]
+        assert play(scanning, steps) == play(general, steps)
+    assert scanning.snapshot() == general.snapshot()
