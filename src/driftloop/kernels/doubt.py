@@ -101,7 +101,7 @@ class DoubtQueries(State):
                 nearest = neighbours.search(point)
             other, distance = self.pending_point[place], float(neighbours._weights[FLOOR])
             for feature in range(len(point)):
-                distance += neighbours.term(feature, point[feature], other[feature])
+                distance += neighbours.apart(feature, point[feature], other[feature])
             look_alikes += distance < nearest
         return self.look_alike_penalty * look_alikes
 

@@ -13,10 +13,18 @@ from driftloop.kernels.state import State, method
 SHELVES = 16
 EMPTY = -1
 _REFIT_EVERY = 128
+_CACHE_LINE = 64
 # In deviations: values beyond the first are left out of a scale, and the second fits a float32.
 _OUTLYING, _FARTHEST = 5.0, 1e6
 # Differences and reciprocals of numbers between these are finite.
 _SMALLEST, _LARGEST = 1e-300, 1e300
+
+
+def aligned_singles(rows: int, columns: int) -> Singles2:
+    """Zeros that start on a cache line. NumPy's may not, and then every other load spans two."""
+    spare = np.zeros(rows * columns + _CACHE_LINE, np.float32)
+    start = -spare.ctypes.data % _CACHE_LINE // spare.itemsize
+    return spare[start : start + rows * columns].reshape(rows, columns)
 
 
 @inner
@@ -126,10 +134,10 @@ class Memory(State):
                 centre, scale = usual_centre, usual_scale
         self.centre[feature] = centre
         self.inverse_scale[feature] = 1.0 / scale if scale > 0.0 else 0.0
-        self.place(feature)
+        self._place(feature)
 
-    @method
-    def place(self, feature: int) -> None:
+    @inner
+    def _place(self, feature: int) -> None:
         values, points = self.values[feature], self._points[feature]
         for slot in range(len(values)):
             points[slot] = self._coordinate(feature, values[slot])
@@ -144,16 +152,21 @@ class Memory(State):
         for feature in range(len(self.centre)):
             self._refit(feature)
 
+    @method
+    def _place_all(self) -> None:
+        for feature in range(len(self.centre)):
+            self._place(feature)
+
     def declare(self, cardinalities: Codes, n_classes: int) -> None:
-        n_features, was_nominal = len(cardinalities), self.nominal
-        self.values = resized(self.values, (n_features, self.size), np.nan)
-        self._points = resized(self._points, (n_features, self.size))
-        self.centre = resized(self.centre, (n_features,))
-        self.inverse_scale = resized(self.inverse_scale, (n_features,))
         self._held = resized(self._held, (n_classes,))
+        if np.array_equal(self.nominal, cardinalities > 0):
+            return
         self.nominal = cardinalities > 0
-        for feature in np.flatnonzero(self.nominal != resized(was_nominal, (n_features,))):
-            self.place(feature)
+        self.values = resized(self.values, (len(self.nominal), self.size), np.nan)
+        self.centre = resized(self.centre, self.nominal.shape)
+        self.inverse_scale = resized(self.inverse_scale, self.nominal.shape)
+        self._points = aligned_singles(*self.values.shape)
+        self._place_all()
 
     def rebuild(self, n_features: int, n_classes: int) -> None:
         """Check restored fields against the schema, and derive the unsaved ones."""
@@ -170,6 +183,5 @@ class Memory(State):
         self.require(not (np.abs(self.values[self.nominal]) > 2**31).any(), "a code is unknown")
         self.require(np.isfinite([self.centre, self.inverse_scale]).all(), "a scale is not finite")
         self._held = np.bincount(self.label[self.stored_at != EMPTY], minlength=n_classes)
-        self._points = np.zeros(self.values.shape, np.float32)
-        for feature in range(n_features):
-            self.place(feature)
+        self._points = aligned_singles(*self.values.shape)
+        self._place_all()

@@ -8,13 +8,13 @@ counts for as much as the stream's drift warrants.
 """
 
 import math
-from typing import Final
+from typing import Final, TypeAlias
 
 import numpy as np
 
 from driftloop.kernels.arrays import Codes, Floats, Singles, resized
 from driftloop.kernels.compile import inlined, inner
-from driftloop.kernels.memory import EMPTY, SHELVES, Memory
+from driftloop.kernels.memory import EMPTY, SHELVES, Memory, aligned_singles
 from driftloop.kernels.state import State, method
 
 # The weights of age and of the floor come first, then one for each feature.
@@ -29,15 +29,28 @@ MAX_SIZE = 4096
 _RANGE, _LONGEST_STEP, _DECAY = 6.0, 0.5, 0.001
 # Keeps a label that no neighbour shares from giving an endless gradient.
 _SMOOTHING = 0.02
+# A voter with less of the vote than this has no say in the gradient.
+_LEAST_SHARE = 1e-4
+
+
+# A feature's column of the memory, the value to compare with it, its weight and its cap.
+_Term: TypeAlias = tuple[Singles, np.float32, np.float32, np.float32]
+
+
+@inlined
+def _difference(term: _Term, slot: int) -> np.float32:
+    column, value, weight, cap = term
+    difference: np.float32 = abs(column[slot] - value)
+    return weight * (difference if difference < cap else cap)
 
 
 @inner
-def _add_differences(
-    distances: Singles, column: Singles, value: np.float32, weight: np.float32, cap: np.float32
-) -> None:
+def _add_differences(distances: Singles, a: _Term, b: _Term, c: _Term, d: _Term) -> None:
+    """Four features in one pass, which spares three loads and stores of every distance."""
     for slot in range(len(distances)):
-        difference = abs(column[slot] - value)
-        distances[slot] += weight * (difference if difference < cap else cap)
+        distances[slot] += (_difference(a, slot) + _difference(b, slot)) + (
+            _difference(c, slot) + _difference(d, slot)
+        )
 
 
 @inner
@@ -65,6 +78,9 @@ class Neighbours(State):
     # Each slot's distance before any feature is counted.
     _handicap: Singles
     _distances: Singles
+    # The first `_used` are the features that counted in the latest search.
+    _in_use: Codes
+    _used: int
     _nearest: Codes
     _shares: Floats
     _gradient: Floats
@@ -72,7 +88,7 @@ class Neighbours(State):
     def __init__(self, memory: Memory, rate: float) -> None:
         self.memory, self.rate = memory, rate
         self.log_weights = np.zeros(FIRST_FEATURE)
-        self._handicap, self._distances = (np.zeros(memory.size, np.float32) for _ in range(2))
+        self._handicap, self._distances = aligned_singles(2, memory.size)
         self._nearest, self._shares = np.zeros(SHELVES, np.int32), np.zeros(SHELVES)
         self.declare(0)
 
@@ -81,23 +97,39 @@ class Neighbours(State):
         return np.float32(1.0 if self.memory.nominal[feature] else _CAP)
 
     @inlined
-    def term(self, feature: int, one: float, other: float) -> float:
+    def apart(self, feature: int, one: float, other: float) -> float:
         """What one feature adds to a distance; nothing if either value is missing."""
         difference = abs(one - other)
         if math.isnan(difference):
             return 0.0
         return float(self._weights[FIRST_FEATURE + feature] * min(difference, self._cap(feature)))
 
-    @inner
-    def search(self, point: Singles) -> float:
-        """Find the voters for a point, and return the least distance."""
-        distances, handicap, points = self._distances, self._handicap, self.memory._points
+    @inlined
+    def _term(self, point: Singles, index: int) -> _Term:
+        """Of the `index`th feature in use. Past the last, one that adds nothing."""
+        feature = self._in_use[min(index, self._used - 1)]
+        weight = self._weights[FIRST_FEATURE + feature] if index < self._used else np.float32(0.0)
+        return self.memory._points[feature], point[feature], weight, self._cap(feature)
+
+    @inlined
+    def _measure(self, point: Singles) -> None:
+        distances, handicap, count = self._distances, self._handicap, 0
         for slot in range(len(distances)):
             distances[slot] = handicap[slot]
         for feature in range(len(point)):
-            weight, value = self._weights[FIRST_FEATURE + feature], point[feature]
-            if weight > 0 and not math.isnan(value):
-                _add_differences(distances, points[feature], value, weight, self._cap(feature))
+            self._in_use[count] = feature
+            count += self._weights[FIRST_FEATURE + feature] > 0 and not math.isnan(point[feature])
+        self._used = count
+        for index in range(0, count, 4):
+            a, b = self._term(point, index), self._term(point, index + 1)
+            c, d = self._term(point, index + 2), self._term(point, index + 3)
+            _add_differences(distances, a, b, c, d)
+
+    @inner
+    def search(self, point: Singles) -> float:
+        """Find the voters for a point, and return the least distance."""
+        self._measure(point)
+        distances = self._distances
         bits, depth, least = distances.view(np.int32), len(distances) // SHELVES, math.inf
         for shelf in range(SHELVES):
             start = shelf * depth
@@ -134,13 +166,15 @@ class Neighbours(State):
         memory, gradient, floor = self.memory, self._gradient, float(self._weights[FLOOR])
         gradient.fill(0.0)
         for shelf in range(SHELVES):
+            if self._shares[shelf] < _LEAST_SHARE:
+                continue
             slot = self._nearest[shelf]
             agreement = ((memory.label[slot] == label) - chance) / (chance + _SMOOTHING)
             pull = -agreement * self._shares[shelf] / float(self._distances[slot])
             gradient[AGE] += pull * (float(self._handicap[slot]) - floor)
             gradient[FLOOR] += pull * floor
-            for feature in range(len(point)):
-                term = self.term(feature, point[feature], memory._points[feature, slot])
+            for feature in self._in_use[: self._used]:
+                term = self.apart(feature, point[feature], memory._points[feature, slot])
                 gradient[FIRST_FEATURE + feature] += pull * term
 
     @inner
@@ -190,6 +224,7 @@ class Neighbours(State):
         self.log_weights = resized(self.log_weights, (FIRST_FEATURE + n_features,))
         self._weights = np.zeros(FIRST_FEATURE + n_features, np.float32)
         self._gradient = np.zeros(FIRST_FEATURE + n_features)
+        self._in_use = np.zeros(n_features, np.int32)
         self.refresh()
 
     def rebuild(self, n_features: int, n_classes: int) -> None:
