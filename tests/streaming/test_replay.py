@@ -4,10 +4,13 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import orjson
+import pandas as pd
 import pytest
 from click.testing import CliRunner
 
+from driftloop import evaluate
 from driftloop.cli import main
 from driftloop.errors import ClusterError, SettingsError
 from driftloop.sources import open_source
@@ -17,6 +20,7 @@ from driftloop.streaming.reader import TopicReader
 from driftloop.streaming.replay import Replay
 from driftloop.streaming.topics import Topics
 from tests.support.kafka import flags, read, send, wait_until
+from tests.support.loops import Driver, share_right
 
 pytestmark = pytest.mark.kafka
 
@@ -50,6 +54,21 @@ def test_a_file_becomes_instances_and_truth_with_fresh_ids_each_time(kafka_setti
     assert truths == [{"id": rows[n]["id"], "label": label} for n, label in expected]
     lines = driftloop(kafka_settings, "tail", "instances", "--no-follow").splitlines()
     assert list(map(orjson.loads, lines)) == [*rows[:3], rows[3:5], rows[5:]]
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl"])
+def test_inline_labels_score_as_evaluate_does(kafka_settings, tmp_path, suffix):
+    rng, file = np.random.default_rng(0), tmp_path / f"a.{suffix}"
+    frame = pd.DataFrame({"a": rng.random(1500), "zip": rng.integers(0, 6, 1500)})
+    frame["y"] = ((frame.a > 0.5) + frame.zip % 2 + (rng.random(1500) < 0.1)) % 3
+    frame.loc[::7, "a"] = None
+    frame.to_csv(file, index=False) if suffix == "csv" else frame.to_json(
+        file, orient="records", lines=True
+    )
+    driftloop(kafka_settings, "produce", file, "--nominal", "zip", "--inline-labels", "--batch", 64)
+    rows = read(kafka_settings.bootstrap, Topics.of(kafka_settings).instances, 1500)
+    online = share_right(Driver("vfdt").send(rows), [row["label"] for row in rows])
+    assert online == evaluate(file, "vfdt", nominal=["zip"]).accuracy
 
 
 def test_tail_prints_each_record_as_one_harmless_line(kafka_settings):

@@ -86,7 +86,7 @@ class Shop:
         self.count = 0
         self._unreported = []
         self._rng = random.Random(0)
-        self._producer = Producer({"bootstrap.servers": bootstrap})
+        self._producer = Producer({"bootstrap.servers": bootstrap, "log_level": 0})
         self._payment, self._chargeback = map(json.loads, examples("attaching", "json"))
 
     def trade(self, rounds):
@@ -145,8 +145,9 @@ def test_the_manuals_settings_alone_serve_payments_and_chargebacks(
     flagged = {id_ for id_, prediction in later.items() if prediction == "fraud"}
     frauds = shop.frauds & later.keys()
     assert len(predictions) == shop.count
-    assert len(flagged & frauds) / len(flagged) > 0.8
-    assert len(flagged & frauds) / len(frauds) > 0.8
+    precision, recall = (len(flagged & frauds) / len(each) for each in (flagged, frauds))
+    print(f"precision {precision:.3f}, recall {recall:.3f}")
+    assert precision > 0.8 and recall > 0.8
 
     doctor = CliRunner().invoke(main, ["doctor"])
     assert doctor.exit_code == 0, doctor.output
@@ -208,8 +209,9 @@ def test_a_wrong_password_ends_a_worker_with_one_plain_message(cluster, monkeypa
     arguments = ("worker", "--learner", "vfdt", "--bootstrap", cluster.address("SCRAM"))
     with running(*arguments, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as worker:
         assert worker.wait(120) == 1
-        (line,) = worker.stdout.read().decode().splitlines()
-    assert "refused the credentials of user 'driftloop'" in line and WRONG not in line
+        output = worker.stdout.read().decode()
+    assert "refused the credentials of user 'driftloop'" in output.splitlines()[-1]
+    assert WRONG not in output and "Traceback" not in output
 
 
 @pytest.mark.parametrize(

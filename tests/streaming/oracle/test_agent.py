@@ -1,12 +1,16 @@
 import signal
 import time
+from functools import partial
 
 import pytest
 from click.testing import CliRunner
 
 from driftloop.cli import main
+from driftloop.streaming.oracle.function import Caller, FunctionAnswerer
+from driftloop.streaming.oracle.task import OracleTask
+from driftloop.streaming.pulse import Pulse
 from driftloop.streaming.topics import Topics, ensure_topics
-from tests.support.kafka import flags, read, running, send
+from tests.support.kafka import flags, read, running, send, wait_until
 
 pytestmark = pytest.mark.kafka
 
@@ -85,6 +89,21 @@ def test_a_function_that_hangs_or_fails_holds_up_and_loses_nothing(kafka_setting
     with running(*command, *flags(kafka_settings), cwd=tmp_path):
         assert [each["id"] for each in read(at, topics.labels, 2)] == ["quick", "slow"]
     assert len(read(at, topics.dead_letters, 1)) == 1
+
+
+def test_latest_means_the_first_start_and_not_each_restart(kafka_settings):
+    settings, topics = kafka_settings.replace(start_from="latest"), Topics.of(kafka_settings)
+
+    def open_task():
+        answerer = partial(FunctionAnswerer, Caller(str, 1, 1, 0))
+        return OracleTask(settings, "me", [0], {topics.labels: 1}, Pulse(), answerer)
+
+    send(settings.bootstrap, topics.requests, [request("history")])
+    open_task().close(clean=False)
+    send(settings.bootstrap, topics.requests, [request("meanwhile")])
+    task = open_task()
+    assert [each.body["id"] for each in wait_until(task.fetch, timeout=60)] == ["meanwhile"]
+    task.close(clean=True)
 
 
 @pytest.mark.parametrize(

@@ -75,6 +75,8 @@ class OracleTask:
             self._reader = stack.enter_context(closing(InputReader(settings, group, {})))
             self._resume(settings, group, partitions)
             self._answerer = stack.enter_context(closing(open_answerer()))
+            if settings.start_from == "latest":
+                self._commit([])  # Or a crash before the first answer would move "latest" on.
             self._resources = stack.pop_all()
 
     def fetch(self) -> list[Request] | None:

@@ -159,7 +159,7 @@ class TruthAnswerer:
 
     def _give_up(self, now: float) -> list[Outcome]:
         error = f"{self._topic} has no label for this id. Only replayed rows have a truth."
-        expired = []
+        expired: list[str] = []
         for id_, (since, _) in self._waiting.items():
             if now - since < TRUTH_TIMEOUT and len(self._waiting) - len(expired) <= MAX_WAITING:
                 break
