@@ -116,6 +116,15 @@ def test_health_fails_while_a_partition_is_stuck_and_recovers_after(settings):
         wait_until(lambda: not problems(app), "health")
 
 
+def test_health_fails_if_the_same_batch_keeps_failing(settings):
+    def fail():
+        raise RuntimeError("a bug")
+
+    send(settings.bootstrap, Topics.of(settings).instances, [{"n": 1}])
+    with copying(settings, fail) as app:
+        wait_until(lambda: "(a bug)" in "".join(problems(app)), "the failure to be reported")
+
+
 def test_a_refusal_stops_the_app_and_names_the_partition(settings):
     def refuse():
         raise StateError("Do something else.")

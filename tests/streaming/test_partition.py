@@ -59,10 +59,10 @@ def test_a_backlog_of_labels_is_not_read_far_ahead_of_its_rows(settings):
         publish(settings, "labels", labels(start, start + 3000))
     early = []
     with Worker(settings) as worker:
-        while worker.loop.model_version < 30_000 and len(early) < 100:
+        while worker.loop.rows < 30_000:
             worker.step()
             early.append(worker.loop.early_labels)
-    assert worker.loop.model_version == 30_000
+        worker.run_to(version=30_000)
     assert max(early) < 5000
 
 

@@ -8,6 +8,7 @@ import click
 from driftloop.cli.options import kafka_options, learner_options, policy_options, topic_options
 from driftloop.learners.spec import KINDS
 from driftloop.settings import load_settings
+from driftloop.streaming.diagnosis import check_cluster
 
 _MODEL_FILE = click.Path(dir_okay=False, path_type=Path)
 
@@ -54,6 +55,10 @@ def command(pipeline: str | None, learner: str | None, **flags: Any) -> None:
         for each in _listed(pipeline)
         for kind in _listed(learner)
     ]
+    # Before the slow imports, so that a wrong setting, address or password is reported at once.
+    for each in learners:
+        each.loop_config()
+    check_cluster(learners[0])
     from driftloop.streaming.agent import create_app
     from driftloop.streaming.runner import run_app
 

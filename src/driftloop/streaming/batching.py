@@ -26,7 +26,7 @@ class Batching:
     def note_batch(self, size: int, started: float, seconds: float) -> None:
         full = size >= self.batch_bytes
         self._next_at = started if full else started + self._interval
-        if full or (size and seconds > self._target):
+        if full or seconds > self._target:
             growth = min(max(self._target / max(seconds, 1e-3), 0.25), 4.0)
             self.batch_bytes = min(
                 max(int(self.batch_bytes * growth), SMALLEST_BYTES), LARGEST_BYTES

@@ -7,13 +7,13 @@ other agents.
 
 import asyncio
 import logging
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol, TypeVar
-from weakref import WeakKeyDictionary
 
 import faust
 from confluent_kafka import KafkaException
@@ -32,9 +32,11 @@ CONCURRENT_BATCHES = 16
 # The first pause lets a worker that was frozen learn that it lost the partition, before it would
 # fence the new owner.
 RETRY_SECONDS = (1.0, 1.0, 2.0, 4.0)
+# A task that has lasted this long has got past whatever ended the one before.
+SETTLED_SECONDS = 5.0
 
 _thread: ContextVar[ThreadPoolExecutor] = ContextVar("partition thread")
-_feeds: WeakKeyDictionary[faust.App, dict[str, "Feed"]] = WeakKeyDictionary()
+_FEEDS = "_driftloop_feeds"
 
 
 class Task(Protocol):
@@ -68,7 +70,7 @@ def attach_feed(
 
     `prepare` runs once, before joining the group.
     """
-    feeds = _feeds.setdefault(app, {})
+    feeds = vars(app).setdefault(_FEEDS, {})
     if name in feeds:
         raise SettingsError(f"{name} is attached to this app already. Give one another name.")
     feeds[name] = feed = Feed(app, settings, name, topic, open_task, prepare)
@@ -78,7 +80,7 @@ def attach_feed(
 
 
 def feeds_of(app: faust.App) -> list["Feed"]:
-    return list(_feeds.get(app, {}).values())
+    return list(vars(app).get(_FEEDS, {}).values())
 
 
 @dataclass
@@ -150,13 +152,14 @@ class _Seat:
 
     async def _run_task(self) -> None:
         task = await in_partition_thread(self._feed.open_task, self._partition, self.pulse)
-        clean = False
+        clean, opened_at = False, time.monotonic()
         try:
             while not self.pulse.stopping:
                 batch = await in_partition_thread(task.fetch)
                 if batch is not None and not self.pulse.stopping:
                     await self._deliver(task, batch)
-                    self._failures = 0
+                if time.monotonic() - opened_at > SETTLED_SECONDS:
+                    self._failures, self.pulse.failing_since = 0, None
             clean = self._still_ours
         finally:
             await in_partition_thread(task.close, clean)
@@ -173,7 +176,7 @@ class _Seat:
         done.result()
 
     async def _pause_after(self, error: Exception, traceback: bool) -> None:
-        self.pulse.problem = str(error)
+        self.pulse.fail(str(error))
         outcome = "Giving it up" if self.pulse.stopping else "Starting again from the last commit"
         logger.warning("%s: %s. %s.", self._title, error, outcome, exc_info=traceback)
         seconds = RETRY_SECONDS[min(self._failures, len(RETRY_SECONDS) - 1)]
@@ -201,6 +204,8 @@ class Feed(Service):
         self.channel: Any = _Channel(app)
         self.open_task = open_task
         self.stall_timeout = settings.stall_timeout
+        self._app = app
+        self._leaving = False
         self._prepare = prepare
         self._seats: dict[int, _Seat] = {}
         self._membership = Membership(settings, name, topic, self._assigned, self._revoked)
@@ -214,11 +219,16 @@ class Feed(Service):
     async def on_start(self) -> None:
         if self._prepare is not None:
             await asyncio.to_thread(self._prepare)
-        if not self.should_stop:
+        if not self._leaving:
             logger.info("%s: joining its consumer group", self.name)
             self._membership.start()
 
     async def on_stop(self) -> None:
+        # Faust stops services one by one, which for many learners could outlast a grace period.
+        await asyncio.gather(*(feed._leave() for feed in feeds_of(self._app)))
+
+    async def _leave(self) -> None:
+        self._leaving = True
         await self._release(list(self._seats), still_ours=True)
         if self._membership.is_alive():
             await asyncio.to_thread(self._membership.leave)
@@ -232,7 +242,7 @@ class Feed(Service):
 
     async def _take(self, partitions: list[int]) -> None:
         for partition in partitions:
-            if partition not in self._seats and not self.should_stop:
+            if partition not in self._seats and not self._leaving:
                 logger.info("%s[%d]: assigned", self.name, partition)
                 self._seats[partition] = _Seat(self, partition)
 

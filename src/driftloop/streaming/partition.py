@@ -21,6 +21,7 @@ EARLY_LABELS = 1000
 # With more labels than this unread, time stands still, lest it expire requests that they answer.
 LABEL_BACKLOG = 100
 LONGEST_TICK_SECONDS = 30.0
+PAUSE_SECONDS = 5.0
 
 
 class LearnerTask:
@@ -79,7 +80,7 @@ class LearnerTask:
             self._inputs.note_applied(run)
         had_input = any(isinstance(step, Span) for step in self._steps)
         work = time.monotonic() - started if had_input else 0.0
-        if had_input:
+        if batch:
             self._batching.note_batch(sum(run.size for run in batch), started, work)
         self._commit(status_due)
         if self._steps:
@@ -106,7 +107,9 @@ class LearnerTask:
         # A loop with no rows has nothing to expire, and needs the time before its first.
         answers_unread = self.loop.rows and self._inputs.labels.lag() > LABEL_BACKLOG
         if not answers_unread or waited > LONGEST_TICK_SECONDS:
-            tick = Tick(time.time(), caught_up=not self._inputs.instances.behind)
+            # After a pause, the reader may not know yet how far behind it is.
+            paused = self._never_ticked or waited > PAUSE_SECONDS
+            tick = Tick(time.time(), caught_up=not (paused or self._inputs.instances.behind))
             self.loop.tick(*tick)
             self._steps.append(tick)
             self._ticked_at, self._never_ticked = time.monotonic(), False

@@ -13,8 +13,8 @@ from driftloop.streaming.topics import Topics
 STEP_BYTES = 512 << 10
 LABEL_STEP_BYTES = 128 << 10
 LABEL_STEPS_A_TURN = 16
-LABEL_POLL_SECONDS = 0.01
-IDLE_LABEL_POLL_SECONDS = 0.1
+# Labels wait this long for instances to share a transaction with.
+LABEL_POLL_SECONDS = 0.05
 SURVEY_SECONDS = 10.0
 
 
@@ -31,13 +31,14 @@ class PartitionInputs:
         self.routed_topic = topics.routed(settings.learner_name)
         self.reachable = True
         """Whether the brokers answered the last survey."""
+        self._routed = self.routed_topic, partition
         self._catalog = catalog
         self._group = settings.learner_group
         self._labels_topic = topics.labels
         self._partition = partition
         self._partitions = partitions
         self._instances_time = 0
-        self._surveyed_at = self._active_at = time.monotonic()
+        self._surveyed_at = time.monotonic()
 
     def close(self) -> None:
         self.instances.close()
@@ -51,6 +52,8 @@ class PartitionInputs:
         """Where a new model starts: where the group stopped, if it ever ran."""
         bounds = self._bounds()
         offsets = {source: end if latest else start for source, (start, end) in bounds.items()}
+        # Another partition may have started first, and forwarded labels already.
+        offsets[self._routed] = bounds[self._routed][0]
         for source, offset in self._catalog.committed(self._group, list(bounds)).items():
             start, end = bounds[source]
             offsets[source] = offset if start <= offset <= end else start
@@ -79,11 +82,10 @@ class PartitionInputs:
 
     def wait(self, until: float) -> bool:
         """Whether there is input, waiting for some until the monotonic time `until`."""
-        while not (self.labels.wait(0) or self.instances.wait(self._poll_seconds(until))):
-            if time.monotonic() >= until:
-                return False
-        self._active_at = time.monotonic()
-        return True
+        while (left := until - time.monotonic()) > 0:
+            if self.instances.wait(min(left, LABEL_POLL_SECONDS)) or self.labels.wait(0):
+                return True
+        return self.instances.wait(0)
 
     def take_instances(self, max_bytes: int) -> list[Run]:
         steps: list[Run] = []
@@ -122,11 +124,6 @@ class PartitionInputs:
         else:
             self.reachable = True
 
-    def _poll_seconds(self, until: float) -> float:
-        now = time.monotonic()
-        idle = now - self._active_at > 5
-        return min(IDLE_LABEL_POLL_SECONDS if idle else LABEL_POLL_SECONDS, max(until - now, 0))
-
     def _bounds(self) -> dict[Source, tuple[int, int]]:
         sources = [self.instances_source, *self._label_sources()]
         return {each: (self._catalog.start(each), self._catalog.end(each)) for each in sources}
@@ -135,4 +132,4 @@ class PartitionInputs:
         count = self._catalog.partition_count(self._labels_topic, timeout)
         shared_out = range(self._partition, count, self._partitions)
         own = [(self._labels_topic, partition) for partition in shared_out]
-        return [(self.routed_topic, self._partition), *own]
+        return [self._routed, *own]

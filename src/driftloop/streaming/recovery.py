@@ -147,7 +147,12 @@ def saved_loop(settings: Settings, partition: int) -> Recovered | None:
     """A learner's loop as of its last commit, read without disturbing a running worker."""
     source = Topics.of(settings).state(settings.learner_name), partition
     recovery = Recovery(settings, Catalog(settings), source, Pulse())
-    return recovery.rebuild(recovery.read_history())
+    try:
+        history = recovery.read_history()
+    except ClusterError:
+        # The worker may have trimmed the topic just as the reading began.
+        history = recovery.read_history()
+    return recovery.rebuild(history)
 
 
 def apply_span(loop: Loop, span: Span, records: list[Record]) -> None:
