@@ -121,7 +121,7 @@ def test_answering_by_keyboard_raises_the_model_version(broker, dashboard, pipel
 
 def test_two_people_get_different_rows_and_undo_takes_one_back(broker, dashboard, pipelines, visit):
     topics = pipelines["people"]
-    send(broker.bootstrap, topics.metrics, [status()])
+    send(broker.bootstrap, topics.metrics, [status(classes=[0, 2])])
     send(broker.bootstrap, topics.requests, [request(id) for id in "abc"])
     dashboard.overview(topics.pipeline, lambda o: o["learners"] and o["inbox"]["open"] == 3)
     ana = visit(dashboard.url, topics)
@@ -129,7 +129,7 @@ def test_two_people_get_different_rows_and_undo_takes_one_back(broker, dashboard
     assert dashboard.inbox(topics.pipeline, "next", session="ben")["request"]["id"] == "b"
 
     ana.keyboard.press("2")
-    expect(ana.locator("#pending")).to_contain_text("yes for a")
+    expect(ana.locator("#pending")).to_contain_text("2 for a")
     ana.keyboard.press("u")
     expect(ana.locator("#request-id")).to_have_text("a")
     expect(ana.locator("#pending")).to_be_hidden()

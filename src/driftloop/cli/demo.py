@@ -35,7 +35,7 @@ _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
     "--rate",
     type=click.FloatRange(0, min_open=True),
     metavar="R",
-    help="Rows a second.  [default: 2000; 200 for a dataset; with --rows, the loop's own pace]",
+    help="Rows a second.  [default: 1000; 200 for a dataset; with --rows, the loop's own pace]",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print the summary as one line a learner.")
 @click.option("--bootstrap", metavar="HOST:PORT", help="Use this Kafka instead of starting one.")

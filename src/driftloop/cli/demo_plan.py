@@ -12,10 +12,10 @@ from driftloop.streaming.follower import records_written
 from driftloop.streaming.topics import Topics
 
 LEARNERS = ("vacs", "onpeal", "committee")
-SYNTHETIC_RATE = 2_000
+SYNTHETIC_RATE = 1_000
 DATASET_RATE = 200
-# The share of requests that the oracle leaves for the visitor: about one in two seconds.
-LEFT_FOR_VISITOR = 0.0002
+# The share of requests that the oracle leaves for the visitor: about one in three seconds.
+LEFT_FOR_VISITOR = 0.0003
 
 
 def free_port_or(wanted: int) -> int:
@@ -96,8 +96,8 @@ class Plan:
         replays = ",".join(self.replays)
         every = ",".join(dict.fromkeys([*self.replays, self.settings.pipeline]))
         drop = 0 if self.rows else LEFT_FOR_VISITOR * (10 if self.dataset else 1)
-        # A paced replay waits for every commit, so none should wait for a timer.
-        worker = ["worker", f"--pipeline={every}", *(["--commit-interval=0"] if self.rows else [])]
+        # A paced replay waits for every commit, and an endless one should be light.
+        worker = ["worker", f"--pipeline={every}", f"--commit-interval={0 if self.rows else 0.1}"]
         return {
             **{name: [*worker, f"--learner={name}"] for name in LEARNERS},
             "oracle": ["oracle", f"--pipeline={replays}", f"--drop={drop}"],

@@ -47,7 +47,7 @@ function layout(node, colour, [from, to], yaxis, showTimes) {
   const axis = { fixedrange: true, zeroline: false, gridcolor: colour("grid") };
   return {
     height: node.clientHeight,
-    margin: { l: 42, r: 4, t: 6, b: showTimes ? 20 : 6, pad: 3 },
+    margin: { l: 42, r: 4, t: 8, b: showTimes ? 20 : 6, pad: 3 },
     paper_bgcolor: "rgba(0,0,0,0)",
     plot_bgcolor: "rgba(0,0,0,0)",
     font: { family: getComputedStyle(node).fontFamily, size: 11, color: colour("muted") },
@@ -57,7 +57,7 @@ function layout(node, colour, [from, to], yaxis, showTimes) {
     hoverlabel: { bgcolor: colour("card"), bordercolor: colour("line"), font: { color: colour("text") } },
     xaxis: {
       ...axis, type: "date", range: [local(from), local(to)], showgrid: false, showticklabels: showTimes,
-      nticks: Math.floor(node.clientWidth / 90), tickangle: 0, hoverformat: "%H:%M:%S",
+      nticks: Math.floor(node.clientWidth / 70), tickangle: 0, hoverformat: "%H:%M:%S",
       tickformat: to - from > 1200 ? "%H:%M" : "%H:%M:%S", spikecolor: colour("muted"), spikethickness: -2,
     },
     yaxis: { ...axis, ...yaxis },
@@ -68,7 +68,8 @@ function layout(node, colour, [from, to], yaxis, showTimes) {
 // One range for all learners, so that their charts can be compared by eye.
 export function accuracyRange(learners) {
   const values = learners.flatMap(({ series }) => [...series.accuracy, ...series.true_accuracy]);
-  const lowest = Math.min(...values.filter((value) => value !== null), 0.95);
+  const known = values.filter((value) => value !== null);
+  const lowest = known.length ? Math.min(...known, 0.95) : 0;
   return [Math.max(0, Math.floor(lowest * 10 - 0.4) / 10), 1.005];
 }
 
@@ -92,7 +93,7 @@ export function drawAccuracy(node, series, times, range) {
       marker: { symbol: "triangle-up", size: 6, opacity: 0.75, color: colour("drift") },
     },
   ];
-  const yaxis = { range, tickformat: ".0%", nticks: 4 };
+  const yaxis = { range, tickformat: ".0%", nticks: 4, ticklabeloverflow: "allow" };
   return Plotly.react(node, traces, layout(node, colour, times, yaxis, true), CONFIG);
 }
 

@@ -9,7 +9,7 @@ const KEYS = [..."1234567890"];
 const REASONS = new Map([
   ["uncertain", "was unsure"],
   ["random", "drew it at random"],
-  ["audit", "is checking its own accuracy"],
+  ["audit", "checks its accuracy"],
   ["seed", "needs examples for a new tree"],
   ["drift", "saw signs of drift"],
   ["rare", "suspects a rare class"],
@@ -110,6 +110,19 @@ function featureLine([name, value]) {
   return element("div", {}, element("dt", {}, name), shown);
 }
 
+// A class that is a digit gets that key if it is free; any other gets the next free one.
+function keysOf(classes) {
+  const keys = new Map();
+  for (const label of classes.slice(0, KEYS.length)) {
+    const free = KEYS.filter((key) => !keys.has(key));
+    keys.set(free.includes(label) ? label : free[0], label);
+  }
+  return keys;
+}
+
+const place = ([key, label]) => (key === "0" && label === "0" ? -1 : KEYS.indexOf(key));
+const byKey = (one, other) => place(one) - place(other);
+
 function showRequest(request, classes) {
   setText(byId("request-id"), request.id);
   setText(byId("request-age"), `${duration(Math.max(request.age, 0))} ago`);
@@ -117,8 +130,8 @@ function showRequest(request, classes) {
   const more = request.hidden_features ? [["…", `${count(request.hidden_features)} more`]] : [];
   const lines = request.features.length ? [...request.features, ...more] : [["No features", ""]];
   renderList(byId("features"), lines, () => lines.map(featureLine));
-  renderList(byId("classes"), classes, () => classes.slice(0, KEYS.length).map((label, i) =>
-    element("button", { onclick: () => answer(label) }, element("kbd", {}, KEYS[i]), label)));
+  renderList(byId("classes"), classes, () => [...keysOf(classes)].sort(byKey).map(([key, label]) =>
+    element("button", { onclick: () => answer(label) }, element("kbd", {}, key), label)));
   renderList(byId("all-classes"), classes, () => classes.map((value) => element("option", { value })));
   byId("class-name").placeholder = classes.length > KEYS.length ? "Other class (N)" : "New class (N)";
 }
@@ -143,7 +156,7 @@ function onKey(event) {
   }
   if (!view || event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
   const key = event.key.toLowerCase();
-  const label = view.classes[KEYS.indexOf(key)];
+  const label = keysOf(view.classes).get(key);
   if (label !== undefined) answer(label);
   else if (key === "s") act("skip");
   else if (key === "u") send("undo");
