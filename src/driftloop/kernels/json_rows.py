@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from driftloop.kernels.arrays import Bytes, Codes, Flags, Floats2, Ints, Ints2
-from driftloop.kernels.compile import inlined, inner
+from driftloop.kernels.compile import inlined
 from driftloop.kernels.json_tokens import (
     QUOTE,
     UNUSUAL,
@@ -67,7 +67,7 @@ class Lexicon(State):
                 slot += 1
             self.slots[slot & mask] = entry
 
-    @inner
+    @inlined
     def find(self, scope: int, data: Bytes, start: int, stop: int) -> int:
         slots, slot = self.slots, _hash(scope, data, start, stop)
         while True:
@@ -81,13 +81,13 @@ class Lexicon(State):
             slot += 1
 
 
-@inner
+@inlined
 def _bare_end(data: Bytes, at: int) -> int:
     """The end of a boolean or an integer, whose text identifies it as a category or a class."""
     return max(integer_end(data, at), word_end(data, at, _TRUE), word_end(data, at, _FALSE))
 
 
-@inner
+@inlined
 def _value_start(data: Bytes, name_end: int) -> int:
     if name_end < 0:
         return UNUSUAL
@@ -95,7 +95,7 @@ def _value_start(data: Bytes, name_end: int) -> int:
     return skip_space(data, at + 1) if byte(data, at) == _COLON else UNUSUAL
 
 
-@inner
+@inlined
 def _next_member(data: Bytes, at: int, closing: int) -> tuple[int, bool]:
     """After a member: where the next one starts and True, or the container's end and False."""
     if at < 0:
@@ -106,7 +106,7 @@ def _next_member(data: Bytes, at: int, closing: int) -> tuple[int, bool]:
     return (at + 1 if byte(data, at) == closing else UNUSUAL), False
 
 
-@inner
+@inlined
 def _ignored_end(data: Bytes, at: int) -> int:
     end = string_end(data, at)
     if end >= 0:
@@ -172,7 +172,8 @@ class RowScanner(State):
                 at, more = _next_member(data, at, _CLOSE_ARRAY)
         return at
 
-    @inlined
+    # A method is compiled once; inlined, its code is optimised again in each caller.
+    @method
     def _row(self, data: Bytes, at: int) -> int:
         if byte(data, at) != _OPEN_OBJECT:
             return UNUSUAL
@@ -223,7 +224,7 @@ class RowScanner(State):
         self.ids_length += stop - start
         return end
 
-    @inlined
+    @method
     def _features(self, data: Bytes, at: int) -> int:
         if byte(data, at) != _OPEN_OBJECT:
             return UNUSUAL
@@ -257,7 +258,7 @@ class RowScanner(State):
         left_out = self.crowded[column] and end - at <= _LONGEST_TEXT and is_ascii(data, at, end)
         return (end if code == _MISSING or left_out else UNUSUAL), np.nan
 
-    @inner
+    @inlined
     def _coded(self, scope: int, data: Bytes, at: int) -> tuple[int, int]:
         """A category's or class's end, and its code."""
         quoted = byte(data, at) == QUOTE

@@ -8,7 +8,7 @@ from fractions import Fraction
 import numpy as np
 
 from driftloop.kernels.arrays import Bytes
-from driftloop.kernels.compile import inlined, inner
+from driftloop.kernels.compile import inlined
 
 UNUSUAL = -1
 QUOTE, BACKSLASH, MINUS, PLUS, POINT, ZERO, NINE = b'"\\-+.09'
@@ -51,7 +51,7 @@ def string_end(data: Bytes, at: int) -> int:
             return UNUSUAL
 
 
-@inner
+@inlined
 def is_ascii(data: Bytes, start: int, stop: int) -> bool:
     bits = 0
     for at in range(start, stop):
@@ -59,7 +59,7 @@ def is_ascii(data: Bytes, start: int, stop: int) -> bool:
     return bits < 128
 
 
-@inner
+@inlined
 def word_end(data: Bytes, at: int, word: Bytes) -> int:
     for place in range(len(word)):
         if byte(data, at + place) != byte(word, place):
@@ -67,7 +67,7 @@ def word_end(data: Bytes, at: int, word: Bytes) -> int:
     return at + len(word)
 
 
-@inner
+@inlined
 def integer_end(data: Bytes, at: int) -> int:
     """The end of an integer that is written as Python would write it."""
     first = at + (byte(data, at) == MINUS)
@@ -90,7 +90,7 @@ def _digits(data: Bytes, at: int, value: int) -> tuple[int, int]:
     return (at if at > start else UNUSUAL), value
 
 
-@inner
+@inlined
 def read_number(data: Bytes, at: int) -> tuple[int, float]:
     """A number's end, and the nearest float to it."""
     negative = byte(data, at) == MINUS

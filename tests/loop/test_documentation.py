@@ -1,0 +1,44 @@
+import dataclasses
+import json
+
+import pytest
+
+from driftloop.learners import encoding_classes, encoding_values
+from driftloop.loop import Loop, outputs, records, strays
+from tests.support.loops import Driver, config_for
+from tests.support.manual import examples, page
+
+
+def shown(topic):
+    return [json.loads(line) for line in examples("records", f"json {topic}")[0].splitlines()]
+
+
+def test_the_records_shown_are_those_that_the_inputs_shown_give():
+    driver = Driver(loop=Loop(dataclasses.replace(config_for(), name="vfdt")))
+    driver.send(shown("instances"))
+    driver.label(*shown("labels"))
+    for topic in ("predictions", "requests", "dead_letters"):
+        assert getattr(driver, topic) == shown(topic)
+
+
+@pytest.mark.parametrize(
+    ("what", "limit"),
+    [
+        ("A record's value", records.MAX_RECORD_BYTES),
+        ("A record's key", records.MAX_KEY_BYTES),
+        ("Rows in an array", records.MAX_RECORD_ROWS),
+        ("An id", records.MAX_ID),
+        ("once flattened", encoding_values.MAX_FEATURES),
+        ("Nesting of features", encoding_values.MAX_DEPTH),
+        ("A category's text", encoding_values.MAX_TEXT),
+        ("Categories of one feature", encoding_values.MAX_CATEGORIES),
+        ("Categories of all features", encoding_values.MAX_TOTAL_CATEGORIES),
+        ("A label", encoding_classes.MAX_LABEL_BYTES),
+        ("Classes", encoding_classes.MAX_CLASSES),
+        ("have not come", strays.MAX_HELD_LABELS),
+        ("a held label", outputs.MAX_ROW_BYTES),
+        ("An output record", outputs.MAX_OUTPUT_BYTES),
+    ],
+)
+def test_the_stated_limits_are_the_real_ones(what, limit):
+    assert f"{what} | {limit:,}" in page("limits")
