@@ -191,7 +191,8 @@ class Harness:
         wait_until(
             lambda: not any(each.running for each in self._started), "a clean stop", PATIENCE
         )
-        wait_until(self._journal.complete, "the journal's end", PATIENCE)
+        ends = end_offsets(self.broker.bootstrap, map(self._topics.state, KINDS))
+        wait_until(lambda: self._journal.has_read(ends), "the journal's end", PATIENCE)
         result = audit(self._learners, self._journal)
         result.problems += self._crashes() + [f"not sent: {e}" for e in self.traffic.failures]
         result.problems += [] if drained else ["the pipeline did not drain"]

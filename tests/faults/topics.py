@@ -98,12 +98,8 @@ class JournalCopy(threading.Thread):
         elif message.key() == SNAPSHOT:
             self.records[source].append(Manifest.decode(message.value()))
 
-    def complete(self):
-        """Whether it has read every partition to its end."""
-        return all(
-            offset >= self._consumer.get_watermark_offsets(TopicPartition(*source), 30)[1]
-            for source, offset in self._read_to.items()
-        )
+    def has_read(self, ends):
+        return all(self._read_to[source] >= end for source, end in ends.items())
 
     def close(self):
         self._stopping.set()
