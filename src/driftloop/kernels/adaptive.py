@@ -15,6 +15,8 @@ from driftloop.kernels.random import Random
 from driftloop.kernels.state import method
 from driftloop.kernels.tree import Tree
 
+LEAN = True
+
 # An alternate is judged once its window and its rival's are longer than this.
 TRIAL_ROWS = 300
 _TRIAL_CONFIDENCE = math.log(2 / 0.05)
@@ -64,6 +66,11 @@ class AdaptiveTree(Tree):
         nodes, walks, vote = self.nodes, self._walks, self._vote
         nodes.profiles.read(row)
         self._walk(row)
+        if self._n_walks == 1:
+            leaf = self._trail[walks[0, END] - 1]
+            walks[0, BAYES_CHOICE] = self.leaves.vote(nodes, leaf, out)
+            walks[0, GUESS] = most_probable(out)
+            return
         weights = 0.0
         for label in range(len(vote)):
             out[label] = 0.0

@@ -15,6 +15,8 @@ from driftloop.kernels.arrays import Codes, Codes2
 from driftloop.kernels.compile import inlined, inner
 from driftloop.kernels.state import State, method
 
+LEAN = True
+
 CLOCK = 32
 BUCKETS = 5
 # The oldest rows fall out of a window of 5 * 2**20.
@@ -25,6 +27,7 @@ ROWS, ERRORS, WAITING, WAITING_BITS, FIRST_LEVEL = range(5)
 # A level is its number of buckets, then their error counts.
 LEVEL_SIZE = 1 + BUCKETS
 WINDOW_SIZE = FIRST_LEVEL + LEVELS * LEVEL_SIZE
+_QUEUE_SIZE = BUCKETS + CLOCK
 
 
 @inlined
@@ -48,7 +51,7 @@ class WindowKeeper(State):
         if not 0 < delta < 1:
             raise SettingsError(f"ADWIN's delta must be between 0 and 1, not {delta}.")
         self.delta = delta
-        self._queue = np.zeros(BUCKETS + CLOCK, np.int32)
+        self._queue = np.zeros(2 * _QUEUE_SIZE, np.int32)
 
     @inlined
     def add(self, window: Codes, error: bool) -> bool:
@@ -67,12 +70,8 @@ class WindowKeeper(State):
         before = error_rate(window)
         window[ROWS] += 1
         window[ERRORS] += error
-        queue = self._queue
-        for index in range(CLOCK - 1):
-            queue[BUCKETS + index] = (window[WAITING_BITS] >> index) & 1
-        queue[BUCKETS + CLOCK - 1] = error
+        _file_buckets(window, int(window[WAITING_BITS]) | int(error) << (CLOCK - 1), self._queue)
         window[WAITING] = window[WAITING_BITS] = 0
-        _file_buckets(window, queue)
         shrunk = False
         while _has_cut(window, self.delta):
             _drop_oldest(window)
@@ -80,13 +79,18 @@ class WindowKeeper(State):
         return shrunk and error_rate(window) > before
 
 
-@inner
-def _file_buckets(window: Codes, queue: Codes) -> None:
-    """File the rows in `queue[BUCKETS:]`, merging each level's oldest pairs into the next."""
-    arriving = CLOCK
+@inlined
+def _file_buckets(window: Codes, bits: int, queue: Codes) -> None:
+    """File CLOCK rows, merging each level's oldest pairs into the next.
+
+    The two halves of `queue` take turns to hold a level's buckets, then those arriving in it.
+    """
+    here, above, arriving = BUCKETS, _QUEUE_SIZE + BUCKETS, CLOCK
+    for index in range(CLOCK):
+        queue[here + index] = (bits >> index) & 1
     for level in range(FIRST_LEVEL, WINDOW_SIZE, LEVEL_SIZE):
         held = window[level]
-        oldest = BUCKETS - held
+        oldest = here - held
         for index in range(held):
             queue[oldest + index] = window[level + 1 + index]
         pairs = max(held + arriving - BUCKETS + 1, 0) >> 1
@@ -95,38 +99,34 @@ def _file_buckets(window: Codes, queue: Codes) -> None:
             window[level + 1 + index] = queue[oldest + 2 * pairs + index]
         if pairs == 0:
             return
-        # Merged in two steps, since the pairs' new place overlaps their old one.
         for index in range(pairs):
-            queue[index] = queue[oldest + 2 * index] + queue[oldest + 2 * index + 1]
-        for index in range(pairs - 1, -1, -1):
-            queue[BUCKETS + index] = queue[index]
-        arriving = pairs
+            queue[above + index] = queue[oldest + 2 * index] + queue[oldest + 2 * index + 1]
+        here, above, arriving = above, here, pairs
     window[ROWS] -= 1 << LEVELS
-    window[ERRORS] -= queue[BUCKETS]
+    window[ERRORS] -= queue[here]
 
 
-@inner
+@inlined
 def _has_cut(window: Codes, delta: float) -> bool:
-    rows, errors = float(window[ROWS]), float(window[ERRORS])
-    if errors == 0 or rows <= 2 * SHORTEST:
+    rows, rate = float(window[ROWS]), error_rate(window)
+    if rate == 0 or rows <= 2 * SHORTEST:
         return False
     confidence = math.log(2 * math.log(rows) / delta)
-    spread = 2 * confidence * (errors / rows) * (1 - errors / rows)
-    newer = newer_errors = 0.0
-    size = 1.0
+    variance = 2 * confidence * rate * (1 - rate)
+    # The excess is how many more errors the newer rows have than the whole window's rate gives.
+    newer, excess, size = 0.0, 0.0, 1.0
     for level in range(FIRST_LEVEL, WINDOW_SIZE, LEVEL_SIZE):
         if window[level] == 0:
             break
-        for bucket in range(level + window[level], level, -1):
+        for age in range(window[level]):
             newer += size
-            newer_errors += window[bucket]
+            excess += window[level + window[level] - age] - rate * size
             older = rows - newer
-            gap = newer_errors * rows - errors * newer
-            # The bound's first term alone, with no division, rules out nearly every cut.
-            if gap * gap > spread * rows * newer * older and min(newer, older) >= SHORTEST:
+            # The bound's first term alone, which is cheap, rules out nearly every cut.
+            if excess * excess > variance / rows * newer * older and min(newer, older) >= SHORTEST:
                 harmonic = 1 / (newer - SHORTEST + 1) + 1 / (older - SHORTEST + 1)
-                bound = math.sqrt(spread * harmonic) + 2 / 3 * confidence * harmonic
-                if abs(gap) > bound * newer * older:
+                bound = math.sqrt(variance * harmonic) + 2 / 3 * confidence * harmonic
+                if abs(excess) * rows > bound * newer * older:
                     return True
         size *= 2
     return False

@@ -1,15 +1,23 @@
-"""Elementary functions over lanes, good to about nine digits."""
+"""Elementary functions over lanes, good to about seven digits."""
 
 import math
 
+from driftloop.kernels.arrays import Codes, Floats
 from driftloop.kernels.compile import inlined
-from driftloop.kernels.lanes import Lanes, exponent, lane, mantissa, power_of_two, where
+from driftloop.kernels.lanes import WIDTH, Lanes, exponent, lane, mantissa, power_of_two, where
 
 LN_2 = math.log(2.0)
 LOG2_E = 1.0 / LN_2
 _ROOT_2 = math.sqrt(2.0)
 # Adding this and taking it away again rounds to a whole number.
 _ROUNDER = 1.5 * 2.0**52
+
+
+@inlined
+def starts(array: Floats | Codes) -> range:
+    """Where each lanes' worth of a padded array starts."""
+    # The mask changes nothing, but spares LLVM the remainder and the sign.
+    return range(0, len(array) & (2**31 - WIDTH), WIDTH)
 
 
 @inlined

@@ -91,24 +91,30 @@ _BITS, _CODES = ir.VectorType(ir.IntType(64), WIDTH), ir.VectorType(_INDEX, WIDT
 _FRACTION_BITS, _BIAS = 52, 1023
 # Added to a small whole number, this leaves that number in the sum's lowest bits.
 _SHIFTER = 2.0**_FRACTION_BITS
+_SIGNATURES: dict[Any, list[tuple[Any, Any]]] = {}
 
 register_model(_Vector)(lambda manager, kind: models.PrimitiveModel(manager, kind, kind.llvm))
+
+
+def _fits(given: Any, kind: Any) -> bool:
+    if kind is types.Array:
+        return isinstance(given, kind) and given.ndim == 1 and given.layout == "C"
+    return isinstance(given, kind) if isinstance(kind, type) else bool(given == kind)
 
 
 def _compile(function: Any, result: Any, *kinds: Any) -> Callable[[Any], None]:
     """Register `emit(builder, *values)` as the code of `function`. Arrays arrive as pointers."""
 
-    def fits(given: Any, kind: Any) -> bool:
-        if kind is types.Array:
-            return isinstance(given, kind) and given.ndim == 1 and given.layout == "C"
-        return isinstance(given, kind) if isinstance(kind, type) else bool(given == kind)
+    signatures = _SIGNATURES.setdefault(function, [])
+    signatures.append((kinds, result))
 
     def typer(*given: Any) -> Any:
-        return result if all(map(fits, given, kinds)) else None
+        return next((r for kinds, r in signatures if all(map(_fits, given, kinds))), None)
 
-    # Numba reads the number of arguments from the typer's signature.
-    typers = [lambda a: typer(a), lambda a, b: typer(a, b), lambda a, b, c: typer(a, b, c)]
-    type_callable(function)(lambda context: typers[len(kinds) - 1])
+    if len(signatures) == 1:
+        # Numba reads the number of arguments from the typer's signature.
+        typers = [lambda a: typer(a), lambda a, b: typer(a, b), lambda a, b, c: typer(a, b, c)]
+        type_callable(function)(lambda context: typers[len(kinds) - 1])
 
     def register(emit: Callable[..., Any]) -> None:
         @lower_builtin(function, *kinds)  # type: ignore[untyped-decorator]

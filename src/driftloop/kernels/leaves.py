@@ -7,8 +7,8 @@ import numpy as np
 
 from driftloop.kernels.arrays import Floats
 from driftloop.kernels.compile import inlined
-from driftloop.kernels.lane_maths import LOG2_E, exp2, total
-from driftloop.kernels.lanes import WIDTH, load, padded, spread, store
+from driftloop.kernels.lane_maths import exp2, starts, total
+from driftloop.kernels.lanes import load, padded, spread, store
 from driftloop.kernels.model import most_probable
 from driftloop.kernels.nodes import (
     BAYES_LEAD,
@@ -19,16 +19,21 @@ from driftloop.kernels.nodes import (
     THRESHOLD,
     UNTRIED,
     Nodes,
+    branch_code,
 )
-from driftloop.kernels.profiles import MISFIT
 from driftloop.kernels.splits import SplitSearch
 from driftloop.kernels.state import State, method
+
+LEAN = True
 
 # The share of the bound on bytes past which leaves stop splitting. The rest is for their
 # profiles, and for the alternates that let an adaptive tree replace what it has.
 GROWING_SHARE = 0.75
 # A branch that grows after its split starts with the split's classes, at this weight in all.
 _INHERITED_WEIGHT = 2.0
+# A vote's power falls below this when a feature leaves the only value that the class has shown.
+# If that holds for every class, naive Bayes has nothing to say.
+_IMPOSSIBLE = -1e20
 
 
 class Leaves(State):
@@ -61,29 +66,29 @@ class Leaves(State):
     def vote(self, nodes: Nodes, node: int, out: Floats) -> int:
         """Write a node's probabilities, and return naive Bayes's choice, used or not."""
         counts, factors, powers = nodes.counts[node], self._factors, self._powers
+        profiles, table, profile_of = nodes.profiles, nodes.profiles.table, nodes.profile_of[node]
         highest = -math.inf
         for label in range(len(counts)):
-            index = nodes.profile_of[node, label]
             factor, power = 0.0, -math.inf
-            if index >= 0:
-                factor, power = nodes.profiles.likelihood(nodes.profiles.table[index])
+            if profile_of[label] >= 0:
+                factor, power = profiles.likelihood(table[profile_of[label]])
             factors[label], powers[label] = factor * counts[label], power
-            highest = max(highest, power)
+            highest = power if power > highest else highest
         sums = spread(0.0)
-        for at in range(0, len(factors), WIDTH):
+        for at in starts(factors):
             votes = load(factors, at) * exp2(load(powers, at) - highest)
             store(factors, at, votes)
             sums += votes
         weight = total(sums)
         choice = int(nodes.links[node, MAJORITY])
-        # A row that fits no class tells naive Bayes nothing.
-        fits = highest > -0.9 * MISFIT * LOG2_E and 0 < weight < math.inf
+        fits = highest > _IMPOSSIBLE and 0 < weight < math.inf
         if fits:
-            choice = most_probable(factors)
-        if fits and nodes.numbers[node, BAYES_LEAD] >= 0:
+            most, scale = 0.0, 1 / weight
             for label in range(len(counts)):
-                out[label] = factors[label] / weight
-        else:
+                out[label] = factors[label] * scale
+                if factors[label] > most:
+                    choice, most = label, factors[label]
+        if not fits or nodes.numbers[node, BAYES_LEAD] < 0:
             _share_out(counts, out)
         return choice
 
@@ -91,22 +96,21 @@ class Leaves(State):
     def learn(
         self, nodes: Nodes, leaf: int, label: int, weight: float, choice: int, share: float
     ) -> None:
-        """Learn at a leaf whose `vote` gave `choice`, and split it if the tree is within `share`."""
-        counts, majority = nodes.counts[leaf], nodes.links[leaf, MAJORITY]
-        nodes.numbers[leaf, BAYES_LEAD] += weight * (int(choice == label) - int(majority == label))
+        """Learn at a leaf whose `vote` gave `choice`, and split it while within `share`."""
+        links, numbers, counts = nodes.links[leaf], nodes.numbers[leaf], nodes.counts[leaf]
+        majority = links[MAJORITY]
+        numbers[BAYES_LEAD] += weight * (choice == label) - weight * (majority == label)
         counts[label] += weight
-        if counts[label] > counts[majority] or (
-            counts[label] == counts[majority] and label < majority
-        ):
-            nodes.links[leaf, MAJORITY] = label
-        if nodes.profile_of[leaf, label] < 0 and nodes.can_add(0, 1, 1.0):
-            nodes.add_profile(leaf, label)
+        if counts[label] >= counts[majority]:
+            links[MAJORITY] = label
         index = nodes.profile_of[leaf, label]
+        if index < 0:
+            index = nodes.add_profile(leaf, label)
         if index >= 0:
             nodes.profiles.observe(nodes.profiles.table[index], weight)
-        nodes.numbers[leaf, UNTRIED] += weight
-        if nodes.numbers[leaf, UNTRIED] >= self.grace_period:
-            nodes.numbers[leaf, UNTRIED] = 0.0
+        numbers[UNTRIED] += weight
+        if numbers[UNTRIED] >= self.grace_period:
+            numbers[UNTRIED] = 0.0
             self._try_split(nodes, leaf, share)
 
     @method
@@ -114,7 +118,7 @@ class Leaves(State):
         """A leaf for a missing value or a new category, or NONE if there is no room."""
         if not nodes.can_add(1, 0, 1.0):
             return NONE
-        leaf = nodes.add_child(split, nodes.code_at(split, row))
+        leaf = nodes.add_child(split, branch_code(row[nodes.links[split, FEATURE]]))
         _share_out(nodes.counts[split], nodes.counts[leaf])
         for label in range(nodes.counts.shape[1]):
             nodes.counts[leaf, label] *= _INHERITED_WEIGHT

@@ -16,7 +16,9 @@ from driftloop.kernels.compile import inlined, inner
 from driftloop.kernels.pool import Pool
 from driftloop.kernels.profile_layout import ProfileLayout
 from driftloop.kernels.profiles import Profiles
-from driftloop.kernels.state import Arrays, State
+from driftloop.kernels.state import Arrays, State, method
+
+LEAN = True
 
 # Columns of `links`. CHILD and SIBLING are two columns each.
 CHILD, SIBLING, ALTERNATE, FEATURE, CODE, DEPTH, MAJORITY, N_LINKS = 0, 2, 4, 5, 6, 7, 8, 9
@@ -29,6 +31,12 @@ MISSING = 2**31 - 1
 # Kernels cannot allocate, so one row may add only this many profiles, and this many nodes beyond
 # one widest split. The adaptive tree can want more; it gets them with later rows.
 ROW_ALLOWANCE = 8
+
+
+@inlined
+def branch_code(value: float) -> int:
+    """The code of a category, or of a missing value."""
+    return int(value) if 0 <= value < MISSING else MISSING
 
 
 class Nodes(State):
@@ -66,28 +74,22 @@ class Nodes(State):
         self.clear()
 
     @inlined
-    def code_at(self, node: int, row: Floats) -> int:
-        """The code of the branch that a row takes from a split."""
-        value, threshold = row[self.links[node, FEATURE]], self.numbers[node, THRESHOLD]
-        if math.isnan(threshold):
-            return int(value) if 0 <= value < MISSING else MISSING
-        return MISSING if math.isnan(value) else int(value > threshold)
-
-    @inlined
-    def child(self, node: int, code: int) -> int:
-        links = self.links
-        child, bits = links[node, CHILD + (code & 1)], code
-        while child >= 0 and links[child, CODE] != code:
-            bits >>= 1
-            child = links[child, SIBLING + (bits & 1)]
-        return int(child)
-
-    @inlined
     def step(self, node: int, row: Floats) -> int:
         """The next node on a row's way down; NONE at a leaf, or if its branch is yet to grow."""
-        if self.links[node, FEATURE] < 0:
+        links = self.links[node]
+        feature, left, right = links[FEATURE], links[CHILD], links[CHILD + 1]
+        if feature < 0:
             return NONE
-        return self.child(node, self.code_at(node, row))
+        value, threshold = row[feature], self.numbers[node, THRESHOLD]
+        if not (math.isnan(value) | math.isnan(threshold)):
+            # Chosen by arithmetic, because a jump here would be mispredicted half the time.
+            return int(left ^ ((left ^ right) & -int(value > threshold)))
+        code = bits = branch_code(value)
+        child = links[CHILD + (code & 1)]
+        while child >= 0 and self.links[child, CODE] != code:
+            bits >>= 1
+            child = self.links[child, SIBLING + (bits & 1)]
+        return int(child)
 
     @inlined
     def start_row(self) -> None:
@@ -141,10 +143,14 @@ class Nodes(State):
         links[holder, column] = child
         return child
 
-    @inlined
-    def add_profile(self, leaf: int, label: int) -> None:
+    @method
+    def add_profile(self, leaf: int, label: int) -> int:
+        """A blank profile for one of a leaf's classes, or NONE if there is no room."""
+        if not self.can_add(0, 1, 1.0):
+            return NONE
         self._profiles_allowed -= 1
-        self.profile_of[leaf, label] = self.profiles.create()
+        self.profile_of[leaf, label] = index = self.profiles.create()
+        return index
 
     @inner
     def drop_profiles(self, node: int) -> None:
@@ -276,7 +282,9 @@ class Nodes(State):
         self.require(
             ((majorities >= 0) & (majorities < max(n_classes, 1))).all(), "a class is unknown"
         )
-        self.require(((self.counts >= 0) & (self.counts < 1e200)).all(), "a count is out of range")
+        self.require(
+            ((self.counts >= 0) & (self.counts < 2.0**63)).all(), "a count is out of range"
+        )
         self.require(not self._window_size or are_sound(self.windows), "a window does not add up")
         self.pool.resize(used)
         self.make_room()

@@ -9,7 +9,7 @@ import numpy as np
 
 from driftloop.kernels.arrays import Codes, Floats, Floats2, Ints, resized
 from driftloop.kernels.compile import inlined, inner
-from driftloop.kernels.lane_maths import LOG2_E, product, total
+from driftloop.kernels.lane_maths import LOG2_E, product, starts, total
 from driftloop.kernels.lanes import (
     WIDTH,
     anywhere,
@@ -42,8 +42,8 @@ from driftloop.kernels.profile_layout import (
 )
 from driftloop.kernels.state import Arrays, State
 
-# The most that one feature takes from a log-likelihood: about where a float's exp reaches 0.
-MISFIT = 745.0
+LEAN = True
+
 # Beyond these, squares would overflow or vanish, so values go on a logarithmic scale.
 TINY, HUGE = 1e-100, 1e100
 
@@ -91,13 +91,13 @@ class Profiles(State):
         """Make `row` the current row."""
         values, cells = self._values, self._cells
         oddities = spread(0.0)
-        for at in range(0, len(values), WIDTH):
+        for at in starts(values):
             value = gather(row, self.layout.numeric_columns, at)
             value = where(load(self.layout.is_numeric, at) > 0.0, value, 0.0)
             store(values, at, value)
             size = magnitude(value)
             oddities += where((size <= HUGE) & ((size >= TINY) | (size == 0.0)), 0.0, 1.0)
-        for at in range(0, len(cells), WIDTH):
+        for at in starts(cells):
             code, room = (
                 gather(row, self.layout.nominal_columns, at),
                 load(self.layout.nominal_rooms, at),
@@ -116,22 +116,23 @@ class Profiles(State):
         values, cells = self._values, self._cells
         misfit = spread(0.0)
         group = HEADER
-        for at in range(0, len(values), WIDTH):
+        for at in starts(values):
             distance = load(values, at) - load(profile, group + MEAN)
             term = distance * distance * load(profile, group + SHARPNESS)
-            misfit += where(term >= MISFIT, MISFIT, where(term >= 0.0, term, 0.0))
+            misfit += where(term > 0.0, term, 0.0)
             group += GROUP
         powers = misfit * -LOG2_E
-        factors = spread(1.0)
-        for at in range(0, len(cells), WIDTH):
-            factors *= gather(profile, cells, at) + 1.0
-            if at % (16 * WIDTH) == 15 * WIDTH:
-                powers += exponent(factors)
-                factors = mantissa(factors)
         factor, power = profile[FACTOR], profile[POWER]
         if self._has_gaps:
             factor, power = self._normaliser_with_gaps(profile)
         if len(cells):
+            factors = spread(1.0)
+            for at in starts(cells):
+                factors *= gather(profile, cells, at) + 1.0
+                # Sixteen counts cannot overflow a float.
+                if at & (15 * WIDTH) == 15 * WIDTH:
+                    powers += exponent(factors)
+                    factors = mantissa(factors)
             powers += exponent(factors)
             factor *= product(mantissa(factors))
         return factor, power + total(powers)
@@ -145,7 +146,7 @@ class Profiles(State):
         """The Gaussians' peaks over the denominators: of all features, or the current row's."""
         peaks, powers = spread(1.0), spread(0.0)
         group = HEADER
-        for at in range(0, len(self._values), WIDTH):
+        for at in starts(self._values):
             sharpness = load(profile, group + SHARPNESS)
             peak = where(sharpness < CONSTANT, sharpness * (1 / math.pi), 1.0)
             if not complete:
@@ -157,7 +158,7 @@ class Profiles(State):
         factors, powers = sqrt(peaks), powers * 0.5
         if len(self._cells):
             below = spread(1.0)
-            for at in range(0, len(self._cells), WIDTH):
+            for at in starts(self._cells):
                 denominator = load(profile, group + at)
                 if not complete:
                     denominator = where(load(self._cells, at) > 0.0, denominator, 1.0)
@@ -172,7 +173,7 @@ class Profiles(State):
         """Add the current row to a profile."""
         values, cells = self._values, self._cells
         group = HEADER
-        for at in range(0, len(values), WIDTH):
+        for at in starts(values):
             value, mean = load(values, at), load(profile, group + MEAN)
             present = magnitude(value) >= 0.0
             seen = load(profile, group + SEEN) + where(present, weight, 0.0)
@@ -188,13 +189,13 @@ class Profiles(State):
             store(profile, group + LOWEST, where(value < lowest, value, lowest))
             store(profile, group + HIGHEST, where(value > highest, value, highest))
             group += GROUP
-        for at in range(0, len(cells), WIDTH):
+        for at in starts(cells):
             # Add-one smoothing, over the categories that this profile has seen.
             added = where(gather(profile, cells, at) > 0.0, weight, weight + 1.0)
             added = where(load(cells, at) > 0.0, added, 0.0)
             store(profile, group + at, load(profile, group + at) + added)
         for at in range(self.layout.n_nominal):
-            profile[np.uint32(cells[at])] += weight
+            profile[cells[at]] += weight
         profile[NO_CATEGORY] = 0.0
         profile[WEIGHT] += weight
         profile[FACTOR], profile[POWER] = self._normaliser(profile, True)
@@ -242,4 +243,12 @@ class Profiles(State):
         self._lay_out(rooms)
         self.require(self.table.shape == (self.pool.used, self.layout.size), "a shape is wrong")
         self.require(not np.isnan(self.table).any(), "a profile holds NaN")
+        groups = self.table[:, HEADER : self.layout.denominators]
+        seen = groups[:, np.arange(groups.shape[1]) % GROUP // WIDTH == SEEN // WIDTH]
+        for part in (
+            seen,
+            self.table[:, [FACTOR, WEIGHT]],
+            self.table[:, self.layout.denominators :],
+        ):
+            self.require(((part >= 0) & (part < 2.0**63)).all(), "a weight is out of range")
         self.pool.resize(self.pool.used)

@@ -8,6 +8,8 @@ from driftloop.kernels.model import most_probable
 from driftloop.kernels.state import method
 from driftloop.kernels.tree import Tree, require_setting
 
+LEAN = True
+
 
 class ResettingTree(Tree):
     """VFDT-ADWIN. After each reset, the detector is left unfed for `pause` rows."""

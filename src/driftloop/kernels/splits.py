@@ -32,6 +32,8 @@ from driftloop.kernels.profile_layout import (
 from driftloop.kernels.profiles import Profiles, unsqueeze
 from driftloop.kernels.state import State, method
 
+LEAN = True
+
 CUTS = 10
 # A split needs two branches with more than this share of the weight.
 LEAST_SHARE = 0.01

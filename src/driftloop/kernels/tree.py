@@ -5,13 +5,15 @@ from typing import Any
 import numpy as np
 
 from driftloop.errors import SettingsError
-from driftloop.kernels.arrays import Codes, Floats
+from driftloop.kernels.arrays import Codes, Floats, resized
 from driftloop.kernels.compile import inlined
 from driftloop.kernels.leaves import GROWING_SHARE, Leaves
 from driftloop.kernels.model import Model
 from driftloop.kernels.nodes import DEPTH, FEATURE, ROOT, Nodes
 from driftloop.kernels.profile_layout import rooms_for
 from driftloop.kernels.state import method
+
+LEAN = True
 
 SMALLEST_BOUND = 4096
 
@@ -103,8 +105,11 @@ class Tree(Model):
         same_shape = (len(cardinalities), n_classes) == (self.n_features, self.n_classes)
         if same_shape and (cardinalities <= rooms).all():
             return
+        grows = len(cardinalities) >= self.n_features and n_classes >= self.n_classes
+        self.require(grows, "it has more features or classes than were declared")
         super().declare(cardinalities, n_classes)
-        self.nodes.widen(rooms_for(cardinalities), n_classes)
+        rooms = np.maximum(rooms_for(cardinalities), resized(rooms, cardinalities.shape))
+        self.nodes.widen(rooms, n_classes)
         self._fit_scratch()
 
     def upkeep(self) -> None:
