@@ -11,10 +11,8 @@ from driftloop.kernels.compile import inlined
 from driftloop.kernels.members import require_same_schema
 from driftloop.kernels.model import Model, most_probable
 from driftloop.kernels.state import method
-from driftloop.kernels.volatility import HIGH, Selector, VolatilityWindow
+from driftloop.kernels.volatility import WARM_UP, Selector
 
-# A new model's errors fall so fast that they say nothing about the stream.
-WARM_UP = 2000
 _MOST_EVENTS = 1000
 
 
@@ -25,10 +23,8 @@ class Vacs(Model):
     high: Model
     in_high_mode: bool
     detector: Adwin
-    window: VolatilityWindow
     selector: Selector
     labels: int
-    next_checkpoint: int
     drifts: int
     switches: int
     _drifted: bool
@@ -38,17 +34,10 @@ class Vacs(Model):
     _label: int
 
     def __init__(
-        self,
-        low: Model,
-        high: Model,
-        detector: Adwin,
-        window: VolatilityWindow,
-        selector: Selector,
-        start_high: bool = False,
+        self, low: Model, high: Model, detector: Adwin, selector: Selector, start_high: bool = False
     ) -> None:
         self.low, self.high, self.in_high_mode = low, high, start_high
-        self.detector, self.window, self.selector = detector, window, selector
-        self.next_checkpoint = window.interval
+        self.detector, self.selector = detector, selector
         self._events: deque[dict[str, Any]] = deque(maxlen=_MOST_EVENTS)
         self._size_scratch()
 
@@ -70,7 +59,7 @@ class Vacs(Model):
         self.labels += 1
         if self.labels > WARM_UP:
             self._drifted = self.detector.update(most_probable(out) != label)
-        if not self._drifted and self.labels < self.next_checkpoint:
+        if not self._drifted and self.labels < self.selector.next_checkpoint:
             return due
         for feature in range(len(row)):
             self._row[feature] = row[feature]
@@ -84,30 +73,20 @@ class Vacs(Model):
 
     def upkeep(self) -> None:
         self.active().upkeep()
-        if not self._drifted and self.labels < self.next_checkpoint:
+        drifted, self._drifted = self._drifted, False
+        if not drifted and self.labels < self.selector.next_checkpoint:
             return
-        restart = self._drifted and not self.in_high_mode
-        if self._drifted:
-            self._count_drift()
-        if self.labels >= self.next_checkpoint:
-            self.next_checkpoint = self.labels + self.window.interval
-        level = self.selector.sample(
-            self.window.volatility(self.labels), self.window.min_difference
-        )
-        if level is not None and (level == HIGH) != self.in_high_mode:
+        restart = drifted and not self.in_high_mode
+        if drifted:
+            self.drifts += 1
+            self._events.append({"type": "drift"})
+        if self.selector.is_high(self.labels, drifted) not in (None, self.in_high_mode):
             self._switch()
             restart = True
         if restart:
             self.active().reset()
-            self.active().upkeep()
             if self.active().learn(self._row, self._label):
                 self.active().upkeep()
-
-    def _count_drift(self) -> None:
-        self._drifted = False
-        self.drifts += 1
-        self.window.add(self.labels)
-        self._events.append({"type": "drift"})
 
     def _switch(self) -> None:
         self.active().reset()
@@ -129,14 +108,8 @@ class Vacs(Model):
         self._row, self._votes = np.zeros(self.n_features), np.zeros(self.n_classes)
 
     def status(self) -> dict[str, Any]:
-        return self.active().status() | {
-            "mode": self.mode,
-            "volatility": self.window.volatility(self.labels),
-            "threshold": self.selector.threshold,
-            "volatility_window": self.window.size,
-            "drifts": self.drifts,
-            "switches": self.switches,
-        }
+        counts = {"mode": self.mode, "drifts": self.drifts, "switches": self.switches}
+        return self.active().status() | self.selector.reading(self.labels) | counts
 
     def take_events(self) -> list[dict[str, Any]]:
         # The members' own drifts are their business: VACS reports those that it counts.
@@ -147,5 +120,6 @@ class Vacs(Model):
 
     def validate(self) -> None:
         require_same_schema(self, self.low, self.high)
-        self.require(0 <= self.labels < self.next_checkpoint, "its counts disagree")
+        in_order = 0 <= self.labels < self.selector.next_checkpoint < 2**62
+        self.require(in_order, "its counts disagree")
         self._size_scratch()

@@ -5,10 +5,11 @@ from typing import Any
 
 from river.base import Classifier
 
+from driftloop.errors import SettingsError
 from driftloop.kernels.adwin import Adwin
 from driftloop.kernels.model import Model
 from driftloop.kernels.vacs import Vacs
-from driftloop.kernels.volatility import Selector, VolatilityWindow
+from driftloop.kernels.volatility import DoubleReservoir, Selector, SelfSizing
 from driftloop.learners.base import Estimator
 from driftloop.learners.checks import check_choice, check_count, check_probability, check_range
 from driftloop.learners.trees import GRACE_PERIOD, MAX_BYTES, HoeffdingAdaptiveTree, HoeffdingTree
@@ -25,11 +26,12 @@ class VACS(Estimator):
     Parameters
     ----------
     volatility_window
-        T in the paper: volatility is the number of drifts in this many labels.
+        T in the paper: volatility is the number of drifts in this many labels. None (`auto` in
+        a flag) sizes the window, λ and τ from the stream.
     min_difference
-        λ in the paper: nothing switches until high and low volatility differ by more.
+        λ in the paper: nothing switches until high and low volatility differ by more. Unset, 3.
     interval
-        τ in the paper: volatility is sampled this often, and at each drift.
+        τ in the paper: volatility is sampled this often, and at each drift. Unset, 10,000.
     reservoir_size
         The samples kept of high volatility, and of low.
     drift_delta
@@ -56,9 +58,9 @@ class VACS(Estimator):
     def __init__(
         self,
         *,
-        volatility_window: int = 20_000,
-        min_difference: float = 3.0,
-        interval: int = 10_000,
+        volatility_window: int | None = 20_000,
+        min_difference: float | None = None,
+        interval: int | None = None,
         reservoir_size: int = 200,
         drift_delta: float = 0.002,
         start: str = "low",
@@ -69,9 +71,6 @@ class VACS(Estimator):
         seed: int = 0,
         nominal: Sequence[str] = (),
     ) -> None:
-        check_count("volatility_window", volatility_window, 1)
-        check_range("min_difference", min_difference, 0)
-        check_count("interval", interval, 1)
         check_count("reservoir_size", reservoir_size, 1, 100_000)
         check_probability("drift_delta", drift_delta)
         check_choice("start", start, ("low", "high"))
@@ -94,7 +93,23 @@ class VACS(Estimator):
             self._model_like(low),
             self._model_like(high),
             Adwin(delta=self.drift_delta),
-            VolatilityWindow(self.volatility_window, self.interval, self.min_difference),
-            Selector(self.reservoir_size, self.seed),
+            self._new_selector(),
             start_high=self.start == "high",
+        )
+
+    def _new_selector(self) -> Selector:
+        if self.volatility_window is None:
+            if self.min_difference is not None or self.interval is not None:
+                raise SettingsError(
+                    "A VACS that sizes itself takes no min_difference or interval. "
+                    "Leave them out, or set volatility_window."
+                )
+            return SelfSizing()
+        difference = 3.0 if self.min_difference is None else self.min_difference
+        interval = 10_000 if self.interval is None else self.interval
+        check_count("volatility_window", self.volatility_window, 1)
+        check_range("min_difference", difference, 0)
+        check_count("interval", interval, 1)
+        return DoubleReservoir(
+            self.volatility_window, difference, interval, self.reservoir_size, self.seed
         )
