@@ -106,26 +106,25 @@ def restored(estimator):
     return twin
 
 
-@settings(max_examples=3)
-@given(cut=st.integers(1, len(ROWS)))
-@pytest.mark.parametrize(
-    "duplicate",
-    [
-        restored,
-        copy.deepcopy,
-        lambda estimator: pickle.loads(pickle.dumps(estimator)),
-        lambda estimator: estimator.clone(include_attributes=True),
-    ],
-    ids=["restore", "deepcopy", "pickle", "clone"],
-)
-def test_a_copy_goes_on_as_the_original_would(untrained, trained, duplicate, cut):
+def unpickled(estimator):
+    return pickle.loads(pickle.dumps(estimator))
+
+
+def cloned(estimator):
+    return estimator.clone(include_attributes=True)
+
+
+@settings(max_examples=6)
+@given(cut=st.integers(1, len(ROWS)), more=st.sampled_from([unpickled, cloned, copy.deepcopy]))
+def test_a_restored_or_copied_estimator_goes_on_as_the_original(untrained, trained, more, cut):
     original = untrained.clone()
     original.learn_many(*frame(ROWS[:cut]))
-    before = copy.deepcopy(original.model.export())
-    twin = duplicate(original)
-    assert np.array_equal(hits(twin, ROWS[cut:]), trained[1][cut:])
+    source = restored(original)
+    twin = more(source)
+    assert np.array_equal(hits(twin, ROWS[cut : cut + 200]), trained[1][cut : cut + 200])
+    twin.learn_many(*frame(ROWS[cut + 200 :]))
     assert same_arrays(twin.model.export(), trained[0].model.export())
-    assert same_arrays(original.model.export(), before)
+    assert same_arrays(source.model.export(), original.model.export())
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 """VACS: one of two models serves, chosen by how often the stream has drifted lately."""
 
 from collections import deque
-from typing import Any
+from typing import Any, Final
 
 import numpy as np
 
@@ -23,11 +23,14 @@ class Vacs(Model):
     high: Model
     in_high_mode: bool
     detector: Adwin
+    watches_classes: Final[bool]
+    class_detector: Adwin
     selector: Selector
     labels: int
     drifts: int
     switches: int
     _drifted: bool
+    _classes_shifted: bool
     _votes: Floats
     # The example that made upkeep due: a model that is reset there starts from it.
     _row: Floats
@@ -38,6 +41,7 @@ class Vacs(Model):
     ) -> None:
         self.low, self.high, self.in_high_mode = low, high, start_high
         self.detector, self.selector = detector, selector
+        self.watches_classes, self.class_detector = selector.watches_classes, Adwin()
         self._events: deque[dict[str, Any]] = deque(maxlen=_MOST_EVENTS)
         self._size_scratch()
 
@@ -59,12 +63,22 @@ class Vacs(Model):
         self.labels += 1
         if self.labels > WARM_UP:
             self._drifted = self.detector.update(most_probable(out) != label)
-        if not self._drifted and self.labels < self.selector.next_checkpoint:
+        if self.watches_classes:
+            # Odd codes against even: one detector, however many classes there are.
+            width = self.class_detector.width()
+            self.class_detector.update(label % 2 == 1)
+            self._classes_shifted = self.class_detector.width() <= width
+        if not self._selector_is_due():
             return due
         for feature in range(len(row)):
             self._row[feature] = row[feature]
         self._label = label
         return True
+
+    @inlined
+    def _selector_is_due(self) -> bool:
+        changed = self._drifted or self._classes_shifted
+        return changed or self.labels >= self.selector.next_checkpoint
 
     @method
     def reset(self) -> None:
@@ -73,14 +87,18 @@ class Vacs(Model):
 
     def upkeep(self) -> None:
         self.active().upkeep()
-        drifted, self._drifted = self._drifted, False
-        if not drifted and self.labels < self.selector.next_checkpoint:
+        if not self._selector_is_due():
             return
+        drifted, changed = self._drifted, self._drifted or self._classes_shifted
+        self._drifted = self._classes_shifted = False
+        if changed and self.watches_classes:
+            # Or it would report this change again and again, as it sheds its older rows.
+            self.class_detector.reset()
         restart = drifted and not self.in_high_mode
         if drifted:
             self.drifts += 1
             self._events.append({"type": "drift"})
-        if self.selector.is_high(self.labels, drifted) not in (None, self.in_high_mode):
+        if self.selector.is_high(self.labels, changed) not in (None, self.in_high_mode):
             self._switch()
             restart = True
         if restart:

@@ -20,6 +20,9 @@ _LOW, _HIGH = 0, 1
 class Selector(State):
     """Asked at each drift and each checkpoint."""
 
+    # Whether a change in the classes' shares counts as a drift, beside a rise in the error.
+    watches_classes = False
+
     # When the drifts that still matter were detected, oldest first.
     drifts: Ints
     next_checkpoint: int
@@ -100,8 +103,7 @@ class DoubleReservoir(Selector):
         self.require(counts and values, "its reservoirs are out of range")
 
 
-# One drift often sets off several detections, a few hundred labels apart.
-_BURST = 500
+_SHORTEST_INTERVAL = 500
 _REMEMBERED_DRIFTS = 256
 # In mean gaps between drifts. The last covers all that is remembered.
 _WINDOWS = (2, 4, 8, _REMEMBERED_DRIFTS + 1)
@@ -119,9 +121,11 @@ class SelfSizing(Selector):
     whose count hardly moves: that, in place of λ, is what keeps noise from switching the mode.
     """
 
+    # The error of a model that is still learning falls, and hides most drifts in quick succession.
+    watches_classes = True
+
     # Drifts are remembered from here on.
     origin: int
-    # Detections until here are echoes of a drift, or of a switch.
     deaf_until: int
     was_high: bool
     last_measured: int
@@ -129,23 +133,21 @@ class SelfSizing(Selector):
     scores: Floats
 
     def __init__(self) -> None:
-        super().__init__(_BURST)
+        super().__init__(_SHORTEST_INTERVAL)
         self.scores = np.zeros(len(_WINDOWS))
 
     def is_high(self, now: int, drifted: bool) -> bool | None:
         is_new = drifted and now > self.deaf_until
-        if drifted:
-            self.deaf_until = max(self.deaf_until, now + _BURST)
         if self.last_measured:
             self._score_forecasts(now - self.last_measured, is_new)
         if is_new:
             self._remember(now)
         self.last_measured = now
-        self.next_checkpoint = now + max(int(self._mean_gap(now) / 4), _BURST)
+        self.next_checkpoint = now + max(int(self._mean_gap(now) / 4), _SHORTEST_INTERVAL)
         reading = self.reading(now)
         high: bool = reading["volatility"] > reading["threshold"]
-        if high != self.was_high and not drifted:
-            # The model that takes over knows nothing, which the detector takes for a drift.
+        if is_new or high != self.was_high:
+            # A drift sets off several detections, and so does a model that starts from nothing.
             self.deaf_until = now + WARM_UP
         self.was_high = high
         return high
