@@ -3,11 +3,14 @@
     python -m scripts.fault_run --faults 200 --rows 1000000
 
 It exits with 1 if the auditor finds anything. With --broken it must: the workers' commit is split.
+Ctrl-C ends the faults early, and audits the run so far.
 """
 
 import argparse
+import signal
 import sys
 import tempfile
+import threading
 import time
 from pathlib import Path
 
@@ -34,13 +37,16 @@ def main() -> int:
         "seed": given.seed,
         "module": "tests.faults.broken_worker" if given.broken else "driftloop",
     }
-    started = time.monotonic()
+    started, interrupted = time.monotonic(), threading.Event()
+    signal.signal(signal.SIGINT, lambda *_: interrupted.set())
     with LocalBroker(nodes=3) as broker, Harness(broker, "faults", logs, **options) as harness:
         for number, fault in enumerate(harness.inject_at_random(given.faults), 1):
             seconds, rows = time.monotonic() - started, harness.traffic.sent
             print(f"{seconds:6.0f} s {rows:10,} rows  {number:3} {fault}", file=sys.stderr)
-        while harness.traffic.sent < given.rows and harness.traffic.is_alive():
-            time.sleep(1)
+            if interrupted.is_set():
+                break
+        while harness.traffic.sent < given.rows and not interrupted.wait(1):
+            assert harness.traffic.is_alive()
         audit = harness.finish()
 
     for name, number in (*sorted(harness.injected.items()), *audit.counts.items()):

@@ -12,7 +12,7 @@ def commit_in_two(self, outgoing, offsets=None, group_metadata=None):
     *outputs, journal = outgoing
     if outputs:
         commit(self, outputs)
-        time.sleep(0.2)
+        time.sleep(0.5)
     commit(self, [journal], offsets, group_metadata)
 
 

@@ -45,9 +45,10 @@ class Harness:
         self._logs, self._log_numbers, self._module = logs, count(), module
         self._rate, self._seed, self._first_workers = rate, seed, workers
         self._stack, self._started, self._workers = ExitStack(), [], []
-        # Frequent snapshots, so that faults fall in them and the state topic is trimmed.
+        # Frequent snapshots, so that faults fall in them and the state topic is trimmed; and
+        # fewer commits, so that eight models and three brokers fit on two cores.
         self._config = logs / "driftloop.toml"
-        self._config.write_text("snapshot_interval = 4\n")
+        self._config.write_text("snapshot_interval = 10\ncommit_interval = 0.25\n")
 
     def __enter__(self):
         with ExitStack() as stack:
@@ -108,7 +109,7 @@ class Harness:
         """Yields each fault's name once it has been injected."""
         plan = random.Random(self._seed)
         for fault in plan.choices(list(FAULTS), list(FAULTS.values()), k=faults):
-            self.inject(fault, settle=plan.random() < 0.7)
+            self.inject(fault, settle=plan.random() < 0.4)
             yield fault
 
     def _victim(self):
