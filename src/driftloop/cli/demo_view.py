@@ -84,7 +84,7 @@ def summary_table(results: list[dict[str, Any]]) -> Table:
         for result in results
     ]
     refused = max(result["dead_letters"] for result in results)
-    return _table(rows, f"{refused:,} records were refused." if refused else "")
+    return _table(rows, f"Records refused: {refused:,}" if refused else "")
 
 
 def _table(rows: list[dict[str, str]], caption: str) -> Table:
