@@ -38,6 +38,7 @@ PLAIN = SCRAM | {"sasl_mechanism": "PLAIN", "tls": False}
 MUTUAL = {"certificate_file": "client.pem", "key_file": "locked.key", "key_password": KEY_PASSWORD}
 STRANGER = {"certificate_file": "stranger.pem", "key_file": "stranger.key"}
 WRONG = "not-the-password"
+ROUNDS_LATE = 5
 
 
 @pytest.fixture(scope="module")
@@ -84,18 +85,18 @@ class Shop:
     def __init__(self, bootstrap):
         self.frauds = set()
         self.count = 0
-        self._unreported = []
         self._rng = random.Random(0)
         self._producer = Producer({"bootstrap.servers": bootstrap, "log_level": 0})
         self._payment, self._chargeback = map(json.loads, examples("attaching", "json"))
 
     def trade(self, rounds):
-        for _ in range(rounds):
-            self._unreported.append([id_ for id_, fraud in map(self._pay, range(100)) if fraud])
-            if len(self._unreported) > 5:
-                for id_ in self._unreported.pop(0):
-                    value = json.dumps(self._chargeback | {"payment_id": id_})
-                    self._producer.produce("chargebacks", value, f"case-{id_}")
+        frauds_by_round = []
+        for number in range(rounds + ROUNDS_LATE):
+            if number < rounds:
+                frauds_by_round.append([id_ for id_, fraud in map(self._pay, range(100)) if fraud])
+            for id_ in frauds_by_round[number - ROUNDS_LATE] if number >= ROUNDS_LATE else ():
+                value = json.dumps(self._chargeback | {"payment_id": id_})
+                self._producer.produce("chargebacks", value, f"case-{id_}")
             self._producer.flush()
             time.sleep(0.05)  # The shop's pace, which makes the chargebacks late.
 
