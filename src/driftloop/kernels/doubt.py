@@ -22,6 +22,7 @@ _LEAST_DOUBT = -30.0
 # Noise on the doubt breaks ties. It reaches half of its late level with this many answers due.
 _LEAST_NOISE, _HALF_LATE = 0.05, 20.0
 _WATCHED, _ANSWERED = 8, -1
+_LEAST_MEMORY = 4 * _WATCHED
 
 
 @inlined
@@ -93,6 +94,9 @@ class DoubtQueries(State):
     @inner
     def penalty(self, neighbours: Neighbours, point: Singles) -> float:
         """A charge for each pending row that is nearer to this one than any labelled row is."""
+        # Beside a memory this bare, every row looks like every other.
+        if neighbours.memory.count < _LEAST_MEMORY:
+            return 0.0
         nearest, look_alikes = -1.0, 0
         for place in range(_WATCHED):
             if self.pending_number[place] == _ANSWERED:
