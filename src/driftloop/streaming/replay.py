@@ -23,7 +23,7 @@ from driftloop.streaming.topics import Topics, ensure_topics
 BLOCK_ROWS = 2048
 # Under Kafka's default limit of about 1 MiB, with room for headers.
 RECORD_BYTES = 900_000
-RATE_STEP_SECONDS = 0.01
+RATE_STEP_SECONDS = 0.05
 # Each step costs a round trip through Kafka, and makes labels half a step late on average.
 PACE_ROWS = 20
 RESUME_DEPTHS = (10, 10_000)
