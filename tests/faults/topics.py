@@ -4,7 +4,8 @@ import threading
 import time
 from collections import defaultdict
 
-from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Consumer, KafkaError, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, TopicPartition
+from confluent_kafka.admin import AdminClient, OffsetSpec
 
 from driftloop.streaming.inputs import Record
 from driftloop.streaming.journal import JOURNAL, SNAPSHOT, Entry, Manifest
@@ -55,11 +56,15 @@ def scan(bootstrap, topic, isolation="read_committed"):
 
 
 def end_offsets(bootstrap, topics):
-    consumer, sources = open_consumer(bootstrap, topics, "read_uncommitted", OFFSET_END)
-    try:
-        return {s: consumer.get_watermark_offsets(TopicPartition(*s), 30)[1] for s in sources}
-    finally:
-        consumer.close()
+    admin = AdminClient({"bootstrap.servers": bootstrap, "log_level": 0})
+    known = admin.list_topics(timeout=60).topics
+    wanted = {
+        TopicPartition(topic, partition): OffsetSpec.latest()
+        for topic in topics
+        for partition in known[topic].partitions
+    }
+    answers = admin.list_offsets(wanted, request_timeout=60)
+    return {(at.topic, at.partition): answer.result().offset for at, answer in answers.items()}
 
 
 def by_partition(bootstrap, topic):
