@@ -8,7 +8,7 @@ from confluent_kafka.admin import NewTopic
 
 from driftloop.settings import Settings
 from driftloop.streaming import clients
-from driftloop.streaming.batching import LARGEST_BYTES, SMALLEST_BYTES, Batching
+from driftloop.streaming.batching import LARGEST_BYTES, SMALLEST_BYTES, Batching, Cost
 from driftloop.streaming.inputs import BUFFER_BYTES, InputReader
 from driftloop.streaming.topics import Topics, ensure_topics
 from driftloop.streaming.transaction import Outgoing, Transactions
@@ -117,9 +117,18 @@ def test_a_partition_that_is_not_being_taken_stops_being_fetched(broker, pipelin
     assert offsets == list(range(300))
 
 
-@pytest.mark.parametrize(("seconds", "limit"), [(0.001, LARGEST_BYTES), (5.0, SMALLEST_BYTES)])
-def test_batches_are_sized_to_the_speed_of_the_model(seconds, limit):
+@pytest.mark.parametrize(
+    ("cost", "limit"),
+    [
+        pytest.param(Cost(cpu=0.01, work=0.01, commit=0.01), LARGEST_BYTES, id="fast model"),
+        pytest.param(Cost(cpu=0.5, work=0.5, commit=0.01), SMALLEST_BYTES, id="slow model"),
+        pytest.param(Cost(cpu=0.01, work=0.5, commit=0.01), LARGEST_BYTES, id="busy machine"),
+        pytest.param(Cost(cpu=0.2, work=0.2, commit=0.5), LARGEST_BYTES, id="distant broker"),
+        pytest.param(Cost(cpu=0.01, work=9.0, commit=0.01), SMALLEST_BYTES, id="model that waits"),
+    ],
+)
+def test_batches_are_sized_to_what_they_cost(cost, limit):
     batching = Batching(0.02)
     for _ in range(10):
-        batching.note_batch(batching.batch_bytes, 0.0, seconds)
+        batching.note_batch(batching.batch_bytes, 0.0, cost)
     assert batching.batch_bytes == limit

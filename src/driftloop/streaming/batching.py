@@ -1,33 +1,49 @@
 """How long a batch gathers, and how large it may be."""
 
 import time
+from typing import NamedTuple
 
-TARGET_SECONDS = 0.1
+TARGET_CPU_SECONDS = 0.1
+# Where commits are slow, larger batches keep the worker from spending its time waiting for them.
+WORK_PER_COMMIT = 2
+LONGEST_SECONDS = 3.0
 SMALLEST_BYTES = 8 << 10
 LARGEST_BYTES = 8 << 20
 
 
+class Cost(NamedTuple):
+    """Of one batch, in seconds."""
+
+    cpu: float
+    work: float
+    commit: float
+
+
 class Batching:
-    """Batches start at least `interval` apart, and are sized to take about a tenth of a second.
+    """Batches start at least `interval` apart, unless they are full.
 
     The interval counts from the last batch, so a record that finds the pipeline idle goes at once.
+    Size follows CPU time: by the clock, a busy machine would get small batches when it can least
+    afford them.
     """
 
     def __init__(self, interval: float) -> None:
         self.batch_bytes = 8 * SMALLEST_BYTES
         self._interval = interval
-        self._target = max(interval, TARGET_SECONDS)
+        self._target = max(interval, TARGET_CPU_SECONDS)
         self._next_at = 0.0
 
     def let_batch_gather(self) -> None:
         if (seconds := self._next_at - time.monotonic()) > 0:
             time.sleep(seconds)
 
-    def note_batch(self, size: int, started: float, seconds: float) -> None:
+    def note_batch(self, size: int, started: float, cost: Cost) -> None:
         full = size >= self.batch_bytes
         self._next_at = started if full else started + self._interval
-        if full or seconds > self._target:
-            growth = min(max(self._target / max(seconds, 1e-3), 0.25), 4.0)
+        cpu, work = max(cost.cpu, 1e-3), max(cost.work, 1e-3)
+        wanted = max(self._target / cpu, WORK_PER_COMMIT * cost.commit / work)
+        growth = max(min(wanted, LONGEST_SECONDS / work, 4.0), 0.25)
+        if full or growth < 1:
             self.batch_bytes = min(
                 max(int(self.batch_bytes * growth), SMALLEST_BYTES), LARGEST_BYTES
             )

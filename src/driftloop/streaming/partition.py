@@ -3,7 +3,7 @@
 import time
 from contextlib import ExitStack, closing
 
-from driftloop.streaming.batching import Batching
+from driftloop.streaming.batching import Batching, Cost
 from driftloop.streaming.catalog import Catalog
 from driftloop.streaming.feed import in_partition_thread
 from driftloop.streaming.inputs import Run, Source, name_of
@@ -67,26 +67,30 @@ class LearnerTask:
                 self._snapshots.finish()
 
     def apply_and_commit(self, batch: list[Run]) -> None:
-        started = time.monotonic()
+        started, cpu_before = time.monotonic(), time.thread_time()
+        status_due = self._publisher.status_due
+        self._apply_batch(batch, tick=status_due or self._never_ticked)
+        cpu, work = time.thread_time() - cpu_before, time.monotonic() - started
+        self._commit(status_due)
+        if batch:
+            cost = Cost(cpu, work, commit=time.monotonic() - started - work)
+            self._batching.note_batch(sum(run.size for run in batch), started, cost)
+        if self._steps:
+            had_input = any(isinstance(step, Span) for step in self._steps)
+            self._snapshots.note_batch(work if had_input else 0.0)
+        if self._snapshots.due:
+            self._snapshots.write(self.loop, self._offsets)
+
+    def _apply_batch(self, batch: list[Run], tick: bool) -> None:
         self._steps = []
         self._apply_labels(instances_waiting=bool(batch))
-        status_due = self._publisher.status_due
-        if status_due or self._never_ticked:
+        if tick:
             self._tick()
         for index, run in enumerate(batch):
             if index:
                 self._apply_labels(instances_waiting=True)
             self._apply("instances", run)
             self._inputs.note_applied(run)
-        had_input = any(isinstance(step, Span) for step in self._steps)
-        work = time.monotonic() - started if had_input else 0.0
-        if batch:
-            self._batching.note_batch(sum(run.size for run in batch), started, work)
-        self._commit(status_due)
-        if self._steps:
-            self._snapshots.note_batch(work)
-        if self._snapshots.due:
-            self._snapshots.write(self.loop, self._offsets)
 
     def _apply_labels(self, instances_waiting: bool) -> None:
         def running_ahead() -> bool:

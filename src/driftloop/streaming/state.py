@@ -18,8 +18,8 @@ logger = logging.getLogger(__name__)
 
 # A recovery repeats the work done since the last snapshot, so this bounds its time.
 WORK_SECONDS = 2.0
-# Unless the model is so large that snapshots would take more than a tenth of the time.
-WORK_PER_SNAPSHOT = 10
+# Unless snapshots are so slow that they would take more than a sixth of the time.
+WORK_PER_SNAPSHOT = 5
 IDLE_ENTRIES = 1800
 # Each transaction must end within its timeout, whatever the size of the model.
 CHUNKS_PER_TRANSACTION = 16
@@ -66,7 +66,7 @@ class Snapshots:
 
     def write(self, loop: Loop, offsets: dict[Source, int], follows_journal: bool = True) -> None:
         logger.info("%s: snapshot begins at %d rows", self._title, loop.rows)
-        started = time.thread_time()
+        started = time.monotonic()
         # Nobody else writes here, so the snapshot begins at or after the present end.
         start = self._catalog.end(self._source)
         records = snapshot_records(loop.snapshot(), offsets, follows_journal, self._replacement)
@@ -75,7 +75,7 @@ class Snapshots:
             self._transactions.commit([Outgoing(*self._source, some)])
         self._kept = [*self._kept, start][-SNAPSHOTS_KEPT:]
         self._entries, self._work = 0, 0.0
-        self._cost, self._written_at = time.thread_time() - started, time.monotonic()
+        self._cost, self._written_at = time.monotonic() - started, time.monotonic()
         self._trim()
 
     def finish(self) -> None:
