@@ -37,9 +37,7 @@ def reviews(count, seed=0):
     chance = random.Random(seed)
     labels = chance.choices(["bad", "good"], k=count)
     words = {"bad": "awful", "good": "lovely"}
-    return [
-        ({"text": f"{'.' * 300} {n} {words[label]}"}, label) for n, label in enumerate(labels)
-    ]
+    return [({"text": f"{'.' * 300} {n} {words[label]}"}, label) for n, label in enumerate(labels)]
 
 
 def serve(driver, rows, start, batch=50):
