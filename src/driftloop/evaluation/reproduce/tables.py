@@ -35,6 +35,8 @@ def cell(figure: Figure, findings: Findings) -> str:
     else:
         spread = found.deviation is not None and figure.metric in ("acc", "accuracy", "picec")
         text = f"{found.mean:,.{digits}f}" + (f" ± {found.deviation:.{digits}f}" if spread else "")
+        if found.seeds < findings.seeds:
+            text += f" [{found.seeds} of {findings.seeds} seeds]"
     return text if figure.paper is None else f"{text} ({figure.paper:,.{digits}f})"
 
 

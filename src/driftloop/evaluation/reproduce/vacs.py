@@ -27,11 +27,12 @@ _PERFORMANCE = {"acc": 1, "dacc": 1, "mean_kb": 1000, "peak_kb": 1000, "seconds"
 _BLOCK_ROWS = 1_000_000
 
 _ABOUT_METRICS = (
-    "Acc is the paper's metric: the mean of 1,000-row windows, each cut down to a whole percent, "
-    "so it reads about 0.45 below the true accuracy. dAcc is the same over the 20,000 rows after "
-    "each drift. The paper's VFDT-ADWIN ignores its detector for 3,000 rows after a reset; the row "
-    "with no pause shows what that costs. Memory is our arrays against the paper's Java objects, "
-    "and times come from different machines: compare each only down its column."
+    "Acc is the paper's metric: the mean of 1,000-row windows, each cut down to a whole percent, so"
+    " it reads about 0.45 below the true accuracy, which the CSV file has. dAcc is the same over "
+    "the 20,000 rows after each drift. The paper's VFDT-ADWIN ignores its detector for 3,000 rows "
+    "after a reset; the row with no pause shows what that costs. Memory is our arrays against the "
+    "paper's Java objects, and times come from different machines: compare each only down its "
+    "column."
 )
 _ABOUT_PICEC = "PICEC is the share of rows served by the learner meant for their block."
 
@@ -49,7 +50,9 @@ def figures(rows: int | None, quick: bool) -> list[Figure]:
     for name in ("poker", "covtype", "airlines"):
         found += _performance("Table 6", Stream(published.DATASET_TITLES[name], name, rows), _REAL)
     found.sort(key=lambda figure: figure.table)
-    return found + baseline_figures({f.trial: None for f in found if f.learner == "HAT"})
+    return found + baseline_figures(
+        {f.trial: None for f in found if f.learner == "VACS" and not f.setting}
+    )
 
 
 def _vacs(stream: Stream, options: dict[str, Any]) -> Trial:
@@ -82,6 +85,10 @@ def _windows(stream: Stream) -> Iterator[Figure]:
         (f"T = {size:,}", _GENERATED | {"volatility_window": size}, picec)
         for size, picec in published.VACS_WINDOWS.items()
     ]
+    # Such a window holds 10 drifts at most, so the paper's λ of 15 cannot have been kept for it.
+    scaled = _GENERATED | {"volatility_window": 100_000, "min_difference": 5}
+    settings.insert(2, ("T = 100,000, λ = 5", scaled, published.VACS_WINDOWS[100_000]))
+    settings.append(("Self-sizing", {"volatility_window": "auto"}, None))
     for setting, options, paper in settings:
         yield Figure("Table 3", "VACS", setting, "picec", _vacs(stream, options), paper)
         yield Figure("Table 3", "VACS", setting, "acc", _vacs(stream, options))
@@ -112,7 +119,8 @@ def sections(figures: Sequence[Figure], findings: Findings) -> list[Section]:
         def row_of(figure: Figure) -> tuple[str, ...]:
             return (figure.trial.stream.title, figure.setting or figure.learner)[: len(headings)]
 
-        return pivot((f for f in figures if f.table == name), findings, headings, row_of)
+        shown = (f for f in figures if f.table == name and f.metric != "accuracy")
+        return pivot(shown, findings, headings, row_of)
 
     by_learner = ("Stream", "Learner")
     return [
