@@ -4,7 +4,7 @@ import re
 import pytest
 
 from driftloop.errors import SettingsError
-from driftloop.settings import Settings, load_settings
+from driftloop.settings import Settings, choose_settings, load_settings
 from driftloop.settings.loading import setting_names
 from tests.support.manual import examples, page
 
@@ -141,3 +141,13 @@ def test_the_manual_names_every_setting_and_its_examples_load(toml):
         "session.timeout.ms",
         "log_level",
     }
+
+
+def test_changes_to_given_settings_are_merged_and_explained_like_flags():
+    login = {"sasl_mechanism": "PLAIN", "username": "me", "password": "secret"}
+    settings = Settings(topics={"truth": "a"}, kafka=login | {"properties": {"linger.ms": 5}})
+    assert choose_settings(settings, {"seed": None}) == settings
+    changed = choose_settings(settings, {"labels_topic": "b"})
+    assert (changed.topics.truth, changed.topics.labels) == ("a", "b")
+    with pytest.raises(SettingsError, match="Did you mean 'budget'"):
+        choose_settings(settings, {"budgit": 0.1})

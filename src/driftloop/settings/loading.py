@@ -6,6 +6,7 @@ import os
 import re
 import tomllib
 from collections.abc import Iterable, Mapping
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -48,22 +49,16 @@ def load_settings(config: str | Path | None = None, **flags: Any) -> Settings:
     named = config or os.environ.get(f"{PREFIX}CONFIG")
     path = Path(named or FILE_NAME)
     from_file = _read_file(path) if named or path.is_file() else {}
-    from_variables = _read_variables()
-    from_flags = _read_flags(flags)
-    try:
-        return Settings(**_merge(_merge(from_file, from_variables), from_flags))
-    except ValidationError as error:
-        layers = {"": from_flags, " (from the environment)": from_variables}
-        layers[f" (in {path})"] = from_file
-        problems = (_describe(problem, layers) for problem in error.errors())
-        raise SettingsError("\n".join(problems)) from None
+    layers = {"": _read_flags(flags), " (from the environment)": _read_variables()}
+    return _combine(layers | {f" (in {path})": from_file})
 
 
 def choose_settings(settings: Settings | None, changes: Mapping[str, Any]) -> Settings:
     """`settings` with `changes`; or, if there are none, as `load_settings` finds them."""
     if settings is None:
         return load_settings(**changes)
-    return settings.replace(**{name: value for name, value in changes.items() if value is not None})
+    given = settings.model_dump(exclude_unset=True)
+    return _combine({"": _read_flags(changes), " (in the settings given)": given})
 
 
 def setting_names() -> list[str]:
@@ -83,6 +78,15 @@ def parse_value(text: str) -> Any:
         return orjson.loads(text)
     except orjson.JSONDecodeError:
         return {"True": True, "False": False, "None": None}.get(text, text)
+
+
+def _combine(layers: Mapping[str, Layer]) -> Settings:
+    """Each layer beats those after it. Its key tells the user where a bad setting came from."""
+    try:
+        return Settings(**reduce(_merge, reversed(list(layers.values()))))
+    except ValidationError as error:
+        problems = (_describe(problem, layers) for problem in error.errors())
+        raise SettingsError("\n".join(problems)) from None
 
 
 def _read_file(path: Path) -> Layer:

@@ -17,18 +17,20 @@ from pydantic import (
     model_validator,
 )
 
-# The guarantee rests on these, and each client needs its own value.
+# driftloop relies on its own values of these, which differ from client to client.
 RESERVED_PROPERTIES = frozenset(
     {
         "acks",
         "auto.offset.reset",
         "bootstrap.servers",
+        "delivery.report.only.error",
         "enable.auto.commit",
         "enable.idempotence",
         "enable.partition.eof",
         "group.id",
         "isolation.level",
         "metadata.broker.list",
+        "partition.assignment.strategy",
         "request.required.acks",
         "transactional.id",
     }
