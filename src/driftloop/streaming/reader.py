@@ -13,6 +13,8 @@ from driftloop.streaming import clients
 from driftloop.streaming.catalog import Catalog
 
 PATIENCE_SECONDS = 30.0
+# orjson reads 1,024 levels of nesting, but writes only a few more than this.
+WRITABLE_DEPTH = 250
 
 
 class TopicReader:
@@ -74,10 +76,21 @@ class TopicReader:
 
 def objects(value: bytes | None) -> list[dict[str, Any]]:
     """The JSON objects in a record's value, which is one or an array. Anything else is skipped."""
+    value = value or b""
     try:
-        parsed = orjson.loads(value or b"")
+        parsed = orjson.loads(value)
     except orjson.JSONDecodeError:
         return []
-    if isinstance(parsed, dict):
-        return [parsed]
-    return [each for each in parsed if isinstance(each, dict)] if isinstance(parsed, list) else []
+    rows = parsed if isinstance(parsed, list) else [parsed]
+    found = [each for each in rows if isinstance(each, dict)]
+    if len(value) < 2 * WRITABLE_DEPTH or _is_writable(found):
+        return found
+    return list(filter(_is_writable, found))
+
+
+def _is_writable(value: object) -> bool:
+    try:
+        orjson.dumps(value)
+    except orjson.JSONEncodeError:
+        return False
+    return True
