@@ -6,8 +6,9 @@ Other settings come from DRIFTLOOP_* variables and driftloop.toml.
 """
 
 import argparse
+import sys
 
-from driftloop import replay
+from driftloop import DriftloopError, replay
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description="Replay a file or a named dataset.")
@@ -15,4 +16,9 @@ if __name__ == "__main__":
     parser.add_argument("--pipeline")
     parser.add_argument("--rate", type=float, default=200, help="rows a second")
     parser.add_argument("--resume", action="store_true", help="skip the rows already sent")
-    print(f"Sent {replay(**vars(parser.parse_args())):,} rows.")
+    try:
+        print(f"Sent {replay(**vars(parser.parse_args())):,} rows.")
+    except DriftloopError as error:
+        sys.exit(f"Error: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)

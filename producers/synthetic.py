@@ -6,8 +6,9 @@ Other settings come from DRIFTLOOP_* variables and driftloop.toml.
 """
 
 import argparse
+import sys
 
-from driftloop import replay
+from driftloop import DriftloopError, replay
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description="Send a generated stream.")
@@ -16,4 +17,9 @@ if __name__ == "__main__":
     parser.add_argument("--rate", type=float, default=2000, help="rows a second")
     parser.add_argument("--rows", type=int, help="stop after this many")
     parser.add_argument("--resume", action="store_true", help="go on where the last replay stopped")
-    print(f"Sent {replay(**vars(parser.parse_args())):,} rows.")
+    try:
+        print(f"Sent {replay(**vars(parser.parse_args())):,} rows.")
+    except DriftloopError as error:
+        sys.exit(f"Error: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)

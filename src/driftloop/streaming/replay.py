@@ -80,6 +80,10 @@ class Replay:
     skipped: int = field(default=0, init=False)
     sent: int = field(default=0, init=False)
 
+    def __post_init__(self) -> None:
+        if self.rate is not None and not self.rate > 0:
+            raise SettingsError(f"The rate is {self.rate}. Give rows a second, above 0.")
+
     def run(self, on_progress: Callable[[int], object] = lambda sent: None) -> int:
         """Send every row, and return how many there were."""
         topics = self._prepare_topics()
