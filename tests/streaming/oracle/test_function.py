@@ -44,7 +44,7 @@ def test_what_a_function_returns_becomes_a_label(returned, label):
     assert (outcome.label, type(outcome.label), outcome.error) == (label, type(label), None)
 
 
-@pytest.mark.parametrize("returned", [0.5, float("nan"), [1], "", "x" * 2000, "\ud800", 1 << 70])
+@pytest.mark.parametrize("returned", [0.5, float("nan"), [1], "", "é" * 129, "\ud800", 1 << 70])
 def test_what_is_no_label_is_an_error(returned):
     assert "a label is" in outcomes(lambda request: returned)[0].error
 

@@ -10,6 +10,7 @@ from concurrent.futures import Future
 from typing import Any
 
 from driftloop.errors import SettingsError
+from driftloop.learners.encoding_classes import MAX_LABEL_BYTES
 from driftloop.streaming.inputs import Source
 from driftloop.streaming.oracle.requests import Outcome, Request
 
@@ -19,7 +20,6 @@ Function = Callable[[dict[str, Any]], Any]
 
 FIRST_PAUSE_SECONDS = 0.5
 LONGEST_PAUSE_SECONDS = 30.0
-LABEL_CHARACTERS = 1000
 # A thread cannot be stopped, so a plain call that timed out keeps one until it returns.
 THREADS_PER_SLOT = 4
 REQUEST_BYTES = 256
@@ -88,15 +88,16 @@ def _outcome(request: Request, label: Any) -> Outcome:
         label = label.item()  # A NumPy scalar.
     if isinstance(label, float) and label.is_integer():
         label = int(label)
-    is_text = isinstance(label, str) and 0 < len(label) <= LABEL_CHARACTERS and _is_unicode(label)
+    is_text = isinstance(label, str) and _is_short_unicode(label)
     if label is None or is_text or (isinstance(label, int) and abs(label) < 1 << 63):
         return Outcome(request, label)
     error = f"The oracle returned {label!r:.80}, but a label is a short string, integer or boolean."
     return Outcome(request, error=error)
 
 
-def _is_unicode(text: str) -> bool:
-    return text.encode(errors="replace").decode() == text
+def _is_short_unicode(text: str) -> bool:
+    encoded = text.encode(errors="replace")
+    return 0 < len(encoded) <= MAX_LABEL_BYTES and encoded.decode() == text
 
 
 class FunctionAnswerer:
