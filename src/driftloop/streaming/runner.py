@@ -1,8 +1,10 @@
 """A Faust app with driftloop's settings, and a way to run it as a command."""
 
 import asyncio
+import ctypes
 import gc
 import logging
+import platform
 import signal
 import tempfile
 from collections.abc import Iterable
@@ -42,6 +44,7 @@ def new_app(settings: Settings, app_id: str) -> faust.App:
 def run_app(app: faust.App) -> None:
     """Serve until SIGINT or SIGTERM, then stop cleanly. Raises whatever made the app crash."""
     _log_to_standard_error()
+    _reuse_freed_memory()
     app.finalize()
     app.loop.run_until_complete(_serve(app))
     if app.crash_reason is not None:
@@ -67,6 +70,14 @@ async def _start_and_wait(app: faust.App) -> None:
     gc.freeze()
     gc.set_threshold(100_000, 10, 10)
     await app.wait()
+
+
+def _reuse_freed_memory() -> None:
+    """glibc would give each batch's buffers back to the kernel, and fault them in for the next."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, top_pad, mmap_threshold = -1, -2, -3
+        for parameter, megabytes in ((trim_threshold, 64), (top_pad, 16), (mmap_threshold, 32)):
+            ctypes.CDLL(None).mallopt(parameter, megabytes << 20)
 
 
 def _log_to_standard_error() -> None:
