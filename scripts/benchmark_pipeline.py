@@ -23,6 +23,7 @@ from driftloop.streaming.broker import LocalBroker
 from driftloop.streaming.catalog import Catalog
 from driftloop.streaming.reader import TopicReader
 from driftloop.streaming.replay import Replay
+from driftloop.streaming.tether import start_tethered
 from driftloop.streaming.topics import Topics, ensure_topics
 
 PEERS = Path(__file__).with_name("benchmark_pipeline_peers.py")
@@ -56,8 +57,8 @@ class Bench:
     def load(self, rows, batch):
         settings = self.pipeline()
         source = open_source(self.source, rows=rows)
-        Replay(settings, source, batch=batch, inline_labels=True).run()
-        return Topics.of(settings).instances
+        sent = Replay(settings, source, batch=batch, inline_labels=True).run()
+        return Topics.of(settings).instances, sent
 
     def start(self, contender, settings, *flags):
         topics, interval = Topics.of(settings), str(self.interval)
@@ -77,12 +78,12 @@ def driftloop(settings, *arguments):
 @contextmanager
 def running(command):
     with LOG.open("a") as log:
-        process = subprocess.Popen(command, stdout=log, stderr=log)
+        process = start_tethered(command, stdout=log, stderr=log)
     try:
         yield psutil.Process(process.pid)
     finally:
         process.kill()
-        process.wait()
+        process.communicate()
 
 
 def cpu_seconds(process):
@@ -104,11 +105,13 @@ def commits(settings, group, process, partitions=1):
         time.sleep(0.02)
 
 
-def throughput(bench, contender, instances, batch, seconds):
+def throughput(bench, contender, backlog, seconds):
     """Rows per CPU-second and per second, over a backlog, from the end of the warm-up."""
+    instances, rows = backlog
     settings = bench.pipeline(instances)
     catalog, first = Catalog(settings), None
     end = catalog.end((instances, 0))
+    batch = rows / end  # A few arrays are shorter than the rest.
     with bench.start(contender, settings, *["--batch-output"] * (batch > 1)) as process:
         for last in commits(settings, f"{settings.pipeline}.{contender}", process):
             if first is None and last[0] * batch >= WARM_UP_ROWS:
@@ -124,7 +127,7 @@ def throughput(bench, contender, instances, batch, seconds):
 
 def report_throughput(bench, learners, peers, rows, seconds):
     single, arrays = bench.load(rows, 1), bench.load(2 * rows, ARRAY_ROWS)
-    rates = {each: throughput(bench, each, single, 1, seconds) for each in [*peers, *learners]}
+    rates = {each: throughput(bench, each, single, seconds) for each in [*peers, *learners]}
     print("| Contender | Rows a record | Rows per CPU-second | Rows a second | Ratios |")
     print("|---|--:|--:|--:|---|")
     for name, (per_cpu, per_wall) in rates.items():
@@ -132,7 +135,7 @@ def report_throughput(bench, learners, peers, rows, seconds):
         ratios = ", ".join(f"{per_cpu / rates[each][0]:.1f}× {each.title()}" for each in rivals)
         print(f"| {title(name)} | 1 | {per_cpu:,.0f} | {per_wall:,.0f} | {ratios} |", flush=True)
     for name in learners:
-        per_cpu, per_wall = throughput(bench, name, arrays, ARRAY_ROWS, seconds)
+        per_cpu, per_wall = throughput(bench, name, arrays, seconds)
         ratio = f"{per_cpu / rates[name][0]:.1f}× its single-row rate"
         print(f"| {title(name)} | {ARRAY_ROWS} | {per_cpu:,.0f} | {per_wall:,.0f} | {ratio} |")
     print()

@@ -21,7 +21,6 @@ from driftloop.streaming.replay import Replay
 from driftloop.streaming.topics import Topics
 
 ARRAY_ROWS = 500
-TAIL_ROWS = 100_000
 TOLERANCE = 1.2
 
 
@@ -41,24 +40,24 @@ def serve(bench, settings, rows, flags, clean):
     return peak
 
 
-def measure(bench, learner, rows, flags):
+def measure(bench, learner, rows, tail, flags):
     settings = bench.pipeline().replace(learner=learner)
     memory = serve(bench, settings, rows, flags, clean=True)
     # A recovery's time depends on how long ago the last snapshot was, so both get the same.
-    serve(bench, settings, TAIL_ROWS, flags, clean=False)
+    serve(bench, settings, tail, flags, clean=False)
     seconds = []
     for _ in range(9):
         started = time.perf_counter()
         saved = saved_loop(settings, 0)
         seconds.append(time.perf_counter() - started)
     status = saved.loop.status()
-    if "tree_bytes" not in status["bounds"] or status["rows"] != rows + TAIL_ROWS:
+    if "tree_bytes" not in status["bounds"] or status["rows"] != rows + tail:
         raise click.ClickException(f"The model is not at its size bound, or lacks rows: {status}")
     with TopicReader(settings, [Topics.of(settings).state(learner)]) as reader:
         state = sum(map(len, reader.until_end()))
     return {
         "Worker's peak memory, MB": memory / 1e6,
-        f"Recovery with {TAIL_ROWS:,} rows to replay, s": statistics.median(seconds),
+        f"Recovery with {tail:,} rows to replay, s": statistics.median(seconds),
         "State topic, MB": state / 1e6,
         "Model, MB": status["model_bytes"] / 1e6,
     }
@@ -74,7 +73,9 @@ def main(bootstrap, source, learner, max_bytes, rows):
     with ExitStack() as stack:
         bootstrap = bootstrap or stack.enter_context(LocalBroker()).bootstrap
         bench, flags = Bench(bootstrap, source, 0.02, None), ["--set", f"max_bytes={max_bytes}"]
-        short, long = (measure(bench, learner, count, flags) for count in (rows, 10 * rows))
+        short, long = (
+            measure(bench, learner, count, rows // 10, flags) for count in (rows, 10 * rows)
+        )
     print(f"| | After {rows:,} rows | After {10 * rows:,} | Ratio |\n|---|--:|--:|--:|")
     for name in short:
         print(f"| {name} | {short[name]:.2f} | {long[name]:.2f} | {long[name] / short[name]:.2f} |")

@@ -190,6 +190,8 @@ class _Seat:
 class Feed(Service):
     """A Faust service: it starts after the app's agents and stops before them."""
 
+    mundane_level = "debug"
+
     def __init__(
         self,
         app: faust.App,

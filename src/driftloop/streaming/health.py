@@ -63,6 +63,8 @@ class _Statuses(Collector):
 
 
 class _Server(Service):
+    mundane_level = "debug"
+
     def __init__(self, app: faust.App, host: str, port: int) -> None:
         super().__init__(beacon=app.beacon)
         self._app = app
