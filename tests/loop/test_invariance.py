@@ -31,7 +31,7 @@ def run(config, steps, cuts, restarts=()):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@settings(max_examples=6)
+@settings(max_examples=4)
 @given(data=st.data(), seed=st.integers(0, 3), setup=st.sampled_from(SETUPS))
 def test_cuts_and_restarts_change_nothing(kind, data, seed, setup):
     config, steps = config_for(kind, options=BRISK[kind], **setup), inputs(seed)

@@ -1,5 +1,3 @@
-import random
-
 import numpy as np
 import pytest
 
@@ -122,14 +120,12 @@ def test_a_lower_budget_holds_from_the_restart_and_can_be_raised_again(original,
 
 
 def test_a_15_megabyte_model_is_saved_and_restored():
-    rng = random.Random(0)
-    rows = [{"features": {f"f{j}": rng.random() for j in range(200)}} for _ in range(700)]
-    rows = [row | {"label": rng.randrange(40)} for row in rows]
-    driver = Driver(options={"grace_period": 4, "tie_threshold": 1000, "max_bytes": 2**26})
-    driver.send(rows[:-20])
+    rows = [{"features": {"a": n}, "label": n} for n in range(170)]
+    driver = Driver(options={"max_bytes": 2**26}, policy={"window": 10})
+    driver.send([rows, {"features": {"wide": list(range(2000))}, "label": 0}])
     arrays = container.unpack(SNAPSHOT, driver.loop.snapshot()).arrays
     assert sum(array.nbytes for name, array in arrays.items() if name.startswith("model.")) > 15e6
-    assert_restored_alike(driver, rows[-20:])
+    assert_restored_alike(driver, rows[::10])
 
 
 def test_a_tree_500_levels_deep_is_saved_and_restored():

@@ -159,10 +159,8 @@ def test_the_scale_of_features_does_not_matter(kind, change):
 
 @pytest.fixture(scope="module")
 def wide_rows():
-    rng = random.Random(2)
-    return changed(
-        stream(1500), lambda x, n: x | {"noise": [rng.randrange(99) for _ in range(300)]}
-    )
+    rng, names = random.Random(2), [f"f{j}" for j in range(300)]
+    return changed(stream(1500), lambda x, n: x | dict(zip(names, rng.randbytes(300), strict=True)))
 
 
 @every_learner

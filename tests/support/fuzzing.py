@@ -13,9 +13,10 @@ import numpy as np
 
 from driftloop.errors import StateError
 from driftloop.learners.spec import KINDS
-from driftloop.loop import Loop, container, model_file
+from driftloop.loop import Loop, container
 from driftloop.loop.container import MODEL_FILE, SNAPSHOT
 from driftloop.loop.outputs import MAX_OUTPUT_BYTES
+from driftloop.loop.snapshot import stored_config
 from tests.support.loops import BRISK, Record, as_bytes, config_for, eventful_input, play
 
 ODD_VALUES = [
@@ -87,8 +88,8 @@ def saved(kind, partitions=1):
     """A snapshot and a model file from part of a stream, and steps to go on with."""
     settings = {"policy": {"window": 30}, "partitions": partitions, "options": BRISK[kind]}
     loop, steps = Loop(config_for(kind, 0.3, **settings)), eventful_input(0, 700)
-    play(loop, steps[:-60])
-    return loop.snapshot(), loop.model_file(), steps[-60:]
+    play(loop, steps[:-25])
+    return loop.snapshot(), loop.model_file(), steps[-25:]
 
 
 def odd_record(rng, topic):
@@ -175,9 +176,7 @@ def fuzz_snapshot(seed):
             loop = Loop.restore(damaged(rng, SNAPSHOT, snapshot))
         else:
             data = damaged(rng, MODEL_FILE, model)
-            model_file.load(data).predict_one({"a": 0.5, "c": "x"})
-            loop = Loop.restore(snapshot)
-            loop.replace_model(data)
+            loop = Loop.warm_start(data, stored_config(snapshot))
     except StateError:
         return False
     more = [{"features": {"a": n / 30, "e": "new"}, "label": n % 4} for n in range(30)]

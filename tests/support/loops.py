@@ -5,6 +5,8 @@ import random
 from itertools import groupby
 from typing import NamedTuple
 
+import orjson
+
 from driftloop.labelling.policy import Policy
 from driftloop.learners.spec import LearnerSpec
 from driftloop.loop import Loop
@@ -104,7 +106,7 @@ class Driver:
     def _gather(self):
         self.output = output = self.loop.drain()
         for name in ("predictions", "requests", "dead_letters"):
-            getattr(self, name).extend(json.loads(value) for _, value in getattr(output, name))
+            getattr(self, name).extend(orjson.loads(value) for _, value in getattr(output, name))
         self.routed += output.routed
         self.events += output.events
 
