@@ -23,6 +23,7 @@ import numba
 from filelock import FileLock, Timeout
 from numba.core.compiler import CompileResult
 from numba.core.serialize import dumps
+from numba.core.sigutils import normalize_signature
 from platformdirs import user_cache_path
 
 _PACKAGE_PARENT = Path(__file__).parents[2]
@@ -74,12 +75,14 @@ def _announce_compiling() -> None:
 
 
 @contextmanager
-def compiling_alone(module: str) -> Iterator[None]:
+def compiling_alone(dispatcher: Any, signature: Any) -> Iterator[None]:
     """Let workers that start together compile once: the others wait, then load the result."""
+    store = dispatcher._cache
     with ExitStack() as stack:
-        with suppress(OSError, Timeout):
-            path = cache_folder() / f"{module}-{source_digest(module)[:16]}.lock"
-            stack.enter_context(FileLock(path, timeout=_LOCK_SECONDS))
+        if isinstance(store, KernelCache) and not store.holds(signature, dispatcher.targetctx):
+            with suppress(OSError, Timeout):
+                path = cache_folder() / f"{dispatcher.py_func.__module__}.lock"
+                stack.enter_context(FileLock(path, timeout=_LOCK_SECONDS))
         yield
 
 
@@ -92,6 +95,9 @@ class KernelCache:
     @property
     def cache_path(self) -> str:
         return str(cache_folder())
+
+    def holds(self, signature: Any, context: Any) -> bool:
+        return self._path(signature, context.codegen()).exists()
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         context.refresh()
@@ -116,7 +122,7 @@ class KernelCache:
         function = self._function
         key = (
             source_digest(function.__module__),
-            str(signature),
+            str(normalize_signature(signature)[0]),
             codegen.magic_tuple(),
             numba.__version__,
             numba.config.BOUNDSCHECK,

@@ -3,8 +3,8 @@
 from driftloop.kernels.state import State, method
 
 # Why a label was asked for. Snapshots hold these codes: add to the end.
-UNASKED, ALL, UNCERTAIN, RANDOM, SEED, AUDIT, DRIFT, RARE, NOVEL = range(9)
-REASONS = ("unasked", "all", "uncertain", "random", "seed", "audit", "drift", "rare", "novel")
+UNASKED, ALL, UNCERTAIN, RANDOM, SEED, AUDIT = range(6)
+REASONS = ("unasked", "all", "uncertain", "random", "seed", "audit")
 
 
 class Requests(State):

@@ -62,7 +62,7 @@ class _Method:
 
     @cached_property
     def compiled(self) -> Any:
-        with compiling_alone(self.function.__module__):
+        with compiling_alone(self.dispatcher, self.signature):
             self.dispatcher.compile(self.signature)
         self.dispatcher.disable_compile()
         return self.dispatcher.overloads[self.signature.args]
