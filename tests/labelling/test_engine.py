@@ -157,6 +157,19 @@ def test_neither_batches_nor_a_restore_change_anything(cuts, with_default):
     assert_same_state(whole, cut)
 
 
+@pytest.mark.parametrize("budget", [0.3, 1])
+def test_a_labelled_batch_longer_than_the_window_equals_its_rows_one_by_one(budget):
+    whole, single = engine_with(budget=budget, window=7), engine_with(budget=budget, window=7)
+    for seed in range(2):
+        rows, labels = stream(300, seed)
+        arrivals = whole.arrive(rows, labels)
+        each = [single.arrive(rows[at : at + 1], labels[at : at + 1]) for at in range(300)]
+        for part in ("predictions", "probabilities", "versions", "requested"):
+            expected = np.concatenate([getattr(one, part) for one in each])
+            np.testing.assert_equal(getattr(arrivals, part), expected)
+        assert_same_state(whole, single)
+
+
 @pytest.mark.parametrize("window", [20, 500])
 def test_the_window_may_be_changed_at_a_restore(window):
     engine = engine_with(window=50)

@@ -12,6 +12,7 @@ import numba
 from numba.extending import register_jitable
 
 from driftloop.kernels.cache import KernelCache
+from driftloop.kernels.pipeline import FragmentCompiler, LeanCompiler, is_lean
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -27,7 +28,8 @@ def kernel(function: Function) -> Function:
     """Compile a function that Python calls, on first use, and cache it on disk."""
     if JIT_DISABLED:
         return function
-    dispatcher = numba.njit(no_cfunc_wrapper=True, **_OPTIONS)(function)
+    pipeline = {"pipeline_class": LeanCompiler} if is_lean(function) else {}
+    dispatcher = numba.njit(no_cfunc_wrapper=True, **_OPTIONS, **pipeline)(function)
     if function.__module__.startswith("driftloop."):
         dispatcher._cache = KernelCache(function)
     return cast(Function, dispatcher)
@@ -52,6 +54,6 @@ def vectorised(function: Function) -> Function:
 
 
 def _register(function: Function, **options: Any) -> Function:
-    register_jitable(**{**_OPTIONS, **options})(function)
+    register_jitable(pipeline_class=FragmentCompiler, **{**_OPTIONS, **options})(function)
     function.__dict__["jitable"] = True
     return function

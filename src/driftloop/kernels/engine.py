@@ -12,6 +12,8 @@ from driftloop.kernels.state import State, method
 from driftloop.kernels.tally import GIVEN, LEFT_OUT, REST
 from driftloop.kernels.window import CLOSED, NO_LABEL, OPEN, UNASKED, Shelf
 
+LEAN = True
+
 LEARNED, REPEATED, CORRECTED, UNKNOWN = range(4)
 # In place of a row's label: it has one, which `answer` will bring next, so it is not asked for.
 LABEL_FOLLOWS = -2
@@ -102,7 +104,7 @@ class Core(State):
             if self._default_label < 0:
                 self._score(recent, slot)
         if label == LABEL_FOLLOWS:
-            ledger.credit += ledger.audit_block > 0 and number == ledger.next_audit
+            ledger.waive_audit(number)
             return True
         if label == NO_LABEL:
             model.consider(ledger, number, row, probabilities)
@@ -171,6 +173,25 @@ class Core(State):
             outcomes[start] = self.answer(numbers[start], labels[start])
             start += 1
         return start
+
+    @method
+    def pass_through(self, labels: Codes, probabilities: Floats2, decisions: Ints2) -> None:
+        """Account for rows that the model has already learned, without putting them in the window.
+
+        Only for labelled rows that a windowful of others follows, and with no request open.
+        """
+        ledger = self.ledger
+        for index in range(len(labels)):
+            prediction = self._decide(probabilities[index]) if self.version else -1
+            decisions[0, index] = prediction
+            decisions[1, index] = self.version
+            decisions[2, index] = False
+            ledger.tally.enter(ledger.rows, GIVEN)
+            ledger.tally.score(ledger.rows, GIVEN, 1.0, prediction, int(labels[index]))
+            ledger.accrue()
+            ledger.waive_audit(ledger.rows - 1)
+            self.version += 1
+        ledger.recent.skip(len(labels))
 
     @method
     def step_all(

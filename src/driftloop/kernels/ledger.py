@@ -13,6 +13,8 @@ from driftloop.kernels.state import State, method
 from driftloop.kernels.tally import CHOSEN, REST, Tally
 from driftloop.kernels.window import CLOSED, NO_LABEL, OPEN, UNASKED, Shelf
 
+LEAN = True
+
 # Requests never exceed budget × rows + HEAD_START, which lets a fresh model ask at once.
 HEAD_START = 20
 # Unspent budget is kept for this many rows, so a quiet month cannot be spent in a minute.
@@ -150,10 +152,17 @@ class Ledger(Requests):
         self.credit = min(self.credit + self.share, HEAD_START + self.share * CARRIED_ROWS)
 
     @inlined
-    def audit(self, number: int) -> None:
-        """Ask for the newest row if it was drawn. If it needs no asking, the model is repaid."""
-        if self.audit_block and number == self.next_audit:
+    def waive_audit(self, number: int) -> bool:
+        """Whether the newest row was drawn for audit. If so, the model is given its price."""
+        drawn = self.audit_block > 0 and number == self.next_audit
+        if drawn:
             self.credit += 1
+        return drawn
+
+    @inlined
+    def audit(self, number: int) -> None:
+        """Ask for the newest row if it was drawn, unless it needs no asking."""
+        if self.waive_audit(number):
             self.sample(number, AUDIT, float(self.audit_block))
 
     @method

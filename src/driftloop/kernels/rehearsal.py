@@ -11,6 +11,8 @@ from driftloop.kernels.random import Random
 from driftloop.kernels.state import State, method
 from driftloop.kernels.window import NO_LABEL
 
+LEAN = True
+
 NUMBER, TRUTH, DUE = range(3)
 
 

@@ -12,6 +12,8 @@ from driftloop.kernels.requests import REASONS
 from driftloop.kernels.state import Arrays, State
 from driftloop.kernels.tally import LEFT_OUT
 
+LEAN = True
+
 UNASKED, OPEN, CLOSED = range(3)
 NO_LABEL = -1
 
@@ -58,6 +60,11 @@ class Shelf(State):
         for feature in range(len(row)):
             features[feature] = row[feature]
         return slot
+
+    @inner
+    def skip(self, rows: int) -> None:
+        self.count += rows
+        self._next = self.count % self.size
 
     @inner
     def adopt(self, source: "Shelf", origin: int) -> None:

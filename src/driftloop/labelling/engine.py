@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from driftloop.kernels.arrays import Bytes, Codes, Flags, Floats2, Ints
+from driftloop.kernels.arrays import Bytes, Codes, Flags, Floats2, Ints, Ints2
 from driftloop.kernels.engine import CORRECTED, LABEL_FOLLOWS, LEARNED, REPEATED, UNKNOWN, Core
 from driftloop.kernels.ledger import Ledger
 from driftloop.kernels.model import Model
@@ -133,12 +133,23 @@ class Engine:
         self.reserve(count)
         decisions = np.empty((3, count), np.int64)
         probabilities = np.empty((count, self._n_classes))
-        done = 0
+        done = self._pass_through(rows, codes, decisions, probabilities)
         while done < count:
             done = self.core.step_all(rows, codes, done, decisions, probabilities)
             self.upkeep()
         predictions, versions, requested = decisions
         return Arrivals(first, predictions, probabilities, versions, requested > 0, self._collect())
+
+    def _pass_through(
+        self, rows: Floats2, codes: Codes, decisions: Ints2, probabilities: Floats2
+    ) -> int:
+        """Learn in bulk the labelled rows that would leave the window within this very call."""
+        count = len(rows) - self.policy.window
+        if count <= 0 or self.ledger.open or self.default_label >= 0 or codes.min() < 0:
+            return 0
+        self.model.learn_rows(rows[:count], codes[:count], probabilities[:count])
+        self.core.pass_through(codes[:count], probabilities[:count], decisions)
+        return count
 
     def _collect(self) -> Asked:
         outbox = self.ledger._outbox

@@ -50,7 +50,7 @@ class Rehearsal:
         predictions = np.empty(len(rows), np.int32)
         start = 0
         while True:
-            labels = np.append(self._oracle.class_of, np.int32(NO_LABEL))[truths[start:]]
+            labels = np.append(self._oracle.class_of, np.int32(NO_LABEL)).take(truths[start:])
             new = np.flatnonzero((labels < 0) & (truths[start:] >= 0))
             stop = start + int(new[0]) if len(new) else len(rows)
             predictions[start:stop] = engine.arrive(
@@ -74,7 +74,7 @@ class Rehearsal:
         return self.engine.checked(rows, len(truths)), truths
 
     def _as_truths(self, predictions: Codes) -> Codes:
-        return np.array([*self.bought, NO_LABEL], np.int32)[predictions]
+        return np.array([*self.bought, NO_LABEL], np.int32).take(predictions)
 
     def _introduce(self, truth: int) -> None:
         code = self._oracle.class_of[truth] = len(self.bought)

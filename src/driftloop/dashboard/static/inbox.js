@@ -11,9 +11,6 @@ const REASONS = new Map([
   ["random", "drew it at random"],
   ["audit", "checks its accuracy"],
   ["seed", "needs examples for a new tree"],
-  ["drift", "saw signs of drift"],
-  ["rare", "suspects a rare class"],
-  ["novel", "has seen nothing like it"],
   ["all", "asks about every row"],
 ]);
 
