@@ -6,7 +6,7 @@ Numba holds one. This is the only module that extends Numba's type system.
 """
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import Annotated, Any, get_args, get_origin
 
 import numpy as np
@@ -17,6 +17,7 @@ from numba.core.imputils import lower_builtin, lower_getattr_generic, lower_seta
 from numba.core.typeconv import Conversion
 from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_getattr
 from numba.extending import NativeValue, lower_cast, models, register_model, unbox
+from numba.np.numpy_support import as_dtype
 
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean, type(None): types.none}
 _WORD = ir.IntType(64)
@@ -48,7 +49,17 @@ class Field:
     word: int
     saved: bool
 
-    @property
+    @cached_property
+    def member_class(self) -> Any:
+        """The `State` class of a member; None for a scalar or an array."""
+        return getattr(self.numba_type, "cls", None)
+
+    @cached_property
+    def dtype_and_rank(self) -> tuple[np.dtype[Any], int]:
+        element = getattr(self.numba_type, "dtype", self.numba_type)
+        return as_dtype(element), getattr(self.numba_type, "ndim", 0)
+
+    @cached_property
     def words(self) -> int:
         if isinstance(self.numba_type, types.Array):
             return _ARRAY_HEADER_WORDS + 2 * int(self.numba_type.ndim)

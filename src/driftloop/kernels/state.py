@@ -24,7 +24,6 @@ from typing import Any, ClassVar, Final, Self, TypeAlias, cast, get_args, get_or
 
 import numpy as np
 from numba import types
-from numba.np.numpy_support import as_dtype
 from numpy.typing import NDArray
 
 from driftloop.errors import StateError
@@ -98,14 +97,14 @@ class _ObjectField:
 
     def __set__(self, state: "State", value: Any) -> None:
         field, expected = self.field, self.field.numba_type
-        if isinstance(expected, StateType):
-            if not isinstance(value, expected.cls):
+        if field.member_class:
+            if not isinstance(value, field.member_class):
                 raise TypeError(f"{field.name} must be a {expected}, not {type(value).__name__}")
             state._words[field.word] = value._address
             state.interpreted |= value.interpreted
         else:
             flags = value.flags
-            fits = value.dtype == as_dtype(expected.dtype) and value.ndim == expected.ndim
+            fits = (value.dtype, value.ndim) == field.dtype_and_rank
             if not (fits and flags.c_contiguous and flags.writeable):
                 raise TypeError(f"{field.name} must be a writable {expected}")
             state._table[field.word : field.word + field.words] = array_words(value)
@@ -212,11 +211,10 @@ class State:
         for name, field in self._fields.items():
             if not field.saved:
                 continue
-            if isinstance(field.numba_type, StateType):
+            if field.member_class:
                 getattr(self, name).restore(under(name, arrays))
                 continue
-            rank = getattr(field.numba_type, "ndim", 0)
-            dtype = as_dtype(getattr(field.numba_type, "dtype", field.numba_type))
+            dtype, rank = field.dtype_and_rank
             self.require(name in arrays, f"{name} is missing")
             array = arrays[name]
             self.require(array.dtype == dtype and array.ndim == rank, f"{name} has the wrong type")
@@ -233,5 +231,5 @@ class State:
 
 def under(prefix: str, arrays: Mapping[str, NDArray[Any]]) -> Arrays:
     """The arrays named `prefix.something`, by their `something`."""
-    start = len(prefix) + 1
-    return {name[start:]: array for name, array in arrays.items() if name[:start] == f"{prefix}."}
+    prefix += "."
+    return {name[len(prefix) :]: array for name, array in arrays.items() if name.startswith(prefix)}
