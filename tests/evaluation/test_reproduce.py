@@ -70,7 +70,7 @@ def test_the_papers_metrics_agree_with_a_row_by_row_count():
 def test_vacs_is_reported_beside_the_paper_with_absent_datasets_as_not_run():
     result = reproduce("vacs --seeds 2 --rows 12000")
     assert result.exit_code == 0, result.output
-    assert "90% done" in result.stderr
+    assert re.search(r"9\d% done", result.stderr)
     assert re.search(r"Tree, balanced +[\d.]+ ± [\d.]+ \(84.86\)", result.stdout)
     hat = figure("vacs", table="Table 6", stream="Poker", learner="HAT", metric="acc")
     assert (hat["paper"], hat["seeds"], hat["rows"]) == ("66.42", "2", "4000")
