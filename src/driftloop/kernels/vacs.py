@@ -6,7 +6,7 @@ from typing import Any, Final
 import numpy as np
 
 from driftloop.kernels.adwin import Adwin
-from driftloop.kernels.arrays import Codes, Floats
+from driftloop.kernels.arrays import Codes, Floats, Floats2
 from driftloop.kernels.compile import inlined
 from driftloop.kernels.members import require_same_schema
 from driftloop.kernels.model import Model, most_probable
@@ -59,10 +59,23 @@ class Vacs(Model):
 
     @method
     def predict_learn(self, row: Floats, label: int, out: Floats) -> bool:
+        return self._step(row, label, out)
+
+    @method
+    def _learn_until_upkeep(self, rows: Floats2, labels: Codes, start: int, out: Floats2) -> int:
+        """As any model's, with one call less a row, which shows beside the cheap tree."""
+        for index in range(start, len(rows)):
+            if self._step(rows[index], labels[index], out[index] if len(out) else self._votes):
+                return index + 1
+        return -1
+
+    @inlined
+    def _step(self, row: Floats, label: int, out: Floats) -> bool:
         due = self.active().predict_learn(row, label, out)
         self.labels += 1
         if self.labels > WARM_UP:
-            self._drifted = self.detector.update(most_probable(out) != label)
+            detector = self.detector
+            self._drifted = detector.keeper.add(detector.window, most_probable(out) != label)
         if self.watches_classes:
             # Odd codes against even: one detector, however many classes there are.
             width = self.class_detector.width()

@@ -4,6 +4,7 @@ Time is counted in labels learned.
 """
 
 import math
+from bisect import bisect_right
 from typing import Any, Final
 
 import numpy as np
@@ -40,7 +41,7 @@ class Selector(State):
         raise NotImplementedError
 
     def _count_since(self, start: float) -> int:
-        return len(self.drifts) - int(self.drifts.searchsorted(start, side="right"))
+        return len(self.drifts) - bisect_right(self.drifts.data, start)
 
 
 class DoubleReservoir(Selector):
@@ -55,6 +56,7 @@ class DoubleReservoir(Selector):
     # Set for good once the reservoirs' means have differed by more than `min_difference`.
     active: bool
     random: Random
+    _total: float
 
     def __init__(
         self, window: int, min_difference: float, interval: int, capacity: int, seed: int
@@ -68,7 +70,7 @@ class DoubleReservoir(Selector):
     def is_high(self, now: int, drifted: bool) -> bool | None:
         volatility = self._count_since(now - self.window) + drifted
         if drifted:
-            self.drifts = np.append(self.drifts, now)[-volatility:]
+            self.drifts = np.array([*self.drifts.tolist(), now][-volatility:], np.int64)
         self.next_checkpoint = (now // self.interval + 1) * self.interval
         level = _HIGH if self.filled[_LOW] and volatility > self._pooled_mean() else _LOW
         self._keep(volatility, level)
@@ -83,10 +85,11 @@ class DoubleReservoir(Selector):
             self.filled[level] += 1
         else:
             slot = self.random.below(self.capacity)
+        self._total += volatility - self.reservoirs[level, slot]
         self.reservoirs[level, slot] = volatility
 
     def _pooled_mean(self) -> float:
-        return float(self.reservoirs.sum()) / max(sum(self.filled.tolist()), 1)
+        return self._total / max(sum(self.filled.tolist()), 1)
 
     def reading(self, now: int) -> dict[str, Any]:
         return {
@@ -101,6 +104,7 @@ class DoubleReservoir(Selector):
         counts = 0 <= self.filled.min() <= self.filled.max() <= self.capacity
         values = np.all((self.reservoirs >= 0) & (self.reservoirs < 2**62))
         self.require(counts and values, "its reservoirs are out of range")
+        self._total = self.reservoirs.sum()
 
 
 _SHORTEST_INTERVAL = 500

@@ -11,17 +11,17 @@ from river.base import Classifier, MiniBatchClassifier
 
 from driftloop.errors import InvalidValue, SettingsError
 from driftloop.kernels.arrays import Floats2
+from driftloop.kernels.dict_reader import UNUSUAL, DictReader
 from driftloop.kernels.model import Model
 from driftloop.learners.adapter import RiverModel
 from driftloop.learners.adapter_features import RawFeatures
 from driftloop.learners.columns import Label
 from driftloop.learners.encoding import ClassEncoder, FeatureEncoder
+from driftloop.learners.encoding_values import HUGE
 from driftloop.learners.frames import encode_frame
 
 if TYPE_CHECKING:
     import pandas as pd
-
-_REBUILT = ("_revision", "_n_classes", "_probabilities", "_predict", "_learn")
 
 
 class Estimator(MiniBatchClassifier):
@@ -38,7 +38,7 @@ class Estimator(MiniBatchClassifier):
         self.features = (RawFeatures if self._needs_raw_features() else FeatureEncoder)(nominal)
         self.classes = ClassEncoder()
         self.model = self._new_model()
-        self._bind()
+        self._forget_declared()
 
     @abc.abstractmethod
     def _new_model(self) -> Model:
@@ -70,23 +70,28 @@ class Estimator(MiniBatchClassifier):
         return RiverModel(classifier, cast(RawFeatures, self.features), self.classes)
 
     def learn_one(self, x: dict[Any, Any], y: Any) -> None:
-        label = self.classes.find(y)
+        label, outcome = self.classes.find(y), UNUSUAL
         if label == -1:
             raise _missing_label(y)
-        row = self.features.encode(x)
-        if label is None:
-            label = self.classes.code(y)
-        if self.features.revision != self._revision or label >= self._n_classes:
-            self._declare(len(self.classes))
-        if self._learn(row, label):
+        if label is not None and self._reads_directly(x):
+            outcome = self._learn_dict(id(x), len(x), label)
+        if outcome == UNUSUAL:
+            row, label = self.features.encode(x), self.classes.code(y)
+            self._catch_up(x)
+            outcome = self.model.learn(row, label)
+        if outcome:
             self.model.upkeep()
 
     def predict_proba_one(self, x: dict[Any, Any], **kwargs: Any) -> dict[Any, float]:
-        return dict(zip(self.classes.values, self._score(x), strict=True))
+        if not self._reads_directly(x) or self._predict_dict(id(x), len(x)) == UNUSUAL:
+            self._encode_and_predict(x)
+        return dict(zip(self.classes.values, self._probabilities.tolist(), strict=True))
 
     def predict_one(self, x: dict[Any, Any], **kwargs: Any) -> Label | None:
-        scores = self._score(x)
-        return self.classes.values[scores.index(max(scores))] if scores else None
+        best: int = self._predict_dict(id(x), len(x)) if self._reads_directly(x) else UNUSUAL
+        if best == UNUSUAL:
+            best = self._encode_and_predict(x)
+        return self.classes.values[best] if best >= 0 else None
 
     def learn_many(self, X: "pd.DataFrame", y: "pd.Series") -> None:
         """Learn the rows in order, exactly as `learn_one` would."""
@@ -114,15 +119,38 @@ class Estimator(MiniBatchClassifier):
             return pd.Series([None] * len(X), index=X.index, dtype=object)
         return pd.Series(self.classes.values).take(scores.argmax(axis=1)).set_axis(X.index)
 
-    def _score(self, x: dict[Any, Any]) -> list[float]:
+    def _reads_directly(self, x: dict[Any, Any]) -> bool:
+        return (
+            type(x) is dict
+            and self.features.revision == self._reader_revision
+            and len(self.classes.values) == self._n_classes
+        )
+
+    def _encode_and_predict(self, x: dict[Any, Any]) -> int:
+        row = self.features.encode(x, False)
+        self._catch_up(x)
+        if not self._n_classes:
+            return -1
+        self.model.predict(row, self._probabilities)
+        return int(self._probabilities.argmax())
+
+    def _catch_up(self, x: dict[Any, Any]) -> None:
+        """Bring the model, and the reader of rows like `x`, level with the encoders."""
         features = self.features
-        row = features.encode(x, False)
-        if features.revision != self._revision or len(self.classes.values) != self._n_classes:
-            self._declare(len(self.classes))
-        if self._n_classes:
-            self._predict(row, self._probabilities)
-        scores: list[float] = self._probabilities.tolist()
-        return scores
+        self._declare(len(self.classes))
+        if self._reader_revision == self._revision or self.model.interpreted or not self._n_classes:
+            return
+        # river's generators number their features.
+        keys = {str(key): key for key in x}
+        reader = DictReader(
+            self.model,
+            [keys.get(name, name) for name in features.names],
+            [features.categories.get(name) for name in features.names],
+            HUGE,
+        )
+        self._predict_dict = reader.unchecked("predict")
+        self._learn_dict = reader.unchecked("learn")
+        self._probabilities, self._reader_revision = reader.probabilities, self._revision
 
     def _score_frame(self, frame: "pd.DataFrame") -> Floats2:
         self._declare(len(self.classes))
@@ -146,21 +174,17 @@ class Estimator(MiniBatchClassifier):
             return
         self.model.declare(np.array(self.features.cardinalities, np.int32), n_classes)
         self._revision, self._n_classes = self.features.revision, n_classes
-        self._probabilities = np.zeros(n_classes)
+        self._probabilities, self._reader_revision = np.zeros(n_classes), -1
 
-    def _bind(self) -> None:
-        # The encoders vouch for the argument types, and Numba's own check costs more than a tree.
-        self._predict = self.model.unchecked("predict")
-        self._learn = self.model.unchecked("learn")
-        self._revision = self._n_classes = -1
-        self._probabilities = np.zeros(0)
+    def _forget_declared(self) -> None:
+        self._revision = self._reader_revision = self._n_classes = -1
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in _REBUILT}
+        return {name: value for name, value in vars(self).items() if name[0] != "_"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self._bind()
+        self._forget_declared()
 
     def clone(self, new_params: Any = None, include_attributes: bool = False) -> Any:
         clone = super().clone(new_params)
