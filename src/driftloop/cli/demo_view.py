@@ -13,7 +13,7 @@ from rich.text import Text
 from driftloop.cli.demo_progress import Progress
 
 PLAIN_SECONDS = 5.0
-COLUMNS = ("learner", "rows", "accuracy", "recent", "estimated", "labels", "mode", "process")
+COLUMNS = ("learner", "rows", "accuracy", "recent", "labels", "mode", "process")
 
 
 class View:
@@ -40,7 +40,7 @@ class View:
         self._announce_switches(rows)
         if self._console.is_interactive:
             self._live.update(
-                _table(rows, f"{self._title}: true and estimated accuracy"), refresh=True
+                _table(rows, f"{self._title}: accuracy over all rows and the latest"), refresh=True
             )
         else:
             for row in rows:
@@ -65,7 +65,6 @@ class View:
                 f"{tally.rows:,}",
                 _percent(tally.accuracy),
                 _percent(tally.recent_accuracy),
-                _percent(now["accuracy"]),
                 _spent(now["requests"], now["rows"]),
                 {None: "", 0: "low"}.get(now["high_mode"], "high"),
                 "resuming" if now["state"] == "silent" else str(self._pid(name)),
