@@ -16,8 +16,10 @@ from driftloop.streaming.topics import Topics
 def measure(bench, learner, rows, partitions):
     settings, source = bench.pipeline(partitions=partitions), open_source(bench.source, rows=rows)
     truth = [label for batch in source.batches() for label in batch.label_values()]
+    replay = Replay(settings, source, inline_labels=True)
     # A fixed prefix gives the same keys, and so the same shards, in every run.
-    Replay(settings, source, inline_labels=True, prefix="row").run()
+    replay.prefix = "row"
+    replay.run()
     with bench.start(learner, settings) as worker:
         samples = []
         for sample in commits(settings, f"{settings.pipeline}.{learner}", worker, partitions):
