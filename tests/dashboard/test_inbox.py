@@ -143,3 +143,11 @@ def test_features_are_flattened_exact_and_bounded():
         ("card.tags.1", None),
     ]
     assert (len(shown["features"]), shown["hidden_features"]) == (500, 503)
+
+
+def test_a_held_answer_that_an_oracle_overtakes_does_not_stay_pending():
+    inbox = inbox_with("a")
+    answer(inbox, "ana", "yes")
+    inbox.add_label(request("a", label="no", by="oracle"), 1.0)
+    assert sent_records(inbox, UNDO_SECONDS) == []
+    assert inbox.view("ana", UNDO_SECONDS)["pending"] == []

@@ -98,6 +98,7 @@ def test_behind_a_proxy_writes_need_the_token_the_origin_and_a_known_host(broker
         assert write(Host="example.org", Origin="http://example.org") == 403
         assert page.fetch("", Host="example.org")[0] == 403
         assert write(b"{") == write(b"[]") == write(action="answer") == 400
+        assert write(b'{"session": "s", "label": "%b"}' % (b"x" * 257), "answer") == 400
         assert write(b" " * 20_000) == 413
         assert write(action="skip") == write(action="undo") == 409
         assert page.overview(pipeline)["dead_letters"] is None

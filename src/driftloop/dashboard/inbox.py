@@ -143,6 +143,8 @@ class Inbox:
         self._hand(name, item if self._open.get(item.id) is item else None, now)
 
     def take_due(self, now: float) -> list[Answer]:
+        # If others have meanwhile answered every learner that asked, there is nothing to send.
+        self._answers = {id_: a for id_, a in self._answers.items() if a.item.requests}
         due = [a for a in self._answers.values() if a.state != "sending" and a.due <= now]
         for answer in due:
             answer.state = "sending"

@@ -18,6 +18,7 @@ from driftloop.dashboard.history import RESOLUTIONS
 from driftloop.dashboard.inbox import Inbox, Refused
 from driftloop.dashboard.pipeline import Pipeline
 from driftloop.dashboard.prometheus import PipelineCollector
+from driftloop.learners.encoding_classes import MAX_LABEL_BYTES
 
 STATIC = Path(__file__).parent / "static"
 MAX_BODY_BYTES = 16_384
@@ -136,6 +137,8 @@ def _act(inbox: Inbox, action: str, call: InboxCall, now: float) -> None:
         case "answer":
             if not call.label.strip():
                 raise web.HTTPBadRequest(text="label: give the name of a class.")
+            if len(call.label.encode()) > MAX_LABEL_BYTES:
+                raise web.HTTPBadRequest(text=f"label: use at most {MAX_LABEL_BYTES} bytes.")
             inbox.answer(call.session, call.ticket, call.label, call.by, now)
         case "skip":
             inbox.skip(call.session, call.ticket)
