@@ -47,7 +47,7 @@ class Membership(threading.Thread):
         self._leaving.set()
         self.join()
 
-    def run(self) -> None:
+    def start(self) -> None:
         properties: dict[str, Any] = {
             "group.id": self._group,
             "enable.auto.commit": False,
@@ -57,7 +57,12 @@ class Membership(threading.Thread):
             "heartbeat.interval.ms": 1000,
             "topic.metadata.refresh.interval.ms": 30_000,
         }
-        consumer = clients.consumer(self._settings, **properties)
+        # Made in the caller's thread, where a refused setting ends the app.
+        self._consumer = clients.consumer(self._settings, **properties)
+        super().start()
+
+    def run(self) -> None:
+        consumer = self._consumer
         consumer.subscribe(
             [self._topic], on_assign=self._assigned, on_revoke=self._revoked, on_lost=self._lost
         )
