@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -20,6 +21,7 @@ STOP_SECONDS = 20.0
 # A process that fails by itself this often within the time is not going to recover.
 MAX_FAILURES = 3
 FAILURE_SECONDS = 300.0
+_STOPPED_BY_VISITOR = (0, -signal.SIGINT, -signal.SIGTERM, -signal.SIGKILL)
 
 
 @dataclass
@@ -63,7 +65,7 @@ class Supervisor:
             if code is None or (code == 0 and child.ends):
                 continue
             child.process.communicate()
-            if code > 0:
+            if code not in _STOPPED_BY_VISITOR:
                 self._count_failure(name, child)
             child.process = self._launch(name, child.arguments)
             self._say(f"{name} stopped, and is starting again as process {child.process.pid}.")
