@@ -71,6 +71,9 @@ services:
       # The synthetic replay never ends, so each partition keeps about 1 GB. Models are exempt.
       KAFKA_LOG_RETENTION_BYTES: 1000000000
       KAFKA_LOG_SEGMENT_BYTES: 100000000
+      # Nothing expires by age, so that the models resume after weeks of `down`.
+      KAFKA_LOG_RETENTION_MS: "-1"
+      KAFKA_OFFSETS_RETENTION_MINUTES: 5256000
       KAFKA_HEAP_OPTS: -Xms128m -Xmx768m
     healthcheck:
       <<: *health-timing

@@ -14,7 +14,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description="Answer label requests from a replay's truth.")
     parser.add_argument("pipelines", nargs="*", default=[None])
     parser.add_argument("--delay", type=float, default=0.0, help="seconds before each answer")
-    parser.add_argument("--drop", type=float, default=0.001, help="share left for the inbox")
+    parser.add_argument("--drop", type=float, default=0.0, help="share left for the inbox")
     arguments = parser.parse_args()
     for pipeline in arguments.pipelines:
         attach_truth_oracle(app, pipeline=pipeline, delay=arguments.delay, drop=arguments.drop)
