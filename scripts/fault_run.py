@@ -1,4 +1,4 @@
-"""The long fault run: break a three-broker pipeline again and again, then audit its topics.
+"""The long fault run: break a pipeline again and again, then audit its topics.
 
     python -m scripts.fault_run --faults 200 --rows 1000000
 
@@ -27,6 +27,7 @@ def main() -> int:
     parser.add_argument("--rows", type=int, default=1_000_000, help="at least this many")
     parser.add_argument("--rate", type=float, help="rows a second")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--brokers", type=int, default=1, help="with 3, leaders are lost too")
     parser.add_argument("--broken", action="store_true")
     given = parser.parse_args()
 
@@ -35,11 +36,12 @@ def main() -> int:
     options = {
         "rate": given.rate or given.rows / (given.faults * SECONDS_PER_FAULT),
         "seed": given.seed,
-        "module": "tests.faults.broken_worker" if given.broken else "driftloop",
+        "module": "tests.faults.broken_worker" if given.broken else "driftloop.cli",
     }
     started, interrupted = time.monotonic(), threading.Event()
     signal.signal(signal.SIGINT, lambda *_: interrupted.set())
-    with LocalBroker(nodes=3) as broker, Harness(broker, "faults", logs, **options) as harness:
+    cluster = LocalBroker(nodes=given.brokers)
+    with cluster as broker, Harness(broker, "faults", logs, **options) as harness:
         for number, fault in enumerate(harness.inject_at_random(given.faults), 1):
             seconds, rows = time.monotonic() - started, harness.traffic.sent
             print(f"{seconds:6.0f} s {rows:10,} rows  {number:3} {fault}", file=sys.stderr)

@@ -2,7 +2,7 @@
 
 import time
 
-from driftloop.cli import main
+from driftloop import cli
 from driftloop.streaming.transaction import Transactions
 
 commit = Transactions.commit
@@ -16,6 +16,6 @@ def commit_in_two(self, outgoing, offsets=None, group_metadata=None):
     commit(self, [journal], offsets, group_metadata)
 
 
-if __name__ == "__main__":
+def main(arguments):
     Transactions.commit = commit_in_two
-    main()
+    cli.main(arguments)

@@ -20,7 +20,7 @@ KINDS = ("vacs", "onpeal")
 PARTITIONS = 4
 MOST_WORKERS = 3
 PATIENCE = 240
-# Each fault, and how many of a hundred are of that kind.
+# Each fault, and its weight in a random run.
 FAULTS = {
     "kill_in_batch": 22,
     "kill_in_snapshot": 14,
@@ -28,7 +28,7 @@ FAULTS = {
     "freeze": 12,
     "join_or_leave": 18,
     "kill_oracle": 12,
-    "kill_leader": 7,
+    "kill_leader": 40,
     "kill_brokers": 3,
 }
 
@@ -36,7 +36,7 @@ FAULTS = {
 class Harness:
     """Use as a context manager: `inject` faults, then `finish` for the audit."""
 
-    def __init__(self, broker, pipeline, logs, *, rate, seed=0, workers=2, module="driftloop"):
+    def __init__(self, broker, pipeline, logs, *, rate, seed=0, workers=2, module="driftloop.cli"):
         self.broker, self.injected = broker, Counter()
         common = Settings(bootstrap=broker.bootstrap, pipeline=pipeline, partitions=PARTITIONS)
         self._learners = [common.replace(learner=kind) for kind in KINDS]
@@ -46,7 +46,7 @@ class Harness:
         self._rate, self._seed, self._first_workers = rate, seed, workers
         self._stack, self._started, self._workers = ExitStack(), [], []
         # Frequent snapshots, so that faults fall in them and the state topic is trimmed; and
-        # fewer commits, so that eight models and three brokers fit on two cores.
+        # fewer commits, so that eight models and their brokers fit on two cores.
         self._config = logs / "driftloop.toml"
         self._config.write_text("snapshot_interval = 10\ncommit_interval = 0.25\n")
 
@@ -108,8 +108,9 @@ class Harness:
     def inject_at_random(self, faults):
         """Yields each fault's name once it has been injected."""
         plan = random.Random(self._seed)
-        for fault in plan.choices(list(FAULTS), list(FAULTS.values()), k=faults):
-            self.inject(fault, settle=plan.random() < 0.4)
+        weights = FAULTS | ({"kill_leader": 0} if self.broker.nodes == 1 else {})
+        for fault in plan.choices(list(weights), list(weights.values()), k=faults):
+            self.inject(fault, settle=plan.random() < 0.35)
             yield fault
 
     def _victim(self):
@@ -161,7 +162,7 @@ class Harness:
     def _kill_oracle(self):
         self._oracle.kill()
         self._oracle = self._start("oracle")
-        time.sleep(self._random.uniform(0, 4))
+        time.sleep(self._random.uniform(0, 2))
 
     def _kill_leader(self):
         topic = self._random.choice([self._topics.predictions, self._topics.state(KINDS[0])])

@@ -1,33 +1,50 @@
-"""Workers and oracles as real processes, which can be killed on a line of their log."""
+"""Workers and oracles as real processes, which can be killed on a line of their log.
 
+They are forked from a server that has done the imports, which are most of the cost of a start.
+"""
+
+import multiprocessing
+import os
 import signal
-import subprocess
-import sys
 import threading
-from pathlib import Path
+from contextlib import suppress
+from importlib import import_module
 
-from driftloop.streaming.tether import start_tethered
+_CONTEXT = multiprocessing.get_context("forkserver")
+_CONTEXT.set_forkserver_preload(["tests.faults.preloaded"])
 
-ROOT = Path(__file__).parents[2]
+
+def _run(module, arguments, output):
+    for stream in (1, 2):
+        os.dup2(output.fileno(), stream)
+    threading.Thread(target=_die_with_harness, daemon=True).start()
+    import_module(module).main(arguments)
+
+
+def _die_with_harness():
+    multiprocessing.parent_process().join()
+    os._exit(1)
 
 
 class Process:
-    def __init__(self, arguments, log, module="driftloop", kill_at=None):
+    def __init__(self, arguments, log, module="driftloop.cli", kill_at=None):
         self.joined = threading.Event()
         # Whether it ended because the harness meant it to.
         self.ended_on_purpose = False
         self._kill_at, self.log = kill_at, log
-        self._popen = start_tethered(
-            [sys.executable, "-m", module, *map(str, arguments)],
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            cwd=ROOT,
-        )
+        self._output, writer = _CONTEXT.Pipe(duplex=False)
+        self._process = _CONTEXT.Process(target=_run, args=(module, [*map(str, arguments)], writer))
+        self._process.start()
+        writer.close()
         self._reader = threading.Thread(target=self._follow, daemon=True)
         self._reader.start()
 
     def _follow(self):
-        with self._popen.stdout as lines, self.log.open("wb", buffering=0) as log:
+        with (
+            self._output,
+            open(self._output.fileno(), "rb", closefd=False) as lines,
+            self.log.open("wb", buffering=0) as log,
+        ):
             for line in lines:
                 if self._kill_at and self._kill_at in line:
                     self.signal(signal.SIGKILL)
@@ -37,18 +54,20 @@ class Process:
 
     @property
     def running(self):
-        return self._popen.poll() is None
+        # Its output closes when it ends.
+        return self._reader.is_alive()
 
     def kill_at(self, text):
         self._kill_at = text
 
     def signal(self, number):
         self.ended_on_purpose |= number in (signal.SIGKILL, signal.SIGTERM)
-        self._popen.send_signal(number)
+        if self.running:
+            with suppress(ProcessLookupError):
+                os.kill(self._process.pid, number)
 
     def kill(self):
         if self.running:
             self.signal(signal.SIGKILL)
-        self._popen.wait()
-        self._popen.stdin.close()
         self._reader.join()
+        self._process.join()

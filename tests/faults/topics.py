@@ -22,6 +22,7 @@ def open_consumer(bootstrap, topics, isolation="read_committed", start=OFFSET_BE
             "isolation.level": isolation,
             "auto.offset.reset": "error",
             "fetch.wait.max.ms": 100,
+            "fetch.min.bytes": 100_000,
             "fetch.queue.backoff.ms": 10,
             "reconnect.backoff.max.ms": 500,
             "log_level": 0,

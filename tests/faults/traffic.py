@@ -14,7 +14,7 @@ from tests.faults.topics import open_consumer
 INVALID_PREFIX = "bad-"
 INVALID_SHARE = 0.005
 REPEATED_SHARE = 0.02
-_STEP_SECONDS = 0.02
+_STEP_SECONDS = 0.1
 
 
 class Traffic(threading.Thread):
@@ -28,6 +28,7 @@ class Traffic(threading.Thread):
             {
                 "bootstrap.servers": settings.bootstrap,
                 "enable.idempotence": True,
+                "linger.ms": 50,
                 "queue.buffering.max.messages": 0,
                 "reconnect.backoff.max.ms": 500,
                 "log_level": 0,

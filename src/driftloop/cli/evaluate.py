@@ -98,7 +98,7 @@ def command(
     from driftloop.evaluation.run import Run
     from driftloop.sources import open_source
 
-    key = settings.signing_key.get_secret_value() if settings.signing_key else None
+    key = settings.plain_signing_key
     if save and specs[0].needs_pickle and not key:
         raise click.UsageError("Saving your own model needs a key: set DRIFTLOOP_SIGNING_KEY.")
     start = partial(

@@ -29,7 +29,12 @@ def report(
         "spending as many labels at random."
     )
     warnings = dict.fromkeys(warning for result in results for warning in result.warnings)
-    overview = [about_table, summary(results, controls), baselines(first), *warnings]
+    overview: list[str | Table] = [
+        about_table,
+        summary(results, controls),
+        baselines(first),
+        *warnings,
+    ]
     sections = [
         Section("Results", overview),
         Section("Accuracy against budget", [_budget_chart(results, controls, colours)]),
@@ -68,7 +73,7 @@ def _time_charts(
 ) -> list[str | Chart]:
     known = [row for row in source.drifts[: _MAX_MARKED_DRIFTS + 1] if row < results[0].rows]
     known = known if len(known) <= _MAX_MARKED_DRIFTS else []
-    upright = {"type": "line", "yref": "paper", "y0": 0, "y1": 1, "layer": "below"}
+    upright: dict[str, Any] = {"type": "line", "yref": "paper", "y0": 0, "y1": 1, "layer": "below"}
     style = {"color": GREY, "width": 1, "dash": "dot"}
     shapes = [upright | {"x0": int(row), "x1": int(row), "line": style} for row in known]
     about = "Triangles mark stretches in which the learner detected a drift."

@@ -46,14 +46,15 @@ class RiverModel(Model):
         else:
             out[:] = 1.0 / len(out)
 
-    def _votes(self, features: dict[str, Any]) -> Mapping[Any, float]:
+    def _votes(self, features: dict[Any, Any]) -> Mapping[Any, float]:
         try:
             return self.classifier.predict_proba_one(features)
         except NotImplementedError:
             return {self.classifier.predict_one(features): 1.0}
 
     def learn(self, row: Floats, label: int) -> bool:
-        features, targets = self._features.decode(row), self._targets()
+        features: dict[Any, Any] = self._features.decode(row)
+        targets = self._targets()
         self._learned += 1
         try:
             if label >= len(targets):

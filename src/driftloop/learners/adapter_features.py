@@ -133,7 +133,12 @@ class RawFeatures(FeatureEncoder):
         return declared | {"is_nominal": dict(self._is_nominal)}
 
     def restore(self, state: Mapping[str, Any]) -> None:
-        schema = {"names": list(_DIGEST), "categories": {}, "crowded": [], "first_ignored": None}
+        schema: dict[str, Any] = {
+            "names": list(_DIGEST),
+            "categories": {},
+            "crowded": [],
+            "first_ignored": None,
+        }
         super().restore(schema | {part: list(state[part]) for part in ("nominal", "numeric")})
         self._is_nominal: dict[str, bool] = dict(state["is_nominal"])
 

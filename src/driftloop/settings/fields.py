@@ -123,6 +123,10 @@ class Settings(BaseSettings):
         """The learner's consumer group, and the start of its transactional ids."""
         return f"{self.pipeline}.{self.learner_name}"
 
+    @property
+    def plain_signing_key(self) -> str | None:
+        return self.signing_key.get_secret_value() if self.signing_key else None
+
     def replace(self, **changes: Any) -> Self:
         """A checked copy with some settings changed."""
         given = {name: getattr(self, name) for name in self.model_fields_set}
@@ -164,6 +168,6 @@ class Settings(BaseSettings):
             positive_label=self.positive_label,
             partitions=self.partitions,
             batch_output=self.batch_output,
-            signing_key=self.signing_key.get_secret_value() if self.signing_key else None,
+            signing_key=self.plain_signing_key,
             early_label_timeout=self.early_label_timeout,
         )

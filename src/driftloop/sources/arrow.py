@@ -133,7 +133,7 @@ def _seconds(array: Any) -> NDArray[np.float64]:
         array = array.cast(pa.timestamp("s"))
     ticks = array.view(pa.int32() if array.type.bit_width == 32 else pa.int64())
     values = _to_numpy(ticks.cast(pa.float64(), safe=False), np.float64, np.nan)
-    return values / float(_PER_SECOND[array.type.unit])
+    return np.asarray(values / _PER_SECOND[array.type.unit], np.float64)
 
 
 def _labels(name: str, array: Any, nominal: bool) -> Categories:

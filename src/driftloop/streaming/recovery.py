@@ -104,7 +104,7 @@ class Recovery:
         manifest = checkpoint.manifest
         if manifest is None or not checkpoint.intact:
             raise StateError("It does not match its checksum.")
-        key = self._settings.signing_key and self._settings.signing_key.get_secret_value()
+        key = self._settings.plain_signing_key
         loop = Loop.restore(checkpoint.data, None, self._source[1], signing_key=key)
         return Recovered(loop, manifest.offsets, manifest.replacement)
 

@@ -146,7 +146,9 @@ class Replay:
     def _records(self, block: Batch) -> tuple[list[Row], list[Row]]:
         first = self.skipped + self.sent
         ids = [f"{self.prefix}-{number}" for number in range(first, first + len(block))]
-        instances = [{"id": id_, "features": x} for id_, x in zip(ids, block.dicts(), strict=True)]
+        instances: list[dict[str, Any]] = [
+            {"id": id_, "features": x} for id_, x in zip(ids, block.dicts(), strict=True)
+        ]
         truths = []
         for instance, label in zip(instances, block.label_values(), strict=True):
             if label is not None:
