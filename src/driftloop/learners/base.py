@@ -30,6 +30,11 @@ class Estimator(MiniBatchClassifier):
     A subclass keeps its arguments under their own names, then calls this constructor.
     """
 
+    # What the model and the dict reader were last told of the encoders.
+    _revision: int
+    _reader_revision: int
+    _n_classes: int
+
     def __init__(self, nominal: Sequence[str] = ()) -> None:
         if isinstance(nominal, str):
             raise SettingsError(f"nominal is a list of feature names; try [{nominal!r}].")
