@@ -8,7 +8,6 @@ from driftloop.loop import Loop, container
 from tests.support.formats import FOLDER, opinions
 
 
-@pytest.mark.skip(reason="the samples are written at the release: scripts/write_format_samples.py")
 @pytest.mark.parametrize("version", range(1, container.FORMAT + 1))
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_format_ever_written_still_loads_and_predicts_the_same(version, kind):
