@@ -16,9 +16,10 @@ COPY src src
 RUN pip install --no-deps . && rm -r src
 
 USER driftloop
-# Running every learner once leaves its kernels in the cache.
+# Running every learner, and a worker's loop, once leaves their kernels in the cache.
 RUN driftloop evaluate synthetic --rows 1000 --budget 0.5,1 \
-    --learner vacs,onpeal,committee,pefal,vfdt,vfdt-adwin,hat
+    --learner vacs,onpeal,committee,pefal,vfdt,vfdt-adwin,hat \
+    && python -c "from driftloop.loop import Loop; from driftloop.settings import Settings; Loop(Settings(learner='vacs').loop_config())"
 
 COPY agents agents
 COPY producers producers

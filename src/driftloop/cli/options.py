@@ -6,8 +6,11 @@ from typing import Any, TypeVar
 
 import click
 
+from driftloop.errors import SettingsError
 from driftloop.learners.spec import STRATEGIES
+from driftloop.settings import Settings, load_settings
 from driftloop.settings.loading import parse_value
+from driftloop.settings.tables import TopicNames
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -23,6 +26,18 @@ def together(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
 
 def comma_list(_context: object, _option: object, text: str | None) -> tuple[str, ...]:
     return tuple(part.strip() for part in (text or "").split(",") if part.strip())
+
+
+def each_pipeline(pipelines: str | None, **flags: Any) -> list[Settings]:
+    """The settings of each pipeline in a list with commas, or of the configured one."""
+    names = dict.fromkeys(comma_list(None, None, pipelines) or (None,))
+    listed = [load_settings(pipeline=name, **flags) for name in names]
+    if len(listed) > 1 and listed[0].topics != TopicNames():
+        raise SettingsError(
+            "Topics that you name belong to one pipeline: several would each serve every record. "
+            "Run a process for each pipeline, with its own settings."
+        )
+    return listed
 
 
 def _label(_context: click.Context, _option: object, text: str | None) -> object:

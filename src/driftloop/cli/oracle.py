@@ -7,10 +7,9 @@ from typing import Any
 
 import click
 
-from driftloop.cli.options import comma_list, kafka_options
+from driftloop.cli.options import each_pipeline, kafka_options
 from driftloop.errors import SettingsError
 from driftloop.learners.spec import names_factory
-from driftloop.settings import load_settings
 
 SHARE = click.FloatRange(0, 1)
 TRUTH_FLAGS = ("delay", "drop", "noise")
@@ -39,8 +38,7 @@ def command(function: str | None, by: str, pipeline: str | None, **flags: Any) -
     if stray := list(for_truth if function else for_function):
         needs = "does not go with" if function else "needs"
         raise click.UsageError(f"--{stray[0]} {needs} --function.")
-    names = comma_list(None, None, pipeline) or (None,)
-    pipelines = [load_settings(pipeline=name, **flags) for name in names]
+    pipelines = each_pipeline(pipeline, **flags)
 
     from driftloop.streaming.oracle.agent import attach_oracle, attach_truth_oracle
     from driftloop.streaming.runner import new_app, run_app

@@ -5,9 +5,15 @@ from typing import Any
 
 import click
 
-from driftloop.cli.options import kafka_options, learner_options, policy_options, topic_options
+from driftloop.cli.options import (
+    comma_list,
+    each_pipeline,
+    kafka_options,
+    learner_options,
+    policy_options,
+    topic_options,
+)
 from driftloop.learners.spec import KINDS
-from driftloop.settings import load_settings
 from driftloop.streaming.diagnosis import check_cluster
 
 _MODEL_FILE = click.Path(dir_okay=False, path_type=Path)
@@ -51,9 +57,9 @@ def command(pipeline: str | None, learner: str | None, **flags: Any) -> None:
     several learners and pipelines: give either as a list with commas.
     """
     learners = [
-        load_settings(**flags, pipeline=each, learner=kind)
-        for each in _listed(pipeline)
-        for kind in _listed(learner)
+        each
+        for kind in comma_list(None, None, learner) or (None,)
+        for each in each_pipeline(pipeline, learner=kind, **flags)
     ]
     # Before the slow imports, so that a wrong setting, address or password is reported at once.
     for each in learners:
@@ -63,7 +69,3 @@ def command(pipeline: str | None, learner: str | None, **flags: Any) -> None:
     from driftloop.streaming.runner import run_app
 
     run_app(create_app(*learners))
-
-
-def _listed(text: str | None) -> list[str | None]:
-    return [None] if text is None else [part.strip() for part in text.split(",")]
