@@ -164,7 +164,13 @@ class Harness:
         self._oracle = self._start("oracle")
         time.sleep(self._random.uniform(0, 2))
 
+    def _await_starts(self):
+        """A process that finds no Kafka as it starts exits with a message, as it should."""
+        for process in (self._oracle, *self._workers[:PARTITIONS]):
+            assert process.assigned.wait(PATIENCE), f"no partition came: see {process.log}"
+
     def _kill_leader(self):
+        self._await_starts()
         topic = self._random.choice([self._topics.predictions, self._topics.state(KINDS[0])])
         partition = self._random.randrange(PARTITIONS)
         admin = clients.admin(self._learners[0])
@@ -180,6 +186,7 @@ class Harness:
         self.broker.start()
 
     def _kill_brokers(self):
+        self._await_starts()
         for node in range(self.broker.nodes):
             self.broker.kill(node)
         self.broker.start()

@@ -28,7 +28,7 @@ def _die_with_harness():
 
 class Process:
     def __init__(self, arguments, log, module="driftloop.cli", kill_at=None):
-        self.joined = threading.Event()
+        self.joined, self.assigned = threading.Event(), threading.Event()
         # Whether it ended because the harness meant it to.
         self.ended_on_purpose = False
         self._kill_at, self.log = kill_at, log
@@ -50,6 +50,8 @@ class Process:
                     self.signal(signal.SIGKILL)
                 if b"joining its consumer group" in line:
                     self.joined.set()
+                if b"]: assigned" in line:
+                    self.assigned.set()
                 log.write(line)
 
     @property
