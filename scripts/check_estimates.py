@@ -27,8 +27,8 @@ def coverage(learner: str, seeds: int, rows: int, delay: int, drop: float) -> st
             if recall
         ]
     return (
-        f"| `{learner}` | {covered} of {seeds} | ±{100 * mean(reaches):.1f} | "
-        f"±{100 * max(reaches):.1f} | {100 * mean(errors):+.2f} | {mean(recalls):.0%} |"
+        f"| `{learner}` | {covered} of {seeds} | ±{100 * mean(reaches):.2f} | "
+        f"±{100 * max(reaches):.2f} | {100 * mean(errors):+.2f} | {mean(recalls):.0%} |"
     )
 
 
