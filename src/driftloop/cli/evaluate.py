@@ -86,7 +86,7 @@ def command(
     """
     settings = load_settings(**flags)
     specs = [
-        settings.replace(learner=learner, budget=budget).learner_spec()
+        load_settings(learner=learner, budget=budget, **flags).learner_spec()
         for learner in dict.fromkeys(learners or (settings.learner or "committee",))
         for budget in dict.fromkeys(budgets or (settings.budget,))
     ]
