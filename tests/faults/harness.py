@@ -99,7 +99,7 @@ class Harness:
 
     def inject(self, fault, settle=True):
         """Without `settle`, the next fault may strike while the pipeline is still recovering."""
-        time.sleep(self._random.uniform(0, 1))
+        time.sleep(self._random.uniform(0, 0.5))
         getattr(self, f"_{fault}")()
         self.injected[fault] += 1
         if settle:
@@ -110,7 +110,7 @@ class Harness:
         plan = random.Random(self._seed)
         weights = FAULTS | ({"kill_leader": 0} if self.broker.nodes == 1 else {})
         for fault in plan.choices(list(weights), list(weights.values()), k=faults):
-            self.inject(fault, settle=plan.random() < 0.35)
+            self.inject(fault, settle=plan.random() < 0.25)
             yield fault
 
     def _victim(self):

@@ -16,6 +16,9 @@ logger = logging.getLogger(__name__)
 # How long a killed worker keeps its partitions. Heartbeats come from a native thread, so a busy
 # interpreter does not miss them. This is the shortest session that brokers accept by default.
 SESSION_MILLISECONDS = 6000
+# How long a rebalance waits for a member. A restarted broker can wait that long for members that
+# have since joined under a new id, and the default would stop every partition for five minutes.
+REBALANCE_MILLISECONDS = 20_000
 
 
 class Membership(threading.Thread):
@@ -54,6 +57,7 @@ class Membership(threading.Thread):
             # Partitions that do not move keep their models in memory through a rebalance.
             "partition.assignment.strategy": "cooperative-sticky",
             "session.timeout.ms": SESSION_MILLISECONDS,
+            "max.poll.interval.ms": REBALANCE_MILLISECONDS,
             "heartbeat.interval.ms": 1000,
             "topic.metadata.refresh.interval.ms": 30_000,
         }
