@@ -3,7 +3,9 @@
 # KAFKA_PORT and DASHBOARD_PORT move the published ports.
 
 x-driftloop: &driftloop
-  build: .
+  # Built once, by the vacs service. Some builders would otherwise build it for each.
+  image: driftloop:local
+  pull_policy: never
   init: true
   restart: unless-stopped
   # Time for a learner to write its snapshot.
@@ -84,6 +86,7 @@ services:
 
   vacs:
     <<: *agent
+    build: .
     command: python agents/vacs.py driftloop synthetic real
 
   onpeal:

@@ -54,7 +54,7 @@ def docker_setup():
         for name, port in zip(("KAFKA_PORT", "DASHBOARD_PORT"), free_ports(2), strict=True):
             patch.setenv(name, str(port))
         yield ["up --build --detach"]
-        compose("down", "--volumes", "--timeout", "1", "--rmi", "local")
+        compose("down", "--volumes", "--timeout", "1")
 
 
 @pytest.fixture
