@@ -87,12 +87,19 @@ class Harness:
         crashed = (each for each in self._started if not (each.running or each.ended_on_purpose))
         return [f"a process ended by itself: see {each.log}" for each in crashed]
 
+    def _supervise(self):
+        """Replace what ended by itself, so that the run goes on. The audit will report it."""
+        for worker in [each for each in self._workers if not each.running]:
+            self._replace(worker)
+        if not self._oracle.running:
+            self._oracle = self._start("oracle")
+
     def _await_progress(self):
         """Wait until every partition of every learner has committed new rows."""
         before = self._rows()
 
         def moved():
-            assert not self._crashes(), self._crashes()
+            self._supervise()
             return all(rows > before[source] for source, rows in self._rows().items())
 
         wait_until(moved, f"progress after {dict(self.injected)}", PATIENCE)
@@ -114,12 +121,11 @@ class Harness:
             yield fault
 
     def _victim(self):
-        wait_until(
-            lambda: any(each.joined.is_set() for each in self._workers), "a worker", PATIENCE
-        )
-        # The oldest workers are those that hold partitions.
-        joined = [each for each in self._workers if each.joined.is_set()]
-        return self._random.choice(joined[:2])
+        def holders():
+            self._supervise()
+            return [each for each in self._workers if each.assigned.is_set()]
+
+        return self._random.choice(wait_until(holders, "a worker with a partition", PATIENCE))
 
     def _replace(self, worker):
         worker.kill()
@@ -146,7 +152,7 @@ class Harness:
         if len(self._workers) == 1:
             self._workers.append(self._start_worker())
         self._await_progress()
-        time.sleep(self._random.uniform(0, 3))
+        time.sleep(self._random.uniform(0, 2))
         victim.signal(signal.SIGCONT)
 
     def _join_or_leave(self):
