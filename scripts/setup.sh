@@ -67,7 +67,7 @@ need_package() {
     python=$(find_python) || { say "set PYTHON to a Python 3.11 or later."; return 1; }
     say "installing the Python packages in $VENV"
     "$python" -m venv "$VENV" >&2
-    "$VENV/bin/python" -m pip install --quiet --disable-pip-version-check \
+    "$VENV/bin/python" -m pip install --quiet --no-compile --disable-pip-version-check \
       --constraint "$ROOT/constraints.txt" --editable "$ROOT${1:+[$1]}" >&2
     echo "$wanted" >"$stamp"
   fi
