@@ -76,7 +76,7 @@ def test_repeats_are_learned_once_and_corrections_again():
 def test_an_open_request_outlives_the_window_up_to_a_bound():
     engine = engine_with(window=10)
     engine.arrive(stream(OVERDUE_REQUESTS + 12)[0])
-    assert engine.holds([0, 1, 2, 500]).tolist() == [False, False, True, True]
+    assert engine.holds([0, 1, 2, OVERDUE_REQUESTS + 1]).tolist() == [False, False, True, True]
     assert engine.answer([1, 2, 2], [0, 0, 0]).tolist() == [UNKNOWN, LEARNED, REPEATED]
     assert engine.status()["bounds"] == ["open_requests"]
     assert engine.status()["expired"] == 2

@@ -181,7 +181,11 @@ class Engine:
         recent = (numbers >= self.rows_seen - self.ledger.recent.used()) & (
             numbers < self.rows_seen
         )
-        return recent | np.isin(numbers, overdue.number[: overdue.used()])
+        # The ring holds two sorted runs. A backlog of late labels asks once for each, so search.
+        for run in np.split(overdue.number[: overdue.used()], [overdue._next]):
+            if len(run):
+                recent |= run.take(run.searchsorted(numbers), mode="clip") == numbers
+        return recent
 
     def held_rows(self) -> Floats2:
         """Every row that a label could still be joined to."""
