@@ -280,3 +280,11 @@ def test_the_threshold_applies_to_the_positive_label_from_when_it_is_seen():
     prediction = driver.predict()
     assert 0.2 < prediction["probabilities"]["1"] < 0.5
     assert prediction["prediction"] == 1
+
+
+def test_a_repeat_that_comes_after_its_row_left_the_window_is_learned_again():
+    driver = with_rows(5, policy={"window": 10})
+    driver.label({"id": "r0", "label": "x"})
+    driver.send(stream(20, start=5, labelled=False))
+    driver.label(driver.requests[0] | {"label": "x"})
+    assert (driver.version, driver.counts) == (2, {"unjoined": 1})
