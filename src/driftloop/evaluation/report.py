@@ -62,8 +62,8 @@ def _budget_chart(
                 traces.append({"x": x, "y": y, "name": name, "mode": "lines+markers", "line": line})
     span = [0, 1.05 * max(result.labels / result.rows for result in results)]
     for key, name, dash in (("last_label", "Last label", "dash"), ("majority", "Majority", "dot")):
-        level, line = [results[0].baselines[key]] * 2, {"color": GREY, "dash": dash, "width": 1}
-        traces.append({"x": span, "y": level, "name": name, "mode": "lines", "line": line})
+        level, thin = [results[0].baselines[key]] * 2, {"color": GREY, "dash": dash, "width": 1}
+        traces.append({"x": span, "y": level, "name": name, "mode": "lines", "line": thin})
     budget_axis = {"title": {"text": "Share of rows labelled"}, "tickformat": ".1~%"}
     return Chart(traces, {"xaxis": budget_axis, "yaxis": _ACCURACY_AXIS})
 
