@@ -94,7 +94,11 @@ def test_a_restored_engine_asks_for_the_same_rows():
 def test_keeps_up_with_onpeal_and_random_labels_when_answers_are_late(source):
     def accuracy(learner, strategy=None):
         drifting = f"{source}:layout=H,block=60000,blocks=1,drifts=3"
-        return evaluate(drifting, learner, delay=1000, strategy=strategy).accuracy
+        # One seed's difference swings by a point either way, so the claim is about the mean.
+        runs = (
+            evaluate(drifting, learner, delay=1000, strategy=strategy, seed=s) for s in range(5)
+        )
+        return np.mean([run.accuracy for run in runs])
 
     assert accuracy("committee") > max(accuracy("onpeal"), accuracy("committee", "random")) - 0.005
 
