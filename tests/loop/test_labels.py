@@ -282,9 +282,9 @@ def test_the_threshold_applies_to_the_positive_label_from_when_it_is_seen():
     assert prediction["prediction"] == 1
 
 
-def test_a_repeat_that_comes_after_its_row_left_the_window_is_learned_again():
+def test_an_answer_repeated_after_its_row_left_the_window_is_learned_once():
     driver = with_rows(5, policy={"window": 10})
-    driver.label({"id": "r0", "label": "x"})
+    driver.label({"id": "r0", "label": "x", "learner": driver.requests[0]["learner"]})
     driver.send(stream(20, start=5, labelled=False))
     driver.label(driver.requests[0] | {"label": "x"})
-    assert (driver.version, driver.counts) == (2, {"unjoined": 1})
+    assert (driver.version, driver.counts) == (1, {"repeated": 1})

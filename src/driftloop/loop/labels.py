@@ -111,7 +111,8 @@ class LabelDesk:
         if number is None:
             return False
         code = self._queue(number, label.label, code)
-        if number < self._oldest_recent:
+        # An answer's repeat may bring features, and come after the row has left the window.
+        if label.addressed or number < self._oldest_recent or identifier in self.index.learned:
             self.index.remember(identifier, code)
         return True
 

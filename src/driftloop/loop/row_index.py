@@ -27,7 +27,7 @@ class RowIndex:
         # Rows that were asked for and not answered, oldest first. They may outlive the window.
         self._asked: dict[str, list[int]] = {}
         self._asks_until_pruning = self._window
-        # The class last learned for ids beyond the window, by which repeats are still known.
+        # The class last learned for answered ids and those beyond the window, to know repeats by.
         self.learned: OrderedDict[str, int] = OrderedDict()
 
     def add(self, ids: Sequence[Id], first: int) -> None:
