@@ -6,7 +6,7 @@ import sys
 import threading
 import time
 import uuid
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +15,7 @@ import numpy as np
 import orjson
 import platformdirs
 import psutil
+from confluent_kafka import KafkaException, TopicPartition
 
 from driftloop.settings import Settings
 from driftloop.sources import open_source
@@ -95,14 +96,19 @@ def cpu_seconds(process):
 
 def commits(settings, group, process, partitions=1):
     """Yield (offset, CPU seconds, wall seconds) whenever the group's summed offsets move."""
-    catalog, last = Catalog(settings), 0
-    sources = [(Topics.of(settings).instances, each) for each in range(partitions)]
-    while True:
-        cpu = cpu_seconds(process)
-        offset = sum(catalog.committed(group, sources, stable=False).values())
-        if offset > last:
-            yield (last := offset), cpu, time.monotonic()
-        time.sleep(0.02)
+    sources = [TopicPartition(Topics.of(settings).instances, each) for each in range(partitions)]
+    watcher, last = (
+        clients.consumer(settings, group_id=group, isolation_level="read_uncommitted"),
+        0,
+    )
+    with closing(watcher):
+        while True:
+            cpu, offset = cpu_seconds(process), 0
+            with suppress(KafkaException):  # A new broker has no coordinator yet.
+                offset = sum(max(each.offset, 0) for each in watcher.committed(sources, 10))
+            if offset > last:
+                yield (last := offset), cpu, time.monotonic()
+            time.sleep(0.02)
 
 
 def throughput(bench, contender, backlog, seconds):

@@ -203,12 +203,7 @@ class Harness:
         drained = self._drain()
         for process in (self._oracle, *self._workers):
             process.signal(signal.SIGTERM)
-        # A stop that lingers is cut short, as a supervisor would: the guarantee must hold anyway.
-        deadline = time.monotonic() + 30
-        while any(each.running for each in self._started) and time.monotonic() < deadline:
-            time.sleep(0.1)
-        for process in self._started:
-            process.kill()
+        wait_until(lambda: not any(each.running for each in self._started), "all to stop", PATIENCE)
         ends = end_offsets(self.broker.bootstrap, map(self._topics.state, KINDS))
         wait_until(lambda: self._journal.has_read(ends), "the journal's end", PATIENCE)
         result = audit(self._learners, self._journal)

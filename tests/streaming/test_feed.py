@@ -6,9 +6,11 @@ from contextlib import contextmanager
 
 import faust
 import pytest
+from confluent_kafka import Producer
 
 from driftloop.errors import SettingsError, StateError
 from driftloop.settings import load_settings
+from driftloop.streaming import clients, transaction
 from driftloop.streaming.catalog import Catalog
 from driftloop.streaming.feed import attach_feed, in_partition_thread
 from driftloop.streaming.health import problems
@@ -101,6 +103,28 @@ def test_a_failed_batch_is_done_again_and_its_output_appears_once(settings):
         send(settings.bootstrap, topics.instances, [{"n": 2}])
         assert read(settings.bootstrap, topics.predictions, 2) == [{"n": 1}, {"n": 2}]
     assert len(attempts) == 3
+
+
+def test_a_commit_that_librdkafka_never_returns_from_is_abandoned(settings, monkeypatch):
+    topics, test_over, calls = Topics.of(settings), threading.Event(), []
+
+    class StuckOnce(Producer):
+        def send_offsets_to_transaction(self, *arguments):
+            calls.append(1)
+            if len(calls) == 1:
+                return test_over.wait()
+            return super().send_offsets_to_transaction(*arguments)
+
+    monkeypatch.setattr(clients, "Producer", StuckOnce)
+    monkeypatch.setattr(transaction, "TIMEOUT_SECONDS", 3)
+    send(settings.bootstrap, topics.instances, [{"n": 1}])
+    try:
+        with copying(settings):
+            read(settings.bootstrap, topics.predictions, 1)
+            send(settings.bootstrap, topics.instances, [{"n": 2}])
+            assert read(settings.bootstrap, topics.predictions, 2) == [{"n": 1}, {"n": 2}]
+    finally:
+        test_over.set()
 
 
 def test_health_fails_while_a_partition_is_stuck_and_recovers_after(settings):

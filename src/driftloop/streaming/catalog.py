@@ -5,17 +5,13 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
-from confluent_kafka import (
-    ConsumerGroupTopicPartitions,
-    IsolationLevel,
-    KafkaException,
-    TopicPartition,
-)
+from confluent_kafka import IsolationLevel, KafkaException, TopicPartition
 from confluent_kafka.admin import OffsetSpec  # type: ignore[attr-defined]
 
 from driftloop.errors import ClusterError
 from driftloop.settings import Settings
 from driftloop.streaming import clients
+from driftloop.streaming.deadline import CLOSE_SECONDS, finishes_within
 from driftloop.streaming.inputs import PATIENCE_SECONDS, Source, name_of
 
 T = TypeVar("T")
@@ -23,6 +19,7 @@ T = TypeVar("T")
 
 class Catalog:
     def __init__(self, settings: Settings) -> None:
+        self._settings = settings
         self._admin = clients.admin(settings)
 
     def start(self, source: Source, timeout: float = PATIENCE_SECONDS) -> int:
@@ -52,18 +49,21 @@ class Catalog:
         self, group: str, sources: list[Source], stable: bool = True
     ) -> dict[Source, TopicPartition]:
         """The same, each with its metadata."""
-        request = ConsumerGroupTopicPartitions(group, [TopicPartition(*each) for each in sources])
+        # The admin client's call for this crashes the process if the coordinator has just moved
+        # (librdkafka issue 5040). A consumer that never subscribes does not disturb the group.
+        isolation = "read_committed" if stable else "read_uncommitted"
+        consumer = clients.consumer(self._settings, group_id=group, isolation_level=isolation)
 
         def ask(seconds: float) -> dict[Source, TopicPartition]:
-            answers = self._admin.list_consumer_group_offsets(
-                [request], require_stable=stable, request_timeout=seconds
-            )
-            found = answers[group].result().topic_partitions
+            found = consumer.committed([TopicPartition(*each) for each in sources], seconds)
             if error := next((each.error for each in found if each.error is not None), None):
                 raise KafkaException(error)
             return {(each.topic, each.partition): each for each in found if each.offset >= 0}
 
-        return _persist(ask, f"the offsets of the group {group}", PATIENCE_SECONDS)
+        try:
+            return _persist(ask, f"the offsets of the group {group}", PATIENCE_SECONDS)
+        finally:
+            finishes_within(CLOSE_SECONDS, consumer.close)
 
     def trim(self, source: Source, before: int) -> "Future[Any]":
         (deleting,) = self._admin.delete_records([TopicPartition(*source, before)]).values()

@@ -12,6 +12,7 @@ from confluent_kafka import KafkaError, Message, TopicPartition
 from driftloop.errors import ClusterError
 from driftloop.settings import Settings
 from driftloop.streaming import clients
+from driftloop.streaming.deadline import CLOSE_SECONDS, finishes_within
 
 Source = tuple[str, int]
 """A topic and one of its partitions."""
@@ -116,7 +117,7 @@ class InputReader:
             self._consumer.incremental_assign(partitions)
 
     def close(self) -> None:
-        self._consumer.close()
+        finishes_within(CLOSE_SECONDS, self._consumer.close)
 
     @property
     def positions(self) -> dict[Source, int]:

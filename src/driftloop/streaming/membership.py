@@ -9,6 +9,7 @@ from confluent_kafka import OFFSET_END, Consumer, KafkaException, TopicPartition
 
 from driftloop.settings import Settings
 from driftloop.streaming import clients
+from driftloop.streaming.deadline import CLOSE_SECONDS
 from driftloop.streaming.pulse import Pulse
 
 logger = logging.getLogger(__name__)
@@ -48,7 +49,7 @@ class Membership(threading.Thread):
 
     def leave(self) -> None:
         self._leaving.set()
-        self.join()
+        self.join(CLOSE_SECONDS)
 
     def start(self) -> None:
         properties: dict[str, Any] = {

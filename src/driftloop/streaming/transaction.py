@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 from confluent_kafka import KafkaError, KafkaException, TopicPartition
@@ -10,6 +11,7 @@ from confluent_kafka import KafkaError, KafkaException, TopicPartition
 from driftloop.errors import ClusterError, DriftloopError, SettingsError
 from driftloop.settings import Settings
 from driftloop.streaming import clients
+from driftloop.streaming.deadline import finishes_within
 from driftloop.streaming.topics import Topics
 
 # A dead worker's open transaction holds up every reader of the topics that it wrote to.
@@ -73,7 +75,10 @@ class Transactions:
                 self._produce(each)
             if offsets:
                 positions = [_position(source, offset) for source, offset in offsets.items()]
-                _retry(producer.send_offsets_to_transaction, positions, group_metadata)
+                send = producer.send_offsets_to_transaction
+                sending = partial(_retry, send, positions, group_metadata)
+                if not finishes_within(TIMEOUT_SECONDS + 1, sending):
+                    raise ClusterError("The commit failed: the group's coordinator did not answer")
             _retry(producer.commit_transaction)
             self._open = False
         except KafkaException as error:
