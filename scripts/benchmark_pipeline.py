@@ -37,6 +37,7 @@ TITLES = {
     "quix": "Quix Streams, exactly once, river's tree",
     "faust": "Faust per event, river's tree",
 }
+RIVALS = ("quix", "faust")
 ARRAY_ROWS = 500
 WARM_UP_ROWS = 5000
 PARTS = ("throughput", "latency", "oracle")
@@ -131,20 +132,23 @@ def throughput(bench, contender, backlog, seconds):
     return records * batch / cpu, records * batch / wall
 
 
-def report_throughput(bench, learners, peers, rows, seconds):
-    single, arrays = bench.load(rows, 1), bench.load(2 * rows, ARRAY_ROWS)
-    rates = {each: throughput(bench, each, single, seconds) for each in [*peers, *learners]}
+def report_throughput(bench, learners, peers, rows, seconds, rounds):
+    """Contenders take turns, so that a machine whose speed wanders treats them alike."""
+    backlogs = {1: bench.load(rows, 1), ARRAY_ROWS: bench.load(4 * rows, ARRAY_ROWS)}
+    cases = [(name, 1) for name in peers] + [(name, n) for name in learners for n in backlogs]
+    results = [
+        [throughput(bench, name, backlogs[batch], seconds) for name, batch in cases]
+        for _ in range(rounds)
+    ]
+    rates = dict(zip(cases, np.median(results, axis=0), strict=True))
     print("| Contender | Rows a record | Rows per CPU-second | Rows a second | Ratios |")
     print("|---|--:|--:|--:|---|")
-    for name, (per_cpu, per_wall) in rates.items():
-        rivals = [each for each in peers if each in ("quix", "faust") and name in learners]
-        ratios = ", ".join(f"{per_cpu / rates[each][0]:.1f}× {each.title()}" for each in rivals)
-        print(f"| {title(name)} | 1 | {per_cpu:,.0f} | {per_wall:,.0f} | {ratios} |", flush=True)
-    for name in learners:
-        per_cpu, per_wall = throughput(bench, name, arrays, seconds)
-        ratio = f"{per_cpu / rates[name][0]:.1f}× its single-row rate"
-        print(f"| {title(name)} | {ARRAY_ROWS} | {per_cpu:,.0f} | {per_wall:,.0f} | {ratio} |")
-    print()
+    for (name, batch), (per_cpu, per_wall) in rates.items():
+        bases = {each.title(): each for each in peers if each in RIVALS and name in learners}
+        bases = bases if batch == 1 else {"its single-row rate": name}
+        ratios = ", ".join(f"{per_cpu / rates[each, 1][0]:.1f}× {t}" for t, each in bases.items())
+        print(f"| {title(name)} | {batch} | {per_cpu:,.0f} | {per_wall:,.0f} | {ratios} |")
+    print(flush=True)
 
 
 class Stopwatch(threading.Thread):
@@ -245,16 +249,15 @@ def install_quix():
 @click.command(help=__doc__, context_settings={"show_default": True})
 @click.option("--bootstrap", help="A broker to use instead of starting one.")
 @click.option("--source", default="tree")
-@click.option("--rows", default=400_000, help="In the backlog; twice as many in arrays.")
+@click.option("--rows", default=400_000, help="In the backlog; four times as many in arrays.")
 @click.option("--seconds", default=6.0, help="The longest that each contender is timed.")
+@click.option("--rounds", default=3, help="Throughput is the median of this many turns each.")
 @click.option("--learners", default="vacs,onpeal")
 @click.option("--peers", default="floor,aiokafka,quix,faust")
 @click.option("--commit-interval", default=0.1, help="For every contender's throughput.")
 @click.option("--latency-interval", default=0.02, help="The commit interval, for latency.")
 @click.option("--only", type=click.Choice(PARTS), multiple=True)
-def main(
-    bootstrap, source, rows, seconds, learners, peers, commit_interval, latency_interval, only
-):
+def main(bootstrap, source, rows, seconds, rounds, learners, peers, only, **intervals):
     learners, peers = learners.split(","), [each for each in peers.split(",") if each]
     parts, quix_python = only or PARTS, install_quix() if "quix" in peers else None
     LOG.write_text("")
@@ -263,9 +266,9 @@ def main(
             broker = LocalBroker(java_options=["-XX:TieredStopAtLevel=4"])
             bootstrap = stack.enter_context(broker).bootstrap
         if "throughput" in parts:
-            bench = Bench(bootstrap, source, commit_interval, quix_python)
-            report_throughput(bench, learners, peers, rows, seconds)
-        bench = Bench(bootstrap, source, latency_interval, quix_python)
+            bench = Bench(bootstrap, source, intervals["commit_interval"], quix_python)
+            report_throughput(bench, learners, peers, rows, seconds, rounds)
+        bench = Bench(bootstrap, source, intervals["latency_interval"], quix_python)
         if "latency" in parts:
             report_latency(bench, learners, seconds)
         if "oracle" in parts:

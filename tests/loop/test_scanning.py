@@ -30,7 +30,7 @@ def test_ordinary_records_are_scanned_however_they_are_spaced(scan):
     ]
     for layout in ({"separators": (",", ":")}, {"indent": "\t"}):
         run = scan(json.dumps(rows, ensure_ascii=False, **layout).encode())
-        assert (run.ids, run.codes.tolist()) == (["x", -3, "0-5-2"], [0, 0, -1])
+        assert (run.ids.values, run.codes.tolist()) == (["x", -3, "0-5-2"], [0, 0, -1])
         np.testing.assert_equal(run.rows, [[-1.5e-7, 0, 0], [np.nan] * 3, [0, np.nan, np.nan]])
         assert list(map(json.loads, run.features.cut())) == [row["features"] for row in rows]
 
@@ -60,3 +60,22 @@ def test_mutated_records_give_the_same_output_with_and_without_the_scanner():
         steps = [("instances", Record(0, offset, None, odd_record(rng, "instances")))]
         assert play(scanning, steps) == play(general, steps)
     assert scanning.snapshot() == general.snapshot()
+
+
+@pytest.mark.parametrize("digits", range(1, 19))
+def test_fractions_of_every_length_are_read_up_to_the_next_byte(scan, digits):
+    text = "0." + "987654321012345678"[:digits]
+    assert scan(b'{"features":{"a":%b}}' % text.encode()).rows[0, 0] == float(text)
+    for stray in b"/:\xb9":
+        assert scan(b'{"features":{"a":%b%c}}' % (text.encode(), stray)) is None
+
+
+def test_names_that_begin_alike_are_told_apart_in_any_order():
+    rng, features = random.Random(0), FeatureEncoder()
+    names = ["feature_of_row_17"[:length] for length in (1, 7, 8, 9, 16, 17)]
+    features.encode(dict.fromkeys(names, 1))
+    rows = [rng.sample(names, rng.randrange(1, 7)) for _ in range(300)]
+    value = json.dumps([{"features": {name: len(name) for name in row}} for row in rows]).encode()
+    _, run = Scanner(features, ClassEncoder()).scan([Record(0, 0, None, value)], [value])
+    expected = [[len(name) if name in row else np.nan for name in features.names] for row in rows]
+    np.testing.assert_equal(run.rows, expected)

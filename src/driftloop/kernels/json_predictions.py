@@ -3,9 +3,12 @@
 import numpy as np
 
 from driftloop.kernels.arrays import Bytes, Ints, Ints2
-from driftloop.kernels.compile import inner
-from driftloop.kernels.json_tokens import ZERO, byte
+from driftloop.kernels.compile import inlined
+from driftloop.kernels.json_tokens import ZERO
 from driftloop.kernels.state import State, method
+from driftloop.kernels.words import PADDING, WORD, load_word, store_word, zero_bytes
+
+LEAN = True
 
 # The rows of the numbers that `write` takes.
 PREDICTION, REQUESTED, VERSION, OFFSET, INDEX = range(5)
@@ -13,25 +16,35 @@ PREDICTION, REQUESTED, VERSION, OFFSET, INDEX = range(5)
 _OPEN, _UNREQUESTED, _REQUESTED, _BEFORE_OFFSET, _BEFORE_INDEX, _CLOSE, _NULL = range(7)
 _COMMA, _NEWLINE = b",\n"
 _LONGEST_INTEGER = 19
+_EACH_BYTE = 0x0101010101010101
 
 
-@inner
+@inlined
 def _copy_until(source: Bytes, start: int, stop_byte: int, out: Bytes, at: int) -> tuple[int, int]:
     """Copy one item. Gives the start of the next, and the new end of `out`."""
-    while byte(source, start) != stop_byte:
-        out[np.uint64(at)] = byte(source, start)
-        start, at = start + 1, at + 1
+    count = WORD
+    while count == WORD:
+        word = load_word(source, start)
+        store_word(out, at, word)
+        # Fold each byte's bits into its lowest, which is then clear only at a stop byte.
+        differs = word ^ (stop_byte * _EACH_BYTE)
+        differs |= differs >> 4
+        differs |= differs >> 2
+        count = zero_bytes(~(differs | differs >> 1) & _EACH_BYTE)
+        start, at = start + count, at + count
     return start + 1, at
 
 
-@inner
+@inlined
 def _write_integer(value: int, out: Bytes, at: int) -> int:
-    end, rest = at + 1, value // 10
-    while rest > 0:
-        end, rest = end + 1, rest // 10
-    for place in range(end - 1, at - 1, -1):
-        out[place] = ZERO + value % 10
-        value //= 10
+    end, rest, ten = at + 1, np.uint64(value), np.uint64(10)
+    while rest >= ten:
+        end, rest = end + 1, rest // ten
+    place, rest = end, np.uint64(value)
+    while place > at:
+        place -= 1
+        out[place] = np.uint64(ZERO) + rest % ten
+        rest //= ten
     return end
 
 
@@ -51,35 +64,37 @@ class PredictionWriter(State):
             b'},"requested":true,"model_version":',
             b',"partition":%d,"offset":' % partition,
             b',"index":',
-            b"}\n",
+            b"},",
         ]
         head = b',"learner":%b,"prediction":%b,"probabilities":{'
         pieces += [head % (learner, value) for value in (b"null", *classes)]
         pieces += [b"," * (code > 0) + key + b":" for code, key in enumerate(keys)]
-        self.pieces = np.frombuffer(bytearray().join(pieces), np.uint8)
+        self.pieces = np.frombuffer(bytearray().join([*pieces, PADDING]), np.uint8)
         self.starts = np.cumsum([0, *map(len, pieces)], dtype=np.int64)
         self.n_classes = len(classes)
         heads = sorted(map(len, pieces[_NULL : _NULL + 1 + len(classes)]))
         self.most_fixed_bytes = len(self.pieces) - sum(heads[:-1]) + 3 * _LONGEST_INTEGER
 
-    def lines(self, ids: bytes, shares: bytes, numbers: Ints2) -> tuple[memoryview, Ints]:
-        """A line for each row, and where each starts and the last ends.
+    def rows(self, ids: bytes, shares: memoryview, numbers: Ints2) -> tuple[memoryview, Ints]:
+        """Each row's object with a comma after it, and where each starts and the last ends.
 
-        Each of `ids` ends in a newline, and each of `shares`, a row's probabilities, in a comma.
+        Each of `ids` ends in a newline. `shares` has the probabilities, with commas between them.
         """
         count = numbers.shape[1]
-        out = np.empty(count * self.most_fixed_bytes + len(ids) + len(shares), np.uint8)
+        out = np.empty(count * self.most_fixed_bytes + len(ids) + len(shares) + WORD, np.uint8)
         bounds = np.zeros(count + 1, np.int64)
-        texts = np.frombuffer(bytearray().join((ids, shares)), np.uint8)
+        texts = np.frombuffer(bytearray().join((ids, shares, b",", PADDING)), np.uint8)
         self.write(texts, len(ids), numbers, out, bounds)
         return out.data, bounds
 
-    @inner
+    @inlined
     def _piece(self, piece: int, out: Bytes, at: int) -> int:
-        source, target = self.pieces[self.starts[piece] : self.starts[piece + 1]], out[at:]
-        for place in range(len(source)):
-            target[place] = source[place]
-        return at + len(source)
+        pieces, start, stop = self.pieces, self.starts[piece], self.starts[piece + 1]
+        end = at + stop - start
+        while start < stop:
+            store_word(out, at, load_word(pieces, start))
+            start, at = start + WORD, at + WORD
+        return int(end)
 
     @method
     def write(

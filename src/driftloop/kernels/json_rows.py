@@ -18,13 +18,15 @@ from driftloop.kernels.json_tokens import (
     word_end,
 )
 from driftloop.kernels.state import State, method
+from driftloop.kernels.words import PADDING, WORD, load_word, store_word, zero_bytes
+
+LEAN = True
 
 # What a text is looked up among. A nominal feature's categories are under its column.
 FIELDS, FEATURES, CLASSES = -3, -2, -1
 ID, LABEL, FEATURES_FIELD = range(3)
-NO_ID, STRING_ID, INTEGER_ID = range(3)
 # The rows of `RowScanner.places`.
-RECORD, INDEX, ID_KIND, FEATURES_START, FEATURES_STOP = range(5)
+RECORD, INDEX, FEATURES_START, FEATURES_STOP = range(4)
 
 _NOT_FOUND, _MISSING = -1, -2
 _OPEN_OBJECT, _CLOSE_OBJECT, _OPEN_ARRAY, _CLOSE_ARRAY, _COMMA, _COLON, _NEWLINE = b"{}[],:\n"
@@ -48,14 +50,17 @@ class Lexicon(State):
     texts: Bytes
     starts: Ints
     slots: Ints
+    # For each scope, then each entry: the name that came after it last time, and likely will again.
+    followers: Ints
 
     def __init__(self, entries: Sequence[tuple[int, str, int]]) -> None:
         scopes, texts, codes = zip(*entries, strict=True)
         encoded = [text.encode(errors="surrogatepass") for text in texts]
         self.scopes, self.codes = np.array(scopes, np.int64), np.array(codes, np.int64)
-        self.texts = np.frombuffer(bytearray().join(encoded), np.uint8)
+        self.texts = np.frombuffer(bytearray().join([*encoded, PADDING]), np.uint8)
         self.starts = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
         self.slots = np.full(4 << len(entries).bit_length(), _NOT_FOUND, np.int64)
+        self.followers = np.full(len(entries) - FIELDS, _NOT_FOUND, np.int64)
         self.fill()
 
     @method
@@ -69,30 +74,62 @@ class Lexicon(State):
 
     @inlined
     def find(self, scope: int, data: Bytes, start: int, stop: int) -> int:
+        return self._code(self._entry(scope, data, start, stop))
+
+    @inlined
+    def member(self, scope: int, previous: int, data: Bytes, at: int) -> tuple[int, int, int]:
+        """The entry and code of an object's member, and where its value starts.
+
+        `previous` is the entry of the member before, or the scope for the first.
+        """
+        entry, name_end = self.followers[previous - FIELDS], UNUSUAL
+        if entry != _NOT_FOUND and byte(data, at) == QUOTE:
+            name_end = self._text_end(entry, data, at + 1)
+        if name_end >= 0 and byte(data, name_end) == QUOTE:
+            name_end += 1
+        else:
+            name_end = string_end(data, at)
+            if name_end < 0:
+                return _NOT_FOUND, _NOT_FOUND, UNUSUAL
+            entry = self.followers[previous - FIELDS] = self._entry(
+                scope, data, at + 1, name_end - 1
+            )
+        colon = skip_space(data, name_end)
+        start = skip_space(data, colon + 1) if byte(data, colon) == _COLON else UNUSUAL
+        return entry, self._code(entry), start
+
+    @inlined
+    def _code(self, entry: int) -> int:
+        return _NOT_FOUND if entry == _NOT_FOUND else int(self.codes[entry])
+
+    @inlined
+    def _entry(self, scope: int, data: Bytes, start: int, stop: int) -> int:
         slots, slot = self.slots, _hash(scope, data, start, stop)
         while True:
-            entry = slots[slot & (len(slots) - 1)]
+            entry = int(slots[slot & (len(slots) - 1)])
             if entry == _NOT_FOUND:
                 return _NOT_FOUND
-            first, last = self.starts[entry], self.starts[entry + 1]
-            alike = self.scopes[entry] == scope and last - first == stop - start
-            if alike and word_end(data, start, self.texts[first:last]) == stop:
-                return int(self.codes[entry])
+            length = self.starts[entry + 1] - self.starts[entry]
+            alike = self.scopes[entry] == scope and length == stop - start
+            if alike and self._text_end(entry, data, start) == stop:
+                return entry
             slot += 1
+
+    @inlined
+    def _text_end(self, entry: int, data: Bytes, at: int) -> int:
+        first, last = int(self.starts[entry]), int(self.starts[entry + 1])
+        while first < last:
+            step = min(last - first, WORD)
+            if zero_bytes(load_word(data, at) ^ load_word(self.texts, first)) < step:
+                return UNUSUAL
+            first, at = first + step, at + step
+        return at
 
 
 @inlined
 def _bare_end(data: Bytes, at: int) -> int:
     """The end of a boolean or an integer, whose text identifies it as a category or a class."""
     return max(integer_end(data, at), word_end(data, at, _TRUE), word_end(data, at, _FALSE))
-
-
-@inlined
-def _value_start(data: Bytes, name_end: int) -> int:
-    if name_end < 0:
-        return UNUSUAL
-    at = skip_space(data, name_end)
-    return skip_space(data, at + 1) if byte(data, at) == _COLON else UNUSUAL
 
 
 @inlined
@@ -129,10 +166,12 @@ class RowScanner(State):
     rows: Floats2
     labels: Codes
     places: Ints2
-    # The rows' ids, each followed by a newline.
+    # The rows' ids as JSON, each followed by a newline. A row with none has an empty line.
     ids: Bytes
     count: int
     ids_length: int
+    # False if every row has an id.
+    lacks_ids: bool
 
     def __init__(
         self, lexicon: Lexicon, nominal: Flags, crowded: Flags, capacity: int, longest_row: int
@@ -141,12 +180,13 @@ class RowScanner(State):
         self.longest_row = longest_row
         self.rows, self.labels = np.empty((capacity, len(nominal))), np.empty(capacity, np.int32)
         self.places = np.empty((FEATURES_STOP + 1, capacity), np.int64)
-        self.ids = np.empty(capacity * (_LONGEST_TEXT + 1), np.uint8)
+        self.ids = np.empty(capacity * (_LONGEST_TEXT + 3) + WORD, np.uint8)
 
     @method
     def scan(self, data: Bytes, ends: Ints) -> int:
         """Read records, each followed by a zero at its place in `ends`. Gives how many it took."""
         self.count = self.ids_length = start = 0
+        self.lacks_ids = False
         for record in range(len(ends)):
             count, ids_length = self.count, self.ids_length
             end = self._record(data, skip_space(data, start), record)
@@ -177,17 +217,15 @@ class RowScanner(State):
     def _row(self, data: Bytes, at: int) -> int:
         if byte(data, at) != _OPEN_OBJECT:
             return UNUSUAL
-        row, met = self.count, 0
-        self.labels[row], self.places[ID_KIND, row] = -1, NO_ID
+        entry, met = FIELDS, 0
+        self.labels[self.count] = -1
         at, more = skip_space(data, at + 1), True
         while more:
-            name_end = string_end(data, at)
-            start = _value_start(data, name_end)
+            entry, field, start = self.lexicon.member(FIELDS, entry, data, at)
             if start < 0:
                 return UNUSUAL
-            field = self.lexicon.find(FIELDS, data, at + 1, name_end - 1)
             if field == _NOT_FOUND:
-                end = _ignored_end(data, start) if is_ascii(data, at, name_end) else UNUSUAL
+                end = _ignored_end(data, start) if is_ascii(data, at, start) else UNUSUAL
             elif met & (1 << field):
                 return UNUSUAL
             else:
@@ -196,6 +234,7 @@ class RowScanner(State):
             at, more = _next_member(data, end, _CLOSE_OBJECT)
         self.ids[self.ids_length] = _NEWLINE
         self.ids_length += 1
+        self.lacks_ids |= not met & (1 << ID)
         return at if met & (1 << FEATURES_FIELD) else UNUSUAL
 
     @inlined
@@ -217,11 +256,9 @@ class RowScanner(State):
         start, stop = at + quoted, end - quoted
         if not (0 < stop - start <= _LONGEST_TEXT and is_ascii(data, start, stop)):
             return UNUSUAL
-        self.places[ID_KIND, self.count] = STRING_ID if quoted else INTEGER_ID
-        ids = self.ids[self.ids_length :]
-        for place in range(stop - start):
-            ids[place] = byte(data, start + place)
-        self.ids_length += stop - start
+        for place in range(0, end - at, WORD):
+            store_word(self.ids, self.ids_length + place, load_word(data, at + place))
+        self.ids_length += end - at
         return end
 
     @method
@@ -231,14 +268,10 @@ class RowScanner(State):
         row = self.rows[self.count]
         for column in range(len(row)):
             row[column] = np.nan
-        at, more = skip_space(data, at + 1), True
+        at, entry, more = skip_space(data, at + 1), FEATURES, True
         while more:
-            name_end = string_end(data, at)
-            start = _value_start(data, name_end)
-            if start < 0:
-                return UNUSUAL
-            column = self.lexicon.find(FEATURES, data, at + 1, name_end - 1)
-            if column == _NOT_FOUND:
+            entry, column, start = self.lexicon.member(FEATURES, entry, data, at)
+            if start < 0 or column == _NOT_FOUND:
                 return UNUSUAL
             if self.nominal[column]:
                 end, value = self._category(column, data, start)

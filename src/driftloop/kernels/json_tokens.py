@@ -1,4 +1,4 @@
-"""Reads the plainest JSON tokens from bytes that end in a zero.
+"""Reads the plainest JSON tokens from bytes that end in a zero, and `PADDING`.
 
 Each reader gives the position after its token, or `UNUSUAL` for anything else, valid or not.
 """
@@ -9,6 +9,7 @@ import numpy as np
 
 from driftloop.kernels.arrays import Bytes
 from driftloop.kernels.compile import inlined
+from driftloop.kernels.words import WORD, load_word, zero_bytes
 
 UNUSUAL = -1
 QUOTE, BACKSLASH, MINUS, PLUS, POINT, ZERO, NINE = b'"\\-+.09'
@@ -17,6 +18,9 @@ _BLANKS = sum(1 << blank for blank in b" \t\n\r")
 
 # As many as fit a signed 64-bit integer.
 _MOST_DIGITS = 18
+_TENS = 10 ** np.arange(_MOST_DIGITS + 1)
+_EACH_BYTE = 0x0101010101010101
+_LOW_HALVES = 0x0F * _EACH_BYTE
 # Within these, no step of `_scaled` underflows, and no number reaches 1e100.
 _LOWEST_EXPONENT, _HIGHEST_EXPONENT = -250, 80
 _POWERS = [Fraction(10) ** e for e in range(_LOWEST_EXPONENT, _HIGHEST_EXPONENT + 1)]
@@ -91,6 +95,30 @@ def _digits(data: Bytes, at: int, value: int) -> tuple[int, int]:
 
 
 @inlined
+def _many_digits(data: Bytes, at: int, value: int) -> tuple[int, int]:
+    """As `_digits`, a word at a time, which pays for the long runs after a point."""
+    start, count = at, WORD
+    while count == WORD:
+        word = load_word(data, at) ^ (ZERO * _EACH_BYTE)
+        above_nine = ((word & _LOW_HALVES) + 6 * _EACH_BYTE) & (0x10 * _EACH_BYTE)
+        count = zero_bytes((word & ~_LOW_HALVES) | above_nine)
+        if value >= _TENS[_MOST_DIGITS - count]:
+            return UNUSUAL, 0
+        # In two steps, since shifting by a whole word is undefined.
+        half = 4 * (WORD - count)
+        value = value * int(_TENS[count]) + _eight_digits(word << half << half)
+        at += count
+    return (at if at > start else UNUSUAL), value
+
+
+@inlined
+def _eight_digits(word: int) -> int:
+    twos = (word & 0x000F000F000F000F) * 10 + (word >> 8 & 0x000F000F000F000F)
+    fours = (twos & 0x000000FF000000FF) * 100 + (twos >> 16 & 0x000000FF000000FF)
+    return (fours & 0xFFFF) * 10_000 + (fours >> 32)
+
+
+@inlined
 def read_number(data: Bytes, at: int) -> tuple[int, float]:
     """A number's end, and the nearest float to it."""
     negative = byte(data, at) == MINUS
@@ -100,7 +128,7 @@ def read_number(data: Bytes, at: int) -> tuple[int, float]:
         return UNUSUAL, 0.0
     at, exponent = whole_end, 0
     if byte(data, at) == POINT:
-        at, digits = _digits(data, at + 1, digits)
+        at, digits = _many_digits(data, at + 1, digits)
         if at < 0:
             return UNUSUAL, 0.0
         exponent = whole_end + 1 - at

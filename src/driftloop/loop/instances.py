@@ -17,11 +17,12 @@ from driftloop.loop.lookback import Lookback
 from driftloop.loop.mapping import Reader
 from driftloop.loop.outputs import MAX_ROW_BYTES, Outbox, shortened
 from driftloop.loop.records import Record, decode, origin_of
-from driftloop.loop.scanning import Run, Scanner, Spans
+from driftloop.loop.runs import Ids, Run
+from driftloop.loop.scanning import Scanner
 
 # Chunks that stay in the processor's cache, yet spread the cost of each call to the engine.
 _CHUNK_RECORDS = 1024
-_CHUNK_BYTES = 2**18
+_CHUNK_BYTES = 2**19
 # If the scanner takes this many records before an odd one, it is tried again this many later.
 _GOOD_RUN = 32
 
@@ -55,7 +56,7 @@ class Intake:
     def _scan(self, records: Sequence[Record], values: list[bytes]) -> int:
         taken, run = self._scanner.scan(records, values) if self._scanner else (0, None)
         awaited = self._desk.waiting.by_id
-        if run is None or (awaited and any(map(awaited.__contains__, map(str, run.ids)))):
+        if run is None or (awaited and any(map(awaited.__contains__, map(str, run.ids.values)))):
             return 0
         self._arrive(run)
         return taken
@@ -111,16 +112,16 @@ class Intake:
         rows = np.frombuffer(bytearray().join(encoded)).reshape(len(ids), len(encoded[0]) // 8)
         places = np.array((offsets, indexes), np.int64)
         labels = np.array(codes, np.int32)
-        self._arrive(Run(rows, labels, ids, list(keys), places[0], places[1], list(features)), ask)
+        run = Run(rows, labels, Ids.of(list(ids)), list(keys), places[0], places[1], list(features))
+        self._arrive(run, ask)
 
     def _arrive(self, run: Run, ask: bool = True) -> None:
         arrivals = self._learner.engine.arrive(run.rows, run.codes, ask)
-        self._desk.index.add(run.ids, arrivals.first)
-        self._outbox.predict(arrivals, run.ids, run.keys, run.offsets, run.indexes)
+        self._desk.index.add(run.ids, arrivals.first, len(run.keys))
+        self._outbox.predict(arrivals, run)
         asks = len(arrivals.requests.numbers)
         if asks or self.lookback.size:
-            features = run.features.cut() if isinstance(run.features, Spans) else run.features
-            self.lookback.extend(run.ids, run.keys, features)
+            self.lookback.add(run)
         if asks:
             self._ask(arrivals.requests, arrivals.first, run.offsets)
 

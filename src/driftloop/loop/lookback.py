@@ -6,9 +6,11 @@ from typing import Any
 import orjson
 
 from driftloop.loop.container import require
+from driftloop.loop.deferred import Deferred
 from driftloop.loop.mapping import Features
-from driftloop.loop.outputs import Key, shortened
+from driftloop.loop.outputs import shortened
 from driftloop.loop.records import MAX_KEY_BYTES, Id, key_from_text, key_to_text, read_id
+from driftloop.loop.runs import Key, Run, Spans
 
 
 class Lookback:
@@ -20,8 +22,17 @@ class Lookback:
         self._keys: list[Key] = []
         # A scanned row's features are still JSON.
         self._features: list[Features | bytes] = []
+        self._deferred: Deferred[Run] = Deferred(size)
 
-    def extend(
+    def add(self, run: Run) -> None:
+        self._deferred.add(len(run.keys), run)
+
+    def _catch_up(self) -> None:
+        for run in self._deferred.take():
+            features = run.features.cut() if isinstance(run.features, Spans) else run.features
+            self._extend(run.ids.values, run.keys, features)
+
+    def _extend(
         self, ids: Sequence[Id], keys: list[Key], features: Sequence[Features | bytes]
     ) -> None:
         for kept, new in ((self._ids, ids), (self._keys, keys), (self._features, features)):
@@ -30,11 +41,14 @@ class Lookback:
 
     def row(self, age: int) -> tuple[Id, Key, Features] | None:
         """The row that came `age` rows before the next one."""
+        if self._deferred:
+            self._catch_up()
         if age > len(self._ids):
             return None
         return self._ids[-age], self._keys[-age], _parsed(self._features[-age])
 
     def export(self) -> dict[str, Any]:
+        self._catch_up()
         start = max(len(self._ids) - self.size, 0)
         keys = list(map(key_to_text, self._keys[start:]))
         features = list(map(_parsed, self._features[start:]))
@@ -50,7 +64,7 @@ class Lookback:
         require(all(read_id(identifier, "id") is not None for identifier in ids), "its latest ids")
         require(all(len(key or b"") <= MAX_KEY_BYTES for key in keys), "its latest keys")
         require(all(type(row) is dict for row in features), "its latest features")
-        self.extend(ids, keys, list(map(shortened, features)))
+        self._extend(ids, keys, list(map(shortened, features)))
 
 
 def _parsed(features: Features | bytes) -> Features:

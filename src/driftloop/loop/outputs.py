@@ -1,6 +1,6 @@
 """Writes the records that the loop publishes. Each fits a Kafka record, whatever came in."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import groupby, pairwise, repeat
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -16,12 +16,12 @@ from driftloop.learners.encoding import ClassEncoder
 from driftloop.learners.encoding_values import flatten
 from driftloop.loop.config import LoopConfig
 from driftloop.loop.records import MAX_KEY_BYTES, Id, Origin
+from driftloop.loop.runs import Key, Run
 
 MAX_OUTPUT_BYTES = 900_000
 # The features of a row that is kept, or passed on, are cut to about this size.
 MAX_ROW_BYTES = 128 * 1024
 
-Key = bytes | None
 Message = tuple[Key, bytes]
 
 
@@ -35,38 +35,54 @@ class Output(NamedTuple):
     events: list[dict[str, Any]]
 
 
+class _Rows(NamedTuple):
+    """JSON objects with commas between them."""
+
+    cause: object
+    key: Key
+    text: bytes | memoryview
+    # Where each starts and the next would, counted from any point. None for a lone one.
+    bounds: Ints | None = None
+
+    def cut(self) -> list[bytes | memoryview]:
+        if self.bounds is None:
+            return [self.text]
+        return [self.text[a : b - 1] for a, b in pairwise((self.bounds - self.bounds[0]).tolist())]
+
+
 class Channel:
     """The records for one topic. With `arrays`, rows that share a cause and a key share one."""
 
     def __init__(self, arrays: bool) -> None:
         self._arrays = arrays
         self._messages: list[Message] = []
-        # A cause, a key, and one or more rows with newlines between them.
-        self._open: list[tuple[object, Key, bytes | memoryview]] = []
+        self._open: list[_Rows] = []
 
     def add(self, cause: object, key: Key, row: bytes) -> None:
         if self._arrays:
-            self._open.append((cause, key, row))
+            self._open.append(_Rows(cause, key, row))
         else:
             self._messages.append((key, row))
 
-    def add_lines(self, causes: Ints, keys: list[Key], lines: memoryview, bounds: Ints) -> None:
+    def add_many(self, causes: Ints, keys: list[Key], rows: memoryview, bounds: Ints) -> None:
+        """Add `rows`, which start at `bounds` and are each followed by a comma."""
         if not self._arrays:
-            self._messages += zip(keys, bytes(lines[: bounds[-1] - 1]).split(b"\n"), strict=True)
+            text, spans = bytes(rows[: bounds[-1]]), pairwise(bounds.tolist())
+            self._messages += zip(keys, [text[a : b - 1] for a, b in spans], strict=True)
             return
-        firsts = np.concatenate(([0], np.flatnonzero(causes[1:] != causes[:-1]) + 1))
-        spans = pairwise([*bounds[firsts].tolist(), bounds[-1]])
-        groups = zip(firsts.tolist(), causes[firsts].tolist(), spans, strict=True)
-        self._open += [(cause, keys[row], lines[a : b - 1]) for row, cause, (a, b) in groups]
+        changes = np.flatnonzero(causes[1:] != causes[:-1]) + 1
+        for first, end in pairwise([0, *changes.tolist(), len(keys)]):
+            part = rows[bounds[first] : bounds[end] - 1]
+            self._open.append(_Rows(int(causes[first]), keys[first], part, bounds[first : end + 1]))
 
     def seal(self) -> None:
         """Close the open arrays. Only between input records, or batching would show."""
         for (_, key), group in groupby(self._open, itemgetter(0, 1)):
-            lines = b"\n".join([part[2] for part in group])
-            if len(lines) + 2 <= MAX_OUTPUT_BYTES:
-                self._messages.append((key, b"[%b]" % lines.replace(b"\n", b",")))
-            else:
-                self._messages += zip(repeat(key), _arrays(lines.split(b"\n")))
+            parts = list(group)
+            texts = [part.text for part in parts]
+            if not _fit(texts):
+                texts = [row for part in parts for row in part.cut()]
+            self._messages += zip(repeat(key), _arrays(texts))
         self._open = []
 
     def take(self) -> list[Message]:
@@ -74,8 +90,14 @@ class Channel:
         return messages
 
 
-def _arrays(rows: list[bytes]) -> Iterator[bytes]:
-    if len(rows) == 1 or sum(map(len, rows)) + len(rows) < MAX_OUTPUT_BYTES:
+def _fit(rows: list[bytes | memoryview]) -> bool:
+    return sum(map(len, rows)) + len(rows) < MAX_OUTPUT_BYTES
+
+
+def _arrays(rows: list[bytes | memoryview]) -> Iterator[bytes]:
+    if len(rows) == 1:
+        yield b"".join((b"[", rows[0], b"]"))
+    elif _fit(rows):
         yield b"[%b]" % b",".join(rows)
     else:
         yield from _arrays(rows[: len(rows) // 2])
@@ -100,17 +122,14 @@ class Outbox:
         values, keys = list(map(_json, self._classes)), list(map(_json, self._texts))
         self._writer = PredictionWriter(_json(self._learner), self._partition, values, keys)
 
-    def predict(
-        self, arrivals: Arrivals, ids: Sequence[Id], keys: list[Key], offsets: Ints, indexes: Ints
-    ) -> None:
+    def predict(self, arrivals: Arrivals, run: Run) -> None:
         if self.muted:
             return
-        # Indenting puts a line break between the items, and JSON has none within one.
-        id_lines = orjson.dumps(ids, option=orjson.OPT_INDENT_2)[4:-1].replace(b",\n  ", b"\n")
         shares = orjson.dumps(arrivals.probabilities.ravel(), option=orjson.OPT_SERIALIZE_NUMPY)
-        numbers = [arrivals.predictions, arrivals.requested, arrivals.versions, offsets, indexes]
-        lines = self._writer.lines(id_lines, shares[1:-1] + b",", np.array(numbers, np.int64))
-        self._predictions.add_lines(offsets, keys, *lines)
+        decisions = arrivals.predictions, arrivals.requested, arrivals.versions
+        numbers = np.array([*decisions, run.offsets, run.indexes], np.int64)
+        rows = self._writer.rows(run.ids.lines, memoryview(shares)[1:-1], numbers)
+        self._predictions.add_many(run.offsets, run.keys, *rows)
 
     def ask(self, asked: Asked, rows: list[tuple[Id, Key, Any] | None], causes: list[int]) -> None:
         """Write requests. `rows` holds the id, key and features of each."""

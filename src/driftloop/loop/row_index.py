@@ -2,14 +2,16 @@
 
 from bisect import insort
 from collections import OrderedDict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from itertools import compress
 from operator import itemgetter
 from typing import Any
 
 from driftloop.loop.container import require
+from driftloop.loop.deferred import Deferred
 from driftloop.loop.learner import Learner
 from driftloop.loop.records import Id
+from driftloop.loop.runs import Ids
 
 
 class RowIndex:
@@ -24,17 +26,22 @@ class RowIndex:
         self._young: dict[str, int] = {}
         self._old: dict[str, int] = {}
         self._young_rows = 0
+        self._deferred: Deferred[tuple[Ids, range]] = Deferred(self._window)
         # Rows that were asked for and not answered, oldest first. They may outlive the window.
         self._asked: dict[str, list[int]] = {}
         self._asks_until_pruning = self._window
         # The class last learned for answered ids and those beyond the window, to know repeats by.
         self.learned: OrderedDict[str, int] = OrderedDict()
 
-    def add(self, ids: Sequence[Id], first: int) -> None:
-        if self._young_rows >= self._window:
-            self._old, self._young, self._young_rows = self._young, {}, 0
-        self._young.update(zip(map(str, ids), range(first, first + len(ids)), strict=True))
-        self._young_rows += len(ids)
+    def add(self, ids: Ids, first: int, count: int) -> None:
+        self._deferred.add(count, (ids, range(first, first + count)))
+
+    def _catch_up(self) -> None:
+        for ids, numbers in self._deferred.take():
+            if self._young_rows >= self._window:
+                self._old, self._young, self._young_rows = self._young, {}, 0
+            self._young.update(zip(map(str, ids.values), numbers, strict=True))
+            self._young_rows += len(numbers)
 
     def add_requests(self, requests: Iterable[tuple[Id, int]]) -> None:
         for identifier, number in requests:
@@ -49,6 +56,8 @@ class RowIndex:
         If an id was used more than once, an answer is for its oldest unanswered request, and any
         other label for its latest row.
         """
+        if self._deferred:
+            self._catch_up()
         latest = self._young.get(identifier)
         if latest is None:
             latest = self._old.get(identifier)
@@ -81,6 +90,7 @@ class RowIndex:
         self.add_requests(requests)
 
     def export(self) -> dict[str, Any]:
+        self._catch_up()
         oldest = self._learner.oldest_recent
         recent: list[str | None] = [None] * (self._learner.engine.rows_seen - oldest)
         for identifier, number in (self._old | self._young).items():

@@ -1,43 +1,22 @@
 """The fast way from ordinary instance records to rows. The general way gives the same result."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
+import orjson
 
 from driftloop.kernels import json_rows
-from driftloop.kernels.arrays import Codes, Floats2, Ints
+from driftloop.kernels.arrays import Ints
 from driftloop.kernels.json_rows import Lexicon, RowScanner
+from driftloop.kernels.words import PADDING
 from driftloop.learners.encoding import ClassEncoder, FeatureEncoder
-from driftloop.loop.mapping import Features, id_from_position
-from driftloop.loop.outputs import MAX_ROW_BYTES, Key
-from driftloop.loop.records import MAX_KEY_BYTES, MAX_RECORD_BYTES, Id, Record
+from driftloop.loop.mapping import id_from_position
+from driftloop.loop.outputs import MAX_ROW_BYTES
+from driftloop.loop.records import MAX_KEY_BYTES, MAX_RECORD_BYTES, Record
+from driftloop.loop.runs import Ids, Run, Spans
 
 _MOST_ROWS = 8192
 _MOST_CELLS = 2**21
-
-
-class Run(NamedTuple):
-    """Valid rows in order, all of one schema."""
-
-    rows: Floats2
-    codes: Codes
-    ids: Sequence[Id]
-    keys: list[Key]
-    offsets: Ints
-    indexes: Ints
-    # Those of scanned rows are still JSON, since few are ever needed.
-    features: "list[Features] | Spans"
-
-
-class Spans(NamedTuple):
-    data: bytes
-    starts: Ints
-    stops: Ints
-
-    def cut(self) -> list[bytes]:
-        data, bounds = self.data, zip(self.starts.tolist(), self.stops.tolist(), strict=True)
-        return [data[start:stop] for start, stop in bounds]
 
 
 class Scanner:
@@ -46,39 +25,40 @@ class Scanner:
         self._build()
 
     def scan(self, records: Sequence[Record], values: list[bytes]) -> tuple[int, Run | None]:
-        """How many of the first records are ordinary, and their rows, valid until the next call."""
-        data, keys = b"\0".join([*values, b""]), [record.key for record in records]
+        """How many of the first records are ordinary, and their run.
+
+        Its `rows` and `codes` are valid until the next call.
+        """
+        data, keys = bytearray(1).join([*values, PADDING]), [record.key for record in records]
         too_long = max(map(len, filter(None, keys)), default=0) > MAX_KEY_BYTES
         if too_long or len(data) > MAX_RECORD_BYTES or not self._is_usable(len(data)):
             return 0, None
         scanner, ends = self._scanner, np.array(list(map(len, values)), np.int64)
-        taken = scanner.scan(np.frombuffer(bytearray(data), np.uint8), (ends + 1).cumsum() - 1)
+        taken = scanner.scan(np.frombuffer(data, np.uint8), (ends + 1).cumsum() - 1)
         if not taken:
             return 0, None
         count = scanner.count
-        sources, indexes, id_kinds, starts, stops = scanner.places[:, :count]
+        sources, indexes, starts, stops = scanner.places[:, :count].copy()
         offsets = np.array([record.offset for record in records], np.int64)[sources]
         if count > taken:
-            keys = list(map(keys.__getitem__, sources.tolist()))
-        ids = self._ids(id_kinds, records, sources, indexes)
-        rows, codes, spans = (
-            scanner.rows[:count],
-            scanner.labels[:count],
-            Spans(data, starts, stops),
-        )
+            keys = np.array(keys, object)[sources].tolist()
+        # The spans may be kept for a while, and should not hold on to records that were not taken.
+        spans = Spans(data if taken == len(records) else data[: stops[-1]], starts, stops)
+        rows, codes = scanner.rows[:count], scanner.labels[:count]
+        ids = self._ids(records, sources, indexes)
         return taken, Run(rows, codes, ids, keys[:count], offsets, indexes, spans)
 
-    def _ids(
-        self, kinds: Ints, records: Sequence[Record], sources: Ints, indexes: Ints
-    ) -> Sequence[Id]:
-        texts = str(self._scanner.ids.data[: self._scanner.ids_length - 1], "ascii").split("\n")
-        if (kinds == json_rows.STRING_ID).all():
-            return texts
-        rows = zip(texts, kinds.tolist(), sources.tolist(), indexes.tolist(), strict=True)
-        return [
-            int(text) if kind == json_rows.INTEGER_ID else text or id_from_position(records[at], n)
-            for text, kind, at, n in rows
-        ]
+    def _ids(self, records: Sequence[Record], sources: Ints, indexes: Ints) -> Ids:
+        lines = self._scanner.ids[: self._scanner.ids_length].tobytes()
+        if not self._scanner.lacks_ids:
+            return Ids(lines)
+        rows = zip(lines.splitlines(), sources.tolist(), indexes.tolist(), strict=True)
+        return Ids.of(
+            [
+                orjson.loads(line) if line else id_from_position(records[source], index)
+                for line, source, index in rows
+            ]
+        )
 
     def _schema(self) -> tuple[int, int, int]:
         return self._features.revision, len(self._features.crowded), len(self._classes)

@@ -10,7 +10,6 @@ from driftloop.errors import InvalidValue
 from driftloop.learners.columns import Label
 from driftloop.learners.encoding_classes import read_label
 from driftloop.loop.container import require
-from driftloop.loop.outputs import Key
 from driftloop.loop.records import (
     EXCERPT_BYTES,
     MAX_KEY_BYTES,
@@ -20,6 +19,7 @@ from driftloop.loop.records import (
     key_to_text,
     read_id,
 )
+from driftloop.loop.runs import Key
 
 ROUTED_FORMAT = 1
 MAX_HELD_LABELS = 100_000

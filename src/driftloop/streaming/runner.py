@@ -75,7 +75,9 @@ async def _start_and_wait(app: faust.App) -> None:
 def _reuse_freed_memory() -> None:
     """glibc would give each batch's buffers back to the kernel, and fault them in for the next."""
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, top_pad, mmap_threshold = -1, -2, -3
+        trim_threshold, top_pad, mmap_threshold, arenas = -1, -2, -3, -8
+        # Threads' own arenas are unmapped whatever the thresholds say.
+        ctypes.CDLL(None).mallopt(arenas, 1)
         for parameter, megabytes in ((trim_threshold, 64), (top_pad, 16), (mmap_threshold, 32)):
             ctypes.CDLL(None).mallopt(parameter, megabytes << 20)
 

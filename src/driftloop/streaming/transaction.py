@@ -17,6 +17,9 @@ from driftloop.streaming.topics import Topics
 # A dead worker's open transaction holds up every reader of the topics that it wrote to.
 TIMEOUT_SECONDS = 10
 ANY_PARTITION = -1
+# librdkafka spins while a full request waits for the one before it, so no more is queued at once.
+REQUEST_BYTES = 900_000
+RECORD_OVERHEAD = 64
 _DENIED = (
     KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
     KafkaError.TOPIC_AUTHORIZATION_FAILED,
@@ -46,6 +49,7 @@ class Transactions:
             "delivery.report.only.error": True,
             # The commit flushes; until then, fewer and larger requests are cheaper.
             "linger.ms": 100,
+            "batch.num.messages": REQUEST_BYTES // RECORD_OVERHEAD,
             # A transaction that closely follows another is told to retry while that one ends.
             "retry.backoff.ms": 2,
             "reconnect.backoff.max.ms": 1000,
@@ -95,7 +99,12 @@ class Transactions:
     def _produce(self, outgoing: Outgoing) -> None:
         produce, topic = self._producer.produce, outgoing.topic
         partition = ANY_PARTITION if outgoing.partition is None else outgoing.partition
+        room = REQUEST_BYTES
         for key, value in outgoing.records:
+            room -= len(value) + RECORD_OVERHEAD
+            if room < 0:
+                self._producer.flush(TIMEOUT_SECONDS)
+                room = REQUEST_BYTES - len(value)
             produce(topic, value, key, partition)
 
 

@@ -1,0 +1,53 @@
+"""Valid rows on their way to the engine. What is seldom needed stays as JSON until it is."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import orjson
+
+from driftloop.kernels.arrays import Codes, Floats2, Ints
+from driftloop.loop.mapping import Features
+from driftloop.loop.records import Id
+
+Key = bytes | None
+
+
+class Ids:
+    """Made from `lines`, each a JSON value that ends in a newline."""
+
+    def __init__(self, lines: bytes) -> None:
+        self.lines = lines
+
+    @classmethod
+    def of(cls, values: list[Id]) -> "Ids":
+        # Indenting puts a line break between the items, and JSON has none within one.
+        ids = cls(orjson.dumps(values, option=orjson.OPT_INDENT_2)[4:-1].replace(b",\n  ", b"\n"))
+        ids.values = values
+        return ids
+
+    @cached_property
+    def values(self) -> list[Id]:
+        values: list[Id] = orjson.loads(b"[%b]" % self.lines[:-1].replace(b"\n", b","))
+        return values
+
+
+class Spans(NamedTuple):
+    data: bytearray
+    starts: Ints
+    stops: Ints
+
+    def cut(self) -> list[bytes]:
+        data, bounds = bytes(self.data), zip(self.starts.tolist(), self.stops.tolist(), strict=True)
+        return [data[start:stop] for start, stop in bounds]
+
+
+class Run(NamedTuple):
+    """Rows in order, all of one schema."""
+
+    rows: Floats2
+    codes: Codes
+    ids: Ids
+    keys: list[Key]
+    offsets: Ints
+    indexes: Ints
+    features: list[Features] | Spans
