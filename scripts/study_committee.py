@@ -152,6 +152,7 @@ LEARNERS: dict[str, Callable[[int], Model]] = {
     "no linear": without("linear"),
     "no stable tree": without("stable"),
     "no dynamic tree": without("dynamic"),
+    "no trees": without("stable", "dynamic"),
     "fixed distance": partial(committee, metric_rate=0.0),
     "fixed trust": partial(committee, trust_rate=0.0),
     "MOA's tree settings": partial(committee, eager_trees=False),
@@ -161,7 +162,7 @@ LEARNERS: dict[str, Callable[[int], Model]] = {
     "no look-alike charge": partial(committee, look_alike_penalty=0.0),
     "no class spared": partial(committee, spared=0),
 }
-RIVALS, ABLATIONS, LATE_ABLATIONS = (list(LEARNERS)[a:b] for a, b in ((0, 3), (3, 12), (12, 14)))
+RIVALS, ABLATIONS, LATE_ABLATIONS = (list(LEARNERS)[a:b] for a, b in ((0, 3), (3, 13), (13, 15)))
 
 
 class Outcome(NamedTuple):

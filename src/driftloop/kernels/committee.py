@@ -50,6 +50,9 @@ class CommitteeModel(Model):
     what the others know, and probabilities come out calibrated.
     """
 
+    # Its own requests are for doubtful rows, which say little about the accuracy on the others.
+    audit_share = 0.35
+
     trust_rate: Final[float]
     neighbours: Neighbours
     linear: Linear
