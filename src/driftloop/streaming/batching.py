@@ -15,6 +15,7 @@ class Cost(NamedTuple):
     """Of one batch, in seconds."""
 
     cpu: float
+    """For its instances alone."""
     work: float
     commit: float
 

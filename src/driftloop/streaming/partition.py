@@ -67,10 +67,9 @@ class LearnerTask:
                 self._snapshots.finish()
 
     def apply_and_commit(self, batch: list[Run]) -> None:
-        started, cpu_before = time.monotonic(), time.thread_time()
-        status_due = self._publisher.status_due
-        self._apply_batch(batch, tick=status_due or self._never_ticked)
-        cpu, work = time.thread_time() - cpu_before, time.monotonic() - started
+        started, status_due = time.monotonic(), self._publisher.status_due
+        cpu = self._apply_batch(batch, tick=status_due or self._never_ticked)
+        work = time.monotonic() - started
         self._commit(status_due)
         if batch:
             cost = Cost(cpu, work, commit=time.monotonic() - started - work)
@@ -81,16 +80,20 @@ class LearnerTask:
         if self._snapshots.due:
             self._snapshots.write(self.loop, self._offsets)
 
-    def _apply_batch(self, batch: list[Run], tick: bool) -> None:
-        self._steps = []
+    def _apply_batch(self, batch: list[Run], tick: bool) -> float:
+        """Gives the instances' CPU time: with the labels', a backlog of those would starve them."""
+        self._steps, cpu = [], 0.0
         self._apply_labels(instances_waiting=bool(batch))
         if tick:
             self._tick()
         for index, run in enumerate(batch):
             if index:
                 self._apply_labels(instances_waiting=True)
+            cpu_before = time.thread_time()
             self._apply("instances", run)
+            cpu += time.thread_time() - cpu_before
             self._inputs.note_applied(run)
+        return cpu
 
     def _apply_labels(self, instances_waiting: bool) -> None:
         def running_ahead() -> bool:
