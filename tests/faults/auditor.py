@@ -101,7 +101,7 @@ def _count(result, settings, ids, outputs, answers):
 def _replay(result, settings, journal, inputs, outputs, answered):
     name, topics = settings.learner_name, Topics.of(settings)
     config = replace(settings.loop_config(), partitions=settings.partitions)
-    fingerprints, applied, learned = Counter(), Counter(), 0
+    fingerprints, applied, joins, learned = Counter(), Counter(), Counter(), 0
     for partition in range(settings.partitions):
         loop = Loop(config, partition)
         mismatched = 0
@@ -121,6 +121,7 @@ def _replay(result, settings, journal, inputs, outputs, answered):
                 f"{name}[{partition}]: {mismatched} snapshots hold another state"
             )
         learned += loop.model_version
+        joins.update(loop.status()["labels"])
     published = {kind: each.fingerprints[name] for kind, each in outputs.items()}
     routed = inputs[topics.routed(name)].values()
     published["routed"] = sum(hash((each.key, each.value)) for part in routed for each in part)
@@ -135,7 +136,9 @@ def _replay(result, settings, journal, inputs, outputs, answered):
     }
     result.once_each("input records", offered, applied)
     if learned != answered:
-        result.problems.append(f"{name} learned {learned:,} labels of {answered:,} answers")
+        result.problems.append(
+            f"{name} learned {learned:,} labels of {answered:,} answers: {joins}"
+        )
 
 
 def _apply(loop, entry, inputs, applied):

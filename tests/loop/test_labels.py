@@ -22,12 +22,7 @@ def with_rows(count=10, **settings):
     return driver
 
 
-forgetful = pytest.mark.xfail(reason="these two reach a recall of only about 0.6")
-
-
-@pytest.mark.parametrize(
-    "kind", [pytest.param(k, marks=forgetful) if k in ("onpeal", "pefal") else k for k in KINDS]
-)
+@every_learner
 def test_a_rare_class_is_learned(kind):
     rows = list(stream(20_000, rule=lambda x: x["a"] > 0.995))
     predictions = Driver(kind).send([rows])[10_000:]

@@ -4,11 +4,11 @@ from typing import Any, Final
 
 import numpy as np
 
-from driftloop.kernels.arrays import Codes, Floats, Ints
+from driftloop.kernels.arrays import Codes, Floats, Ints, resized
 from driftloop.kernels.compile import inlined, inner
 from driftloop.kernels.ledger import CARRIED_ROWS, HEAD_START
 from driftloop.kernels.members import require_same_schema
-from driftloop.kernels.model import Model, margin
+from driftloop.kernels.model import Model, margin, most_probable
 from driftloop.kernels.random import Random
 from driftloop.kernels.requests import RANDOM, SEED, UNCERTAIN, Requests
 from driftloop.kernels.state import State, method
@@ -19,6 +19,8 @@ FIRST_THRESHOLD, THRESHOLD_STEP = 0.6, 0.1
 _MOST_SAVED = HEAD_START - 2.0
 # The ledger keeps a chunk's savings no longer than this.
 MAX_CHUNK_SIZE = CARRIED_ROWS
+# A class with fewer rows than this in an average chunk is too rare for a dynamic model to learn.
+_ENOUGH_IN_CHUNK = 10
 
 
 class ChunkQueries(State):
@@ -98,7 +100,7 @@ class OnPeal(Model):
 
     The dynamic model's successor learns seeds on the side, and takes over once it has a chunk's
     worth, however late they come. Labels that nobody asked for make up chunks of their own, whose
-    second half stands in for seeds.
+    second half stands in for seeds. A dynamic model made from those has no say on a rare class.
     """
 
     audit_share = 0.0
@@ -115,6 +117,9 @@ class OnPeal(Model):
     # Seeds from rows before this one belong to a dynamic model that already serves.
     seeded_until: int
     renewals: int
+    renewed_unasked: bool
+    labels: int
+    labels_by_class: Ints
     _votes: Floats
 
     def __init__(
@@ -123,7 +128,7 @@ class OnPeal(Model):
         self.stable, self.first, self.second = stable, first, second
         self.chunk_size = self.lookback = chunk_size
         self.queries = ChunkQueries(chunk_size, seed)
-        self._votes = np.zeros(0)
+        self.labels_by_class, self._votes = np.zeros(0, np.int64), np.zeros(0)
 
     @inlined
     def dynamic(self) -> Model:
@@ -135,9 +140,18 @@ class OnPeal(Model):
 
     @inlined
     def _average(self, out: Floats) -> None:
+        if self.renewed_unasked:
+            in_chunk = self.labels_by_class[most_probable(out)] * float(self.chunk_size)
+            if in_chunk < _ENOUGH_IN_CHUNK * float(self.labels):
+                return
         votes = self._votes
         for label in range(len(out)):
             out[label] = 0.5 * (out[label] + votes[label])
+
+    @inlined
+    def _count(self, label: int) -> None:
+        self.labels += 1
+        self.labels_by_class[label] += 1
 
     @method
     def predict(self, row: Floats, out: Floats) -> None:
@@ -160,11 +174,10 @@ class OnPeal(Model):
     @method
     def learn_answer(self, row: Floats, label: int, number: int, reason: int) -> bool:
         due = self.stable.learn(row, label) | self.dynamic().learn(row, label)
-        if reason == SEED:
-            return due | self._count_seed(row, label, number)
-        if reason in (UNCERTAIN, RANDOM):
-            return due
-        return due | self._count_unasked(row, label)
+        if reason not in (SEED, UNCERTAIN, RANDOM):
+            return due | self._count_unasked(row, label)
+        self._count(label)
+        return due | (reason == SEED and self._count_seed(row, label, number))
 
     @inner
     def _count_seed(self, row: Floats, label: int, number: int) -> bool:
@@ -179,6 +192,7 @@ class OnPeal(Model):
 
     @inner
     def _count_unasked(self, row: Floats, label: int) -> bool:
+        self._count(label)
         self.unasked_learned += 1
         due = 2 * self.unasked_learned > self.chunk_size and self.successor().learn(row, label)
         if self.unasked_learned >= self.chunk_size:
@@ -189,6 +203,7 @@ class OnPeal(Model):
     def _renew(self) -> None:
         self.dynamic().reset()
         self.swapped = not self.swapped
+        self.renewed_unasked = self.unasked_learned >= self.chunk_size
         self.seeds_learned = self.unasked_learned = 0
         self.renewals += 1
 
@@ -204,10 +219,12 @@ class OnPeal(Model):
         self.stable.reset()
         self.first.reset()
         self.second.reset()
-        self.seeds_learned = self.unasked_learned = 0
+        self.labels_by_class.fill(0)
+        self.seeds_learned = self.unasked_learned = self.labels = 0
 
     def declare(self, cardinalities: Codes, n_classes: int) -> None:
         super().declare(cardinalities, n_classes)
+        self.labels_by_class = resized(self.labels_by_class, (n_classes,))
         self._votes = np.zeros(n_classes)
         for member in (self.stable, self.first, self.second):
             member.declare(cardinalities, n_classes)
@@ -226,4 +243,5 @@ class OnPeal(Model):
 
     def validate(self) -> None:
         require_same_schema(self, self.stable, self.first, self.second)
+        self.require(len(self.labels_by_class) == self.n_classes, "it counts other classes")
         self._votes = np.zeros(self.n_classes)

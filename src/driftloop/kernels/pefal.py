@@ -1,5 +1,6 @@
 """PEFAL, the paired ensemble of Xu, Zhao and Lu (2016), as the OnPEAL paper describes it."""
 
+import math
 from typing import Any, Final
 
 import numpy as np
@@ -8,7 +9,7 @@ from driftloop.kernels.arrays import Codes, Floats
 from driftloop.kernels.compile import inlined, inner
 from driftloop.kernels.members import require_same_schema
 from driftloop.kernels.model import Model, most_probable
-from driftloop.kernels.requests import UNCERTAIN, Requests
+from driftloop.kernels.requests import UNASKED, UNCERTAIN, Requests
 from driftloop.kernels.state import method
 from driftloop.kernels.strategies import RandomPicks, VariableUncertainty, ask_mixed
 
@@ -19,6 +20,8 @@ class Pefal(Model):
     """A stable model learns every label and predicts; a reactive one learns recent random ones.
 
     After each window of such labels, the reactive model takes over if it was right more often.
+    Labels that nobody asked for bring many more windows, so with those its lead must be clear:
+    luck would otherwise soon throw away all that the stable model knows of a rare class.
     """
 
     audit_share = 0.0
@@ -30,6 +33,7 @@ class Pefal(Model):
     swapped: bool
     labels_in_window: int
     reactive_lead: int
+    unasked_disagreements: int
     replacements: int
     picks: RandomPicks
     uncertainty: VariableUncertainty
@@ -56,11 +60,19 @@ class Pefal(Model):
 
     @method
     def learn(self, row: Floats, label: int) -> bool:
+        return self.learn_answer(row, label, 0, UNASKED)
+
+    @method
+    def learn_answer(self, row: Floats, label: int, number: int, reason: int) -> bool:
+        if reason == UNCERTAIN:
+            return self.stable().learn(row, label)
         votes = self._scratch
         due = self.stable().predict_learn(row, label, votes)
-        self.reactive_lead -= int(most_probable(votes) == label)
+        lead = -int(most_probable(votes) == label)
         due |= self.reactive().predict_learn(row, label, votes)
-        self.reactive_lead += int(most_probable(votes) == label)
+        lead += int(most_probable(votes) == label)
+        self.reactive_lead += lead
+        self.unasked_disagreements += int(reason == UNASKED and lead != 0)
         self.labels_in_window += 1
         if self.labels_in_window >= self.window:
             self._end_window()
@@ -68,17 +80,12 @@ class Pefal(Model):
 
     @inner
     def _end_window(self) -> None:
-        if self.reactive_lead > 0:
+        # Two deviations of a sign test.
+        if self.reactive_lead > 2.0 * math.sqrt(self.unasked_disagreements):
             self.swapped = not self.swapped
             self.replacements += 1
         self.reactive().reset()
-        self.labels_in_window = self.reactive_lead = 0
-
-    @method
-    def learn_answer(self, row: Floats, label: int, number: int, reason: int) -> bool:
-        if reason == UNCERTAIN:
-            return self.stable().learn(row, label)
-        return self.learn(row, label)
+        self.labels_in_window = self.reactive_lead = self.unasked_disagreements = 0
 
     @method
     def consider(self, requests: Requests, number: int, row: Floats, probabilities: Floats) -> None:
@@ -88,7 +95,7 @@ class Pefal(Model):
     def reset(self) -> None:
         self.first.reset()
         self.second.reset()
-        self.labels_in_window = self.reactive_lead = 0
+        self.labels_in_window = self.reactive_lead = self.unasked_disagreements = 0
 
     def declare(self, cardinalities: Codes, n_classes: int) -> None:
         super().declare(cardinalities, n_classes)
