@@ -1,16 +1,28 @@
 """The committee: trees and a memory of recent labels, weighted by how each is doing.
 
-Run it with `python agents/committee.py [PIPELINE ...]`. Settings come from DRIFTLOOP_* variables
-and driftloop.toml. In a Faust app of your own, all it takes is the call to `attach_learner`.
+Run it with `python agents/committee.py [PIPELINE ...]`, or `faust -A agents.committee worker`.
+Settings come from DRIFTLOOP_* variables and driftloop.toml. In a Faust app of your own, all it
+takes is the call to `attach_learner`.
 """
 
 import sys
 
-from driftloop import attach_learner, create_app, run_app
+import faust
 
-app = create_app()
+from driftloop import DriftloopError, attach_learner, create_app, run_app
+
+
+def build(pipelines: list[str]) -> faust.App:
+    app = create_app()
+    for pipeline in pipelines or [None]:
+        attach_learner(app, learner="committee", pipeline=pipeline)
+    return app
+
 
 if __name__ == "__main__":
-    for pipeline in sys.argv[1:] or [None]:
-        attach_learner(app, learner="committee", pipeline=pipeline)
-    run_app(app)
+    try:
+        run_app(build(sys.argv[1:]))
+    except DriftloopError as error:
+        sys.exit(f"Error: {error}")
+else:
+    app = build([])

@@ -173,6 +173,14 @@ def test_an_agent_script_serves_several_pipelines(kafka_settings, monkeypatch):
             assert len(published(settings, "predictions", count)) == count
 
 
+def test_an_agent_script_is_an_app_that_faust_can_run(kafka_settings, monkeypatch):
+    monkeypatch.setenv("DRIFTLOOP_BOOTSTRAP", kafka_settings.bootstrap)
+    monkeypatch.setenv("DRIFTLOOP_PIPELINE", kafka_settings.pipeline)
+    with script("-m", "faust", "-A", "agents.vacs", "worker", cwd=ROOT):
+        publish(kafka_settings, "instances", instances(0, 3))
+        assert len(published(kafka_settings, "predictions", 3)) == 3
+
+
 def test_no_broker_is_one_clear_message():
     address = f"127.0.0.1:{free_ports(1)[0]}"
     assert address in refusal("--learner", "vfdt", "--bootstrap", address)
