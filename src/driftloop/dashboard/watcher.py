@@ -75,6 +75,11 @@ class Watcher(threading.Thread):
                 except KafkaException as error:
                     self._report(error)
                     worked = False
+                except Exception:
+                    # One odd record must not end the page's updates, or strand people's answers.
+                    log.exception("Pipeline %s: some records were skipped", self._pipeline.name)
+                    self._stopping.wait(REFRESH_SECONDS)
+                    continue
                 rest = (time.thread_time() - started) * (1 / CPU_SHARE - 1)
                 # Even the shortest pause lets the server's thread take the lock.
                 pause = 0.001 if self._pipeline.loading else rest
