@@ -78,16 +78,18 @@ class DoubtQueries(State):
         income = max(requests.credit - self.credit_seen, share)
         self.purse, self.credit_seen = min(self.purse + income, requests.credit), requests.credit
         self.earned += share
+        # The later an answer, the less today's doubt says about what it will be worth.
+        due = self.lateness * share
+        blindness = due / (due + _HALF_LATE)
         reserve = min(self.reserve, _SAVED_SHARE * self.earned, _SAVED_ROWS * share)
+        reserve *= 1.0 - blindness
         slack = max(reserve, _LEAST_SLACK)
         # Aims a few labels higher, so that there is one to spend when a doubtful row comes.
         surplus = (self.purse - reserve - _LEAST_SLACK / 2) / slack
         self.bar = max(self.bar - _FOLLOWING * share * surplus / slack, _LEAST_DOUBT)
         if self.purse < 1.0:
             return -math.inf
-        # The later an answer, the less today's doubt says about what it will be worth.
-        due = self.lateness * share
-        noise = _LEAST_NOISE + self.late_noise * due / (due + _HALF_LATE)
+        noise = _LEAST_NOISE + self.late_noise * blindness
         luck = -math.log(1.0 - self.random.uniform())
         return doubt(probabilities) + noise * luck - (self.bar - surplus)
 
