@@ -251,7 +251,7 @@ def install_quix():
 @click.option("--source", default="tree")
 @click.option("--rows", default=400_000, help="In the backlog; four times as many in arrays.")
 @click.option("--seconds", default=6.0, help="The longest that each contender is timed.")
-@click.option("--rounds", default=3, help="Throughput is the median of this many turns each.")
+@click.option("--rounds", default=5, help="Throughput is the median of this many turns each.")
 @click.option("--learners", default="vacs,onpeal")
 @click.option("--peers", default="floor,aiokafka,quix,faust")
 @click.option("--commit-interval", default=0.1, help="For every contender's throughput.")

@@ -11,7 +11,8 @@ import time
 
 import orjson
 
-BATCH_RECORDS = 20_000
+# As many as one request holds: librdkafka spins while a second waits for the first.
+BATCH_RECORDS = 9_000
 
 
 def river_classifier():

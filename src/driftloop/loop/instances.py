@@ -22,7 +22,7 @@ from driftloop.loop.scanning import Scanner
 
 # Chunks that stay in the processor's cache, yet spread the cost of each call to the engine.
 _CHUNK_RECORDS = 1024
-_CHUNK_BYTES = 2**19
+_CHUNK_BYTES = 2**20
 # If the scanner takes this many records before an odd one, it is tried again this many later.
 _GOOD_RUN = 32
 

@@ -10,7 +10,7 @@ from driftloop.streaming.inputs import InputReader, Run, Source, name_of
 from driftloop.streaming.topics import Topics
 
 # Labels get a turn between steps. A step is a few thousand small rows, well inside the join window.
-STEP_BYTES = 512 << 10
+STEP_BYTES = 1 << 20
 LABEL_STEP_BYTES = 128 << 10
 LABEL_STEPS_A_TURN = 16
 # Labels wait this long for instances to share a transaction with.
