@@ -17,6 +17,11 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """Tests that mostly wait go first, so that they overlap with those that compute."""
+    items.sort(key=lambda item: item.get_closest_marker("kafka") is None)
+
+
 @pytest.fixture(scope="session")
 def data_dir():
     folder = os.environ.get("DRIFTLOOP_DATA")
