@@ -6,7 +6,7 @@ from driftloop.kernels.arrays import Bytes, Ints, Ints2
 from driftloop.kernels.compile import inlined
 from driftloop.kernels.json_tokens import ZERO
 from driftloop.kernels.state import State, method
-from driftloop.kernels.words import PADDING, WORD, load_word, store_word, zero_bytes
+from driftloop.kernels.words import EACH_BYTE, PADDING, WORD, load_word, store_word, zero_bytes
 
 LEAN = True
 
@@ -16,7 +16,6 @@ PREDICTION, REQUESTED, VERSION, OFFSET, INDEX = range(5)
 _OPEN, _UNREQUESTED, _REQUESTED, _BEFORE_OFFSET, _BEFORE_INDEX, _CLOSE, _NULL = range(7)
 _COMMA, _NEWLINE = b",\n"
 _LONGEST_INTEGER = 19
-_EACH_BYTE = 0x0101010101010101
 
 
 @inlined
@@ -27,10 +26,10 @@ def _copy_until(source: Bytes, start: int, stop_byte: int, out: Bytes, at: int) 
         word = load_word(source, start)
         store_word(out, at, word)
         # Fold each byte's bits into its lowest, which is then clear only at a stop byte.
-        differs = word ^ (stop_byte * _EACH_BYTE)
+        differs = word ^ (stop_byte * EACH_BYTE)
         differs |= differs >> 4
         differs |= differs >> 2
-        count = zero_bytes(~(differs | differs >> 1) & _EACH_BYTE)
+        count = zero_bytes(~(differs | differs >> 1) & EACH_BYTE)
         start, at = start + count, at + count
     return start + 1, at
 

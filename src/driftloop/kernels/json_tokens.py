@@ -9,7 +9,7 @@ import numpy as np
 
 from driftloop.kernels.arrays import Bytes
 from driftloop.kernels.compile import inlined
-from driftloop.kernels.words import WORD, load_word, zero_bytes
+from driftloop.kernels.words import EACH_BYTE, WORD, load_word, zero_bytes
 
 UNUSUAL = -1
 QUOTE, BACKSLASH, MINUS, PLUS, POINT, ZERO, NINE = b'"\\-+.09'
@@ -19,8 +19,7 @@ _BLANKS = sum(1 << blank for blank in b" \t\n\r")
 # As many as fit a signed 64-bit integer.
 _MOST_DIGITS = 18
 _TENS = 10 ** np.arange(_MOST_DIGITS + 1)
-_EACH_BYTE = 0x0101010101010101
-_LOW_HALVES = 0x0F * _EACH_BYTE
+_LOW_HALVES = 0x0F * EACH_BYTE
 # Within these, no step of `_scaled` underflows, and no number reaches 1e100.
 _LOWEST_EXPONENT, _HIGHEST_EXPONENT = -250, 80
 _POWERS = [Fraction(10) ** e for e in range(_LOWEST_EXPONENT, _HIGHEST_EXPONENT + 1)]
@@ -99,8 +98,8 @@ def _many_digits(data: Bytes, at: int, value: int) -> tuple[int, int]:
     """As `_digits`, a word at a time, which pays for the long runs after a point."""
     start, count = at, WORD
     while count == WORD:
-        word = load_word(data, at) ^ (ZERO * _EACH_BYTE)
-        above_nine = ((word & _LOW_HALVES) + 6 * _EACH_BYTE) & (0x10 * _EACH_BYTE)
+        word = load_word(data, at) ^ (ZERO * EACH_BYTE)
+        above_nine = ((word & _LOW_HALVES) + 6 * EACH_BYTE) & (0x10 * EACH_BYTE)
         count = zero_bytes((word & ~_LOW_HALVES) | above_nine)
         if value >= _TENS[_MOST_DIGITS - count]:
             return UNUSUAL, 0

@@ -14,6 +14,8 @@ from driftloop.kernels.arrays import Bytes
 
 WORD = 8
 PADDING = bytes(WORD)
+# Times a byte, this gives a word full of it.
+EACH_BYTE = 0x0101010101010101
 _INTEGER = ir.IntType(8 * WORD)
 
 
