@@ -29,3 +29,10 @@ def with_lambda():
 
 def no_classifier():
     return preprocessing.StandardScaler()
+
+
+def around_ours():
+    """Its pickle names driftloop's own modules."""
+    from driftloop import Committee
+
+    return preprocessing.StandardScaler() | Committee(memory=64)
