@@ -10,7 +10,7 @@ from click.testing import CliRunner
 
 import driftloop
 from driftloop.cli import main
-from driftloop.streaming.topics import ensure_topics
+from driftloop.streaming.kafka.topics import ensure_topics
 from tests.support.kafka import flags, running
 from tests.support.manual import DOCS, examples
 

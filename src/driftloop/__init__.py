@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from driftloop.errors import DriftloopError
     from driftloop.evaluation.api import evaluate
-    from driftloop.evaluation.model_files import load_model
     from driftloop.labelling.active import ActiveLearner
     from driftloop.learners.committee import Committee
     from driftloop.learners.onpeal import OnPEAL
     from driftloop.learners.trees import HoeffdingAdaptiveTree, HoeffdingTree
     from driftloop.learners.vacs import VACS
     from driftloop.settings import load_settings
-    from driftloop.streaming.agent import attach_learner, create_app
+    from driftloop.storage.disk import load_model
     from driftloop.streaming.oracle.agent import attach_oracle, attach_truth_oracle
-    from driftloop.streaming.replay import replay
-    from driftloop.streaming.runner import run_app
+    from driftloop.streaming.runtime.runner import run_app
+    from driftloop.streaming.worker.agent import attach_learner, create_app
+    from driftloop.tools.replay.producer import replay
 
 __all__ = [
     "VACS",
@@ -49,15 +49,15 @@ _HOMES = {
     "HoeffdingTree": "learners.trees",
     "OnPEAL": "learners.onpeal",
     "VACS": "learners.vacs",
-    "attach_learner": "streaming.agent",
+    "attach_learner": "streaming.worker.agent",
     "attach_oracle": "streaming.oracle.agent",
     "attach_truth_oracle": "streaming.oracle.agent",
-    "create_app": "streaming.agent",
+    "create_app": "streaming.worker.agent",
     "evaluate": "evaluation.api",
-    "load_model": "evaluation.model_files",
+    "load_model": "storage.disk",
     "load_settings": "settings",
-    "replay": "streaming.replay",
-    "run_app": "streaming.runner",
+    "replay": "tools.replay.producer",
+    "run_app": "streaming.runtime.runner",
 }
 
 

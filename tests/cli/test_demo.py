@@ -10,8 +10,8 @@ import orjson
 import psutil
 import pytest
 
-from driftloop.cli.demo_plan import LEARNERS, Plan, connection_settings, free_port_or
-from driftloop.cli.demo_processes import Supervisor
+from driftloop.cli.demo.plan import LEARNERS, Plan, connection_settings, free_port_or
+from driftloop.cli.demo.processes import Supervisor
 from driftloop.errors import DriftloopError, SettingsError
 from driftloop.settings import Settings, load_settings
 from tests.support.dashboard import create_topics

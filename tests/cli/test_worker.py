@@ -14,9 +14,10 @@ from click.testing import CliRunner
 from prometheus_client.parser import text_string_to_metric_families
 
 from driftloop.cli import main
-from driftloop.loop import Loop, model_file
-from driftloop.streaming.broker import free_ports
-from driftloop.streaming.tether import start_tethered
+from driftloop.loop import Loop
+from driftloop.storage import model_file
+from driftloop.tools.broker.local import free_ports
+from driftloop.tools.tether import start_tethered
 from tests.support.kafka import flags, running, wait_until
 from tests.support.worker import instances, publish, published, records, serve
 

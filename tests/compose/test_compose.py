@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from driftloop.streaming.broker import free_ports
+from driftloop.tools.broker.local import free_ports
 from tests.support.kafka import read, send, wait_until
 
 ROOT = Path(__file__).parents[2]

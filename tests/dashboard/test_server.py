@@ -12,8 +12,8 @@ from prometheus_client.parser import text_string_to_metric_families
 from driftloop.dashboard.pipeline import STUCK_AFTER, Pipeline
 from driftloop.settings import Settings
 from driftloop.settings.tables import Dashboard
-from driftloop.streaming.broker import free_ports
-from driftloop.streaming.prometheus import HELP
+from driftloop.streaming.runtime.prometheus import HELP
+from driftloop.tools.broker.local import free_ports
 from tests.support.dashboard import create_topics, request, run_dashboard, status
 from tests.support.kafka import read, running, send, wait_until
 

@@ -13,7 +13,8 @@ from driftloop.evaluation.reproduce.journal import Journal
 from driftloop.evaluation.reproduce.plan import Stream, Trial
 from driftloop.evaluation.run import Run
 from driftloop.learners.spec import LearnerSpec
-from driftloop.sources import datasets, open_source
+from driftloop.sources import open_source
+from driftloop.sources.datasets import named
 
 PAGE = Path(__file__).parents[2].joinpath("docs", "reproduction.md")
 
@@ -22,8 +23,8 @@ PAGE = Path(__file__).parents[2].joinpath("docs", "reproduction.md")
 def small_datasets(tmp_path, monkeypatch):
     """Short stand-ins for two datasets. The others are absent, and nothing is downloaded."""
     monkeypatch.setenv("DRIFTLOOP_DATA", str(tmp_path))
-    monkeypatch.setattr(datasets, "cache_folder", lambda: tmp_path)
-    monkeypatch.setattr(datasets, "download", pytest.fail)
+    monkeypatch.setattr(named, "cache_folder", lambda: tmp_path)
+    monkeypatch.setattr(named, "download", pytest.fail)
     monkeypatch.chdir(tmp_path)
     values = np.random.default_rng(0).random(4_000).round(3)
     rows = "".join(f"{a},{int(a > 0.5)}\n" for a in values)

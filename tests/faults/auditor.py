@@ -14,9 +14,9 @@ from operator import attrgetter
 from orjson import loads
 
 from driftloop.loop import Loop
-from driftloop.streaming.journal import Manifest, Span
-from driftloop.streaming.recovery import apply_span
-from driftloop.streaming.topics import Topics
+from driftloop.streaming.kafka.topics import Topics
+from driftloop.streaming.state.journal import Manifest, Span
+from driftloop.streaming.state.recovery import apply_span
 from tests.faults.topics import by_partition, scan
 from tests.faults.traffic import INVALID_PREFIX
 

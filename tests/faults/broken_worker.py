@@ -3,7 +3,7 @@
 import time
 
 from driftloop import cli
-from driftloop.streaming.transaction import Transactions
+from driftloop.streaming.kafka.transaction import Transactions
 
 commit = Transactions.commit
 

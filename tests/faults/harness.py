@@ -8,8 +8,8 @@ from contextlib import ExitStack, closing
 from itertools import count
 
 from driftloop.settings import Settings
-from driftloop.streaming import clients
-from driftloop.streaming.topics import Topics, ensure_topics
+from driftloop.streaming.kafka import clients
+from driftloop.streaming.kafka.topics import Topics, ensure_topics
 from tests.faults.auditor import audit
 from tests.faults.processes import Process
 from tests.faults.topics import JournalCopy, end_offsets, scan

@@ -5,7 +5,7 @@ from importlib import import_module
 from driftloop.loop import Loop
 from driftloop.settings import Settings
 
-for name in ("cli.worker", "cli.oracle", "streaming.agent", "streaming.oracle.agent"):
+for name in ("cli.worker", "cli.oracle", "streaming.worker.agent", "streaming.oracle.agent"):
     import_module(f"driftloop.{name}")
 for kind in ("vacs", "onpeal"):
     Loop(Settings(learner=kind).loop_config()).snapshot()

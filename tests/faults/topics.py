@@ -7,8 +7,8 @@ from collections import defaultdict
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, TopicPartition
 from confluent_kafka.admin import AdminClient, OffsetSpec
 
-from driftloop.streaming.inputs import Record
-from driftloop.streaming.journal import JOURNAL, SNAPSHOT, Entry, Manifest
+from driftloop.streaming.kafka.inputs import Record
+from driftloop.streaming.state.journal import JOURNAL, SNAPSHOT, Entry, Manifest
 
 
 def open_consumer(bootstrap, topics, isolation="read_committed", start=OFFSET_BEGINNING):

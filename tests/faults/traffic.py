@@ -8,7 +8,7 @@ from confluent_kafka import Producer
 from orjson import dumps, loads
 
 from driftloop.sources import open_source
-from driftloop.streaming.topics import Topics
+from driftloop.streaming.kafka.topics import Topics
 from tests.faults.topics import open_consumer
 
 INVALID_PREFIX = "bad-"

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from driftloop.errors import SettingsError, StateError
-from driftloop.kernels.ledger import OVERDUE_REQUESTS
+from driftloop.kernels.labelling.ledger import OVERDUE_REQUESTS
 from driftloop.labelling.engine import CORRECTED, LEARNED, REPEATED, UNKNOWN, Engine
 from driftloop.labelling.policy import Policy
 from driftloop.labelling.rehearsal import Rehearsal

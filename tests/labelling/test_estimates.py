@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from driftloop.kernels.tally import CHOSEN, GIVEN, REST, Tally
+from driftloop.kernels.labelling.tally import CHOSEN, GIVEN, REST, Tally
 from driftloop.labelling.estimates import estimate
 
 

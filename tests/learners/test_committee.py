@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 
 from driftloop.errors import SettingsError
 from driftloop.evaluation.api import evaluate
-from driftloop.kernels.committee import CommitteeModel, Design
-from driftloop.kernels.requests import UNCERTAIN
+from driftloop.kernels.committee.model import CommitteeModel, Design
+from driftloop.kernels.labelling.requests import UNCERTAIN
 from driftloop.learners.committee import Committee
 from driftloop.learners.trees import MAX_BYTES
 from tests.support.budgets import rehearse, serve, two_class_engine, uniform_rows

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from driftloop.errors import SettingsError, StateError
 from driftloop.evaluation.api import evaluate
-from driftloop.kernels.volatility import DoubleReservoir, SelfSizing
+from driftloop.kernels.vacs.volatility import DoubleReservoir, SelfSizing
 from driftloop.learners.vacs import VACS
 from tests.support.learners import same_arrays
 

@@ -3,8 +3,9 @@ import json
 
 import pytest
 
-from driftloop.learners import encoding_classes, encoding_values
-from driftloop.loop import Loop, outputs, records, strays
+from driftloop.encoding import classes, values
+from driftloop.loop import Loop, outputs, strays
+from driftloop.reading import records
 from tests.support.loops import Driver, config_for
 from tests.support.manual import examples, page
 
@@ -28,13 +29,13 @@ def test_the_records_shown_are_those_that_the_inputs_shown_give():
         ("A record's key", records.MAX_KEY_BYTES),
         ("Rows in an array", records.MAX_RECORD_ROWS),
         ("An id", records.MAX_ID),
-        ("once flattened", encoding_values.MAX_FEATURES),
-        ("Nesting of features", encoding_values.MAX_DEPTH),
-        ("A category's text", encoding_values.MAX_TEXT),
-        ("Categories of one feature", encoding_values.MAX_CATEGORIES),
-        ("Categories of all features", encoding_values.MAX_TOTAL_CATEGORIES),
-        ("A label", encoding_classes.MAX_LABEL_BYTES),
-        ("Classes", encoding_classes.MAX_CLASSES),
+        ("once flattened", values.MAX_FEATURES),
+        ("Nesting of features", values.MAX_DEPTH),
+        ("A category's text", values.MAX_TEXT),
+        ("Categories of one feature", values.MAX_CATEGORIES),
+        ("Categories of all features", values.MAX_TOTAL_CATEGORIES),
+        ("A label", classes.MAX_LABEL_BYTES),
+        ("Classes", classes.MAX_CLASSES),
         ("have not come", strays.MAX_HELD_LABELS),
         ("a held label", outputs.MAX_ROW_BYTES),
         ("An output record", outputs.MAX_OUTPUT_BYTES),

@@ -2,7 +2,7 @@
 
 import pytest
 
-from driftloop.learners.encoding_classes import MAX_CLASSES
+from driftloop.encoding.classes import MAX_CLASSES
 from driftloop.learners.spec import KINDS
 from driftloop.loop import strays
 from tests.support.loops import Driver, share_right, stream

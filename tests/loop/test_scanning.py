@@ -6,7 +6,7 @@ import random
 import numpy as np
 import pytest
 
-from driftloop.learners.encoding import ClassEncoder, FeatureEncoder
+from driftloop.encoding.features import ClassEncoder, FeatureEncoder
 from driftloop.loop import Loop
 from driftloop.loop.scanning import Scanner
 from tests.support.fuzzing import odd_record, saved

@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 
 from driftloop.errors import StateError
-from driftloop.loop import Loop, container
-from driftloop.loop.config import EventMapping
-from driftloop.loop.container import SNAPSHOT
+from driftloop.loop import Loop
 from driftloop.loop.snapshot import stored_config
+from driftloop.reading.config import EventMapping
+from driftloop.storage import container
+from driftloop.storage.container import SNAPSHOT
 from tests.support.loops import Driver, config_for, stream
 
 OPTIONS = {"grace_period": 100}

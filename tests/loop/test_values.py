@@ -6,9 +6,9 @@ import random
 
 import pytest
 
-from driftloop.learners.encoding_values import MAX_CATEGORIES
+from driftloop.encoding.values import MAX_CATEGORIES
 from driftloop.learners.spec import KINDS
-from driftloop.loop import records
+from driftloop.reading import records
 from tests.support.loops import Driver, share_right, stream
 
 every_learner = pytest.mark.parametrize("kind", KINDS)

@@ -7,7 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from driftloop.cli import main
-from driftloop.sources.generators import PRESETS
+from driftloop.sources.synthetic.generators import PRESETS
 
 PAGE = Path(__file__).parents[2].joinpath("docs", "sources.md").read_text("utf-8")
 

@@ -3,9 +3,9 @@
 import numpy as np
 
 from driftloop.kernels.arrays import Floats, Floats2, resized
+from driftloop.kernels.jit.state import method
+from driftloop.kernels.labelling.requests import SEED, UNCERTAIN, Requests
 from driftloop.kernels.model import Model, margin
-from driftloop.kernels.requests import SEED, UNCERTAIN, Requests
-from driftloop.kernels.state import method
 
 
 class Centroids(Model):

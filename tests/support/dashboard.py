@@ -13,7 +13,7 @@ import orjson
 import pytest
 
 from driftloop.settings import Settings
-from driftloop.streaming.topics import Topics, ensure_topics
+from driftloop.streaming.kafka.topics import Topics, ensure_topics
 from tests.support.kafka import running, wait_until
 
 CHROMIUM_FLAGS = [

@@ -4,10 +4,11 @@ import json
 from pathlib import Path
 
 from driftloop.learners.spec import KINDS
-from driftloop.loop import Loop, container, model_file
+from driftloop.loop import Loop
+from driftloop.storage import container, model_file
 from tests.support.loops import BRISK, config_for, eventful_input, play
 
-FOLDER = Path(__file__).parents[1] / "loop" / "formats"
+FOLDER = Path(__file__).parents[1] / "storage" / "formats"
 PROBES = [{"a": n / 7, "b": n, "c": "xy"[n % 2]} for n in range(8)]
 
 

@@ -13,10 +13,11 @@ import numpy as np
 
 from driftloop.errors import StateError
 from driftloop.learners.spec import KINDS
-from driftloop.loop import Loop, container
-from driftloop.loop.container import MODEL_FILE, SNAPSHOT
+from driftloop.loop import Loop
 from driftloop.loop.outputs import MAX_OUTPUT_BYTES
 from driftloop.loop.snapshot import stored_config
+from driftloop.storage import container
+from driftloop.storage.container import MODEL_FILE, SNAPSHOT
 from tests.support.loops import BRISK, Record, as_bytes, config_for, eventful_input, play
 
 ODD_VALUES = [

@@ -13,9 +13,9 @@ from orjson import dumps, loads
 
 from driftloop.errors import ClusterError
 from driftloop.settings import Settings
-from driftloop.streaming.broker import LocalBroker
-from driftloop.streaming.tether import start_tethered
-from driftloop.streaming.topics import ensure_topics
+from driftloop.streaming.kafka.topics import ensure_topics
+from driftloop.tools.broker.local import LocalBroker
+from driftloop.tools.tether import start_tethered
 
 
 def local_broker(*args, **options):

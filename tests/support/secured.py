@@ -2,7 +2,7 @@
 
 import subprocess
 
-from driftloop.streaming.broker import HOST, free_ports
+from driftloop.tools.broker.local import HOST, free_ports
 from tests.support.kafka import local_broker
 
 PASSWORD = "correct-horse-battery"

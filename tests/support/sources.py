@@ -5,7 +5,7 @@ from io import BufferedReader, BytesIO
 
 from driftloop.errors import SourceError
 from driftloop.sources import open_source
-from driftloop.sources.arff import read_arff
+from driftloop.sources.arff.reader import read_arff
 from driftloop.sources.files import read_stream
 from driftloop.sources.roles import Roles
 from driftloop.sources.text import plain_bytes

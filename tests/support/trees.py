@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from driftloop.kernels.adaptive import AdaptiveTree
-from driftloop.kernels.compile import JIT_DISABLED
-from driftloop.kernels.resetting import ResettingTree
-from driftloop.kernels.tree import Tree
+from driftloop.kernels.jit.compile import JIT_DISABLED
+from driftloop.kernels.trees.adaptive import AdaptiveTree
+from driftloop.kernels.trees.hoeffding import Tree
+from driftloop.kernels.trees.resetting import ResettingTree
 
 KINDS = [Tree, ResettingTree, AdaptiveTree]
 MIXED = [0, 3, 0, 0, 5, 0, 0]

@@ -4,14 +4,14 @@ import random
 
 import orjson
 
-from driftloop.streaming import clients
-from driftloop.streaming.catalog import Catalog
-from driftloop.streaming.inputs import Record
-from driftloop.streaming.learner import Learner
-from driftloop.streaming.partition import LearnerTask
-from driftloop.streaming.pulse import Pulse
-from driftloop.streaming.reader import TopicReader
-from driftloop.streaming.topics import Topics
+from driftloop.streaming.kafka import clients
+from driftloop.streaming.kafka.catalog import Catalog
+from driftloop.streaming.kafka.inputs import Record
+from driftloop.streaming.kafka.reader import TopicReader
+from driftloop.streaming.kafka.topics import Topics
+from driftloop.streaming.runtime.pulse import Pulse
+from driftloop.streaming.worker.learner import Learner
+from driftloop.streaming.worker.partition import LearnerTask
 from tests.support.kafka import read, send, wait_until
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from driftloop.errors import ClusterError
-from driftloop.streaming.broker import LocalBroker
+from driftloop.tools.broker.local import LocalBroker
 
 
 @click.command("broker")

@@ -33,7 +33,7 @@ def command(**flags: Any) -> None:
     DRIFTLOOP_DASHBOARD__TOKEN, or one is made and printed as part of the address.
     """
     from driftloop.dashboard.server import serve
-    from driftloop.streaming.diagnosis import check_cluster
+    from driftloop.streaming.kafka.diagnosis import check_cluster
 
     own = {name: flags.pop(name, None) for name in Dashboard.model_fields}
     given = {name: value for name, value in own.items() if value is not None}

@@ -9,8 +9,8 @@ import click
 from driftloop.cli.options import kafka_options, topic_options
 from driftloop.cli.terminal import printable
 from driftloop.settings import Settings, load_settings
-from driftloop.streaming.doctor import Finding, PipelineChecks, attempt, check_connection
-from driftloop.streaming.topics import Topics
+from driftloop.streaming.kafka.topics import Topics
+from driftloop.tools.doctor.cluster import Finding, PipelineChecks, attempt, check_connection
 
 COLOURS = {"ok": "green", "warning": "yellow", "problem": "red"}
 
@@ -52,7 +52,7 @@ def _findings(settings: Settings, sample: int) -> Iterator[Finding]:
     checks, topics = PipelineChecks(settings), Topics.of(settings)
     yield from checks.run()
     if sample and checks.exists(topics.instances):
-        from driftloop.streaming.doctor_sample import check_sample
+        from driftloop.tools.doctor.sample import check_sample
 
         with_labels = checks.exists(topics.labels)
         yield from attempt("sample", lambda: check_sample(settings, sample, with_labels))

@@ -18,8 +18,8 @@ from driftloop.settings import Settings, load_settings
 def command(file: Path, partition: int, **flags: Any) -> None:
     """Save a learner's model to FILE, as of its last commit. Workers may be running or not."""
     settings = _with_learner(load_settings(**flags), partition)
-    from driftloop.evaluation.model_files import write_whole
-    from driftloop.streaming.recovery import saved_loop
+    from driftloop.storage.disk import write_whole
+    from driftloop.streaming.state.recovery import saved_loop
 
     saved = saved_loop(settings, partition)
     if saved is None:
@@ -32,9 +32,9 @@ def command(file: Path, partition: int, **flags: Any) -> None:
 
 
 def _with_learner(settings: Settings, partition: int) -> Settings:
-    from driftloop.streaming.catalog import Catalog
-    from driftloop.streaming.diagnosis import check_cluster
-    from driftloop.streaming.topics import Topics, learners_of
+    from driftloop.streaming.kafka.catalog import Catalog
+    from driftloop.streaming.kafka.diagnosis import check_cluster
+    from driftloop.streaming.kafka.topics import Topics, learners_of
 
     check_cluster(settings)
     names = learners_of(settings)

@@ -41,7 +41,7 @@ def command(function: str | None, by: str, pipeline: str | None, **flags: Any) -
     pipelines = each_pipeline(pipeline, **flags)
 
     from driftloop.streaming.oracle.agent import attach_oracle, attach_truth_oracle
-    from driftloop.streaming.runner import new_app, run_app
+    from driftloop.streaming.runtime.runner import new_app, run_app
 
     app = new_app(pipelines[0], f"{pipelines[0].pipeline}.{by}.app")
     for settings in pipelines:

@@ -13,8 +13,8 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from driftloop.cli.options import comma_list, kafka_options, source_options
 from driftloop.settings import load_settings
 from driftloop.sources import open_source
-from driftloop.streaming.replay import PACE_ROWS, Replay
-from driftloop.streaming.topics import Topics
+from driftloop.streaming.kafka.topics import Topics
+from driftloop.tools.replay.producer import PACE_ROWS, Replay
 
 
 @click.command("produce")

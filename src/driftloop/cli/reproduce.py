@@ -47,9 +47,9 @@ def command(
 
     If it is interrupted, the same command resumes. Delete the folder to start again.
     """
-    from driftloop.cli.evaluate_output import print_table
+    from driftloop.cli.evaluate.output import print_table
     from driftloop.evaluation.reproduce.reproduction import Reproduction
-    from driftloop.sources.datasets import data_folder
+    from driftloop.sources.datasets.named import data_folder
 
     reproduction = Reproduction(paper, out, seeds, rows, quick)
     total = reproduction.prepare(only, data_folder() is None if download is None else download)

@@ -10,7 +10,7 @@ from rich.table import Column, Table
 
 from driftloop.cli.options import kafka_options, topic_options
 from driftloop.settings import load_settings
-from driftloop.streaming.status import Progress, pipeline_progress
+from driftloop.tools.status import Progress, pipeline_progress
 
 NUMBERS = ("part", "rows", "rows/s", "lag", "asked", "of rows", "open", "learned", "rejected")
 

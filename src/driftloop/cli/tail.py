@@ -14,10 +14,10 @@ from driftloop.cli.terminal import printable
 from driftloop.errors import SettingsError
 from driftloop.learners.spec import unknown
 from driftloop.settings import Settings, load_settings
-from driftloop.streaming import clients
-from driftloop.streaming.diagnosis import check_cluster
-from driftloop.streaming.reader import TopicReader
-from driftloop.streaming.topics import ensure_topics, partition_count, topics_by_role
+from driftloop.streaming.kafka import clients
+from driftloop.streaming.kafka.diagnosis import check_cluster
+from driftloop.streaming.kafka.reader import TopicReader
+from driftloop.streaming.kafka.topics import ensure_topics, partition_count, topics_by_role
 
 
 @click.command("tail")

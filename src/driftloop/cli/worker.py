@@ -14,7 +14,7 @@ from driftloop.cli.options import (
     topic_options,
 )
 from driftloop.learners.spec import KINDS
-from driftloop.streaming.diagnosis import check_cluster
+from driftloop.streaming.kafka.diagnosis import check_cluster
 
 _MODEL_FILE = click.Path(dir_okay=False, path_type=Path)
 
@@ -65,7 +65,7 @@ def command(pipeline: str | None, learner: str | None, **flags: Any) -> None:
     for each in learners:
         each.loop_config()
     check_cluster(learners[0])
-    from driftloop.streaming.agent import create_app
-    from driftloop.streaming.runner import run_app
+    from driftloop.streaming.runtime.runner import run_app
+    from driftloop.streaming.worker.agent import create_app
 
     run_app(create_app(*learners))

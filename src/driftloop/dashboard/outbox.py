@@ -12,9 +12,9 @@ from confluent_kafka import KafkaError, KafkaException
 from driftloop.dashboard.pipeline import Pipeline
 from driftloop.dashboard.questions import Answer
 from driftloop.dashboard.reports import Score
-from driftloop.streaming import clients
-from driftloop.streaming.follower import TIMEOUT
-from driftloop.streaming.topics import Topics
+from driftloop.streaming.kafka import clients
+from driftloop.streaming.kafka.follower import TIMEOUT
+from driftloop.streaming.kafka.topics import Topics
 
 log = logging.getLogger(__name__)
 

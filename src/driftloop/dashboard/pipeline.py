@@ -9,7 +9,7 @@ from driftloop.dashboard.history import History
 from driftloop.dashboard.inbox import Inbox
 from driftloop.labelling.policy import Policy
 from driftloop.settings import Settings
-from driftloop.streaming.topics import Topics
+from driftloop.streaming.kafka.topics import Topics
 
 STUCK_AFTER = 30.0
 

@@ -7,7 +7,7 @@ from prometheus_client import Metric
 from prometheus_client.registry import Collector
 
 from driftloop.dashboard.pipeline import Pipeline
-from driftloop.streaming.prometheus import HELP, Sample, families, status_samples
+from driftloop.streaming.runtime.prometheus import HELP, Sample, families, status_samples
 
 _HELP = HELP | {
     "true_accuracy_ratio": "Accuracy over the latest rows of a replay.",

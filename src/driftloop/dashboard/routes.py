@@ -18,7 +18,7 @@ from driftloop.dashboard.history import RESOLUTIONS
 from driftloop.dashboard.inbox import Inbox, Refused
 from driftloop.dashboard.pipeline import Pipeline
 from driftloop.dashboard.prometheus import PipelineCollector
-from driftloop.learners.encoding_classes import MAX_LABEL_BYTES
+from driftloop.encoding.classes import MAX_LABEL_BYTES
 
 STATIC = Path(__file__).parent / "static"
 MAX_BODY_BYTES = 16_384

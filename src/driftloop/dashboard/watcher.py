@@ -14,10 +14,10 @@ from driftloop.dashboard.inbox import CLOCK_SKEW_SECONDS
 from driftloop.dashboard.outbox import Outbox
 from driftloop.dashboard.pipeline import Pipeline
 from driftloop.dashboard.reports import Score, Status
-from driftloop.streaming.follower import Follower, time_of
-from driftloop.streaming.reader import objects
-from driftloop.streaming.scoring import TopicScorer
-from driftloop.streaming.topics import Topics
+from driftloop.streaming.kafka.follower import Follower, time_of
+from driftloop.streaming.kafka.reader import objects
+from driftloop.streaming.kafka.topics import Topics
+from driftloop.tools.replay.scoring import TopicScorer
 
 log = logging.getLogger(__name__)
 

@@ -5,9 +5,9 @@ from itertools import islice
 from os import PathLike
 from typing import Any
 
+from driftloop.encoding.columns import Label
 from driftloop.evaluation.result import Result
 from driftloop.evaluation.run import Run
-from driftloop.learners.columns import Label
 from driftloop.learners.spec import LearnerSpec
 from driftloop.sources import Batch, open_source
 from driftloop.sources.base import categories

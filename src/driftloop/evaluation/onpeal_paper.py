@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from driftloop.encoding.features import ClassEncoder, FeatureEncoder
 from driftloop.errors import SourceError
 from driftloop.kernels.arrays import Codes, Floats2, resized
-from driftloop.kernels.onpeal_paper import PaperPair
-from driftloop.kernels.tree import Tree
+from driftloop.kernels.onpeal.paper import PaperPair
+from driftloop.kernels.trees.hoeffding import Tree
 from driftloop.learners.checks import check_count
-from driftloop.learners.encoding import ClassEncoder, FeatureEncoder
 from driftloop.learners.spec import check_budget
 from driftloop.sources import Source
 

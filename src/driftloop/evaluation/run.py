@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from driftloop.encoding.columns import Label
+from driftloop.encoding.features import ClassEncoder
 from driftloop.errors import InvalidValue, SettingsError, SourceError
 from driftloop.evaluation.result import Result
 from driftloop.evaluation.scores import Scores
@@ -14,8 +16,6 @@ from driftloop.labelling.engine import Engine
 from driftloop.labelling.policy import Policy
 from driftloop.labelling.rehearsal import Rehearsal
 from driftloop.learners import registry
-from driftloop.learners.columns import Label
-from driftloop.learners.encoding import ClassEncoder
 from driftloop.learners.spec import ACTIVE_KINDS, LearnerSpec
 from driftloop.sources import Batch
 

@@ -12,8 +12,8 @@ import numpy as np
 
 from driftloop.errors import SettingsError
 from driftloop.kernels.arrays import Codes, Codes2
-from driftloop.kernels.compile import inlined, inner
-from driftloop.kernels.state import State, method
+from driftloop.kernels.jit.compile import inlined, inner
+from driftloop.kernels.jit.state import State, method
 
 LEAN = True
 

@@ -15,9 +15,9 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from driftloop.kernels.arrays import Floats, Ints
-from driftloop.kernels.compile import inlined
+from driftloop.kernels.jit.compile import inlined
+from driftloop.kernels.jit.state import State, method
 from driftloop.kernels.model import Model, most_probable
-from driftloop.kernels.state import State, method
 
 UNUSUAL = -1
 

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from driftloop.kernels.arrays import Codes, Floats, Floats2
-from driftloop.kernels.compile import inlined
-from driftloop.kernels.requests import ALL, Requests
-from driftloop.kernels.state import State, method
+from driftloop.kernels.jit.compile import inlined
+from driftloop.kernels.jit.state import State, method
+from driftloop.kernels.labelling.requests import ALL, Requests
 
 
 @inlined

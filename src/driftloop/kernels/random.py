@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from driftloop.kernels.arrays import Ints
-from driftloop.kernels.compile import inlined, inner
-from driftloop.kernels.state import State
+from driftloop.kernels.jit.compile import inlined, inner
+from driftloop.kernels.jit.state import State
 
 _MASK = 0xFFFFFFFF
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from driftloop.kernels.arrays import Codes, Ints2, resized
-from driftloop.kernels.state import State, method
+from driftloop.kernels.jit.state import State, method
 
 ACTUAL, PREDICTED, BOTH = range(3)
 

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from driftloop.encoding.columns import Label
 from driftloop.errors import InvalidValue
 from driftloop.labelling.engine import CORRECTED, LEARNED, REASONS, Engine
 from driftloop.labelling.policy import Policy
 from driftloop.learners import registry
-from driftloop.learners.columns import Label
 from driftloop.learners.spec import LearnerSpec
 
 

@@ -6,16 +6,23 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from driftloop.encoding.columns import Label
 from driftloop.kernels.arrays import Bytes, Codes, Flags, Floats2, Ints, Ints2
-from driftloop.kernels.engine import CORRECTED, LABEL_FOLLOWS, LEARNED, REPEATED, UNKNOWN, Core
-from driftloop.kernels.ledger import Ledger
+from driftloop.kernels.jit.state import Arrays
+from driftloop.kernels.labelling.engine import (
+    CORRECTED,
+    LABEL_FOLLOWS,
+    LEARNED,
+    REPEATED,
+    UNKNOWN,
+    Core,
+)
+from driftloop.kernels.labelling.ledger import Ledger
+from driftloop.kernels.labelling.requests import REASONS
+from driftloop.kernels.labelling.window import NO_LABEL
 from driftloop.kernels.model import Model
-from driftloop.kernels.requests import REASONS
-from driftloop.kernels.state import Arrays
-from driftloop.kernels.window import NO_LABEL
 from driftloop.labelling.estimates import estimate
 from driftloop.labelling.policy import Policy
-from driftloop.learners.columns import Label
 
 __all__ = ["CORRECTED", "LEARNED", "REASONS", "REPEATED", "UNKNOWN", "Arrivals", "Asked", "Engine"]
 

@@ -1,7 +1,7 @@
 """Accuracy, recall and precision from the labels that were bought, with 95% intervals.
 
 Bought labels are the hard rows, so their plain accuracy misleads. Here each stratum's labels are
-scaled up to that stratum's rows (see `kernels.tally`), and every figure is hits / (hits + misses).
+scaled up to that stratum's rows (see `Tally`), and every figure is hits / (hits + misses).
 """
 
 from collections.abc import Sequence
@@ -9,9 +9,9 @@ from typing import Any, TypedDict
 
 import numpy as np
 
-from driftloop.kernels import tally as t
+from driftloop.encoding.columns import Label
 from driftloop.kernels.arrays import Floats2
-from driftloop.learners.columns import Label
+from driftloop.kernels.labelling import tally as t
 
 Z = 1.96
 MIN_LABELS = 30

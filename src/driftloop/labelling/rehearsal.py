@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from driftloop.kernels.arrays import Codes, Floats2
-from driftloop.kernels.rehearsal import LateOracle
-from driftloop.kernels.window import NO_LABEL
+from driftloop.kernels.labelling.rehearsal import LateOracle
+from driftloop.kernels.labelling.window import NO_LABEL
 from driftloop.labelling.engine import Engine
 
 

@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Any, TypeGuard, cast
 import numpy as np
 from river.base import Classifier, MiniBatchClassifier
 
+from driftloop.encoding.columns import Label
+from driftloop.encoding.features import ClassEncoder, FeatureEncoder
+from driftloop.encoding.frames import encode_frame
+from driftloop.encoding.values import HUGE
 from driftloop.errors import InvalidValue, SettingsError
 from driftloop.kernels.arrays import Floats2
 from driftloop.kernels.dict_reader import UNUSUAL, DictReader
 from driftloop.kernels.model import Model
-from driftloop.learners.adapter import RiverModel
-from driftloop.learners.adapter_features import RawFeatures
-from driftloop.learners.columns import Label
-from driftloop.learners.encoding import ClassEncoder, FeatureEncoder
-from driftloop.learners.encoding_values import HUGE
-from driftloop.learners.frames import encode_frame
+from driftloop.learners.own_model.features import RawFeatures
+from driftloop.learners.own_model.model import RiverModel
 
 if TYPE_CHECKING:
     import pandas as pd

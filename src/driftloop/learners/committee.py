@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from driftloop.kernels.committee import CommitteeModel, Design
-from driftloop.kernels.memory import SHELVES
+from driftloop.kernels.committee.memory import SHELVES
+from driftloop.kernels.committee.model import CommitteeModel, Design
+from driftloop.kernels.committee.neighbours import MAX_SIZE
 from driftloop.kernels.model import Model
-from driftloop.kernels.neighbours import MAX_SIZE
 from driftloop.learners.base import Estimator
 from driftloop.learners.checks import check_count
 from driftloop.learners.trees import MAX_BYTES

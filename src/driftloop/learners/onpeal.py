@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from river.base import Classifier
 
 from driftloop.kernels.model import Model
-from driftloop.kernels.onpeal import MAX_CHUNK_SIZE, OnPeal
-from driftloop.kernels.tree import Tree
+from driftloop.kernels.onpeal.model import MAX_CHUNK_SIZE, OnPeal
+from driftloop.kernels.trees.hoeffding import Tree
 from driftloop.learners.base import Estimator
 from driftloop.learners.checks import check_count
 from driftloop.learners.trees import GRACE_PERIOD, MAX_BYTES

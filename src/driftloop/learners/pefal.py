@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from driftloop.kernels.model import Model
-from driftloop.kernels.pefal import Pefal
-from driftloop.kernels.tree import Tree
+from driftloop.kernels.onpeal.pefal import Pefal
+from driftloop.kernels.trees.hoeffding import Tree
 from driftloop.learners.base import Estimator
 from driftloop.learners.checks import check_count
 from driftloop.learners.trees import GRACE_PERIOD, MAX_BYTES

@@ -7,9 +7,9 @@ from typing import Any, get_args, get_type_hints
 from river.base import Classifier
 
 from driftloop.errors import SettingsError
-from driftloop.learners.adapter_factory import OwnModel, call_factory
-from driftloop.learners.adapter_features import RawFeatures
 from driftloop.learners.base import Estimator
+from driftloop.learners.own_model.factory import OwnModel, call_factory
+from driftloop.learners.own_model.features import RawFeatures
 from driftloop.learners.spec import ACTIVE_KINDS, LearnerSpec, names_factory, unknown
 from driftloop.learners.strategies import WithStrategy
 

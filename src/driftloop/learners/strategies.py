@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
+from driftloop.kernels.labelling.strategies import Strategy
 from driftloop.kernels.model import Model
-from driftloop.kernels.strategies import Strategy
 from driftloop.learners.base import Estimator
 from driftloop.learners.checks import check_choice
 from driftloop.learners.spec import STRATEGIES

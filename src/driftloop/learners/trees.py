@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from driftloop.kernels.adaptive import AdaptiveTree
 from driftloop.kernels.model import Model
-from driftloop.kernels.resetting import ResettingTree
-from driftloop.kernels.tree import Tree
+from driftloop.kernels.trees.adaptive import AdaptiveTree
+from driftloop.kernels.trees.hoeffding import Tree
+from driftloop.kernels.trees.resetting import ResettingTree
 from driftloop.learners.base import Estimator
 from driftloop.learners.checks import check_count, check_probability
 

@@ -8,8 +8,8 @@ from river.base import Classifier
 from driftloop.errors import SettingsError
 from driftloop.kernels.adwin import Adwin
 from driftloop.kernels.model import Model
-from driftloop.kernels.vacs import Vacs
-from driftloop.kernels.volatility import DoubleReservoir, Selector, SelfSizing
+from driftloop.kernels.vacs.model import Vacs
+from driftloop.kernels.vacs.volatility import DoubleReservoir, Selector, SelfSizing
 from driftloop.learners.base import Estimator
 from driftloop.learners.checks import check_choice, check_count, check_probability, check_range
 from driftloop.learners.trees import GRACE_PERIOD, MAX_BYTES, HoeffdingAdaptiveTree, HoeffdingTree

@@ -6,17 +6,26 @@ from typing import Any, Self
 from driftloop.errors import StateError
 from driftloop.learners.base import Estimator
 from driftloop.learners.registry import build
-from driftloop.loop import health, model_file, saved_model
+from driftloop.loop import health
 from driftloop.loop.config import LoopConfig
-from driftloop.loop.container import SNAPSHOT, Contents, SigningKey, checking, pack, require, unpack
 from driftloop.loop.instances import Intake
 from driftloop.loop.labels import COUNTS, LabelDesk
 from driftloop.loop.learner import Learner
-from driftloop.loop.mapping import Reader
 from driftloop.loop.outputs import Outbox, Output
-from driftloop.loop.records import Record
 from driftloop.loop.snapshot import describe_config, require_compatible, saved_config
 from driftloop.loop.transplant import transplant
+from driftloop.reading.mapping import Reader
+from driftloop.reading.records import Record
+from driftloop.storage import model_file, saved_model
+from driftloop.storage.container import (
+    SNAPSHOT,
+    Contents,
+    SigningKey,
+    checking,
+    pack,
+    require,
+    unpack,
+)
 
 
 class Loop:

@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
+from driftloop.encoding.classes import NO_LABEL
+from driftloop.encoding.features import FeatureEncoder
 from driftloop.errors import InvalidValue
 from driftloop.kernels.arrays import Ints
 from driftloop.labelling.engine import Asked
-from driftloop.learners.encoding import FeatureEncoder
-from driftloop.learners.encoding_classes import NO_LABEL
 from driftloop.loop.labels import LabelDesk
 from driftloop.loop.lookback import Lookback
-from driftloop.loop.mapping import Reader
 from driftloop.loop.outputs import MAX_ROW_BYTES, Outbox, shortened
-from driftloop.loop.records import Record, decode, origin_of
 from driftloop.loop.runs import Ids, Run
 from driftloop.loop.scanning import Scanner
+from driftloop.reading.mapping import Reader
+from driftloop.reading.records import Record, decode, origin_of
 
 # Chunks that stay in the processor's cache, yet spread the cost of each call to the engine.
 _CHUNK_RECORDS = 1024

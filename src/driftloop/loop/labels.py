@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
+from driftloop.encoding.columns import Label
+from driftloop.encoding.values import flatten
 from driftloop.errors import InvalidValue
 from driftloop.labelling.engine import CORRECTED, REPEATED
-from driftloop.learners.columns import Label
-from driftloop.learners.encoding_values import flatten
 from driftloop.loop.config import LoopConfig
 from driftloop.loop.learner import Learner
-from driftloop.loop.mapping import LabelRow, Reader
 from driftloop.loop.outputs import Outbox, shortened
-from driftloop.loop.records import Record, decode, origin_of
 from driftloop.loop.row_index import RowIndex
 from driftloop.loop.strays import CLAIM, COPY, OWN, SHARED, Stray, Waiting
+from driftloop.reading.mapping import LabelRow, Reader
+from driftloop.reading.records import Record, decode, origin_of
 
 COUNTS = ("repeated", "corrected", "early", "unjoined", "unknown", "routed", "routed_missed")
 

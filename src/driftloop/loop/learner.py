@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from driftloop.encoding.columns import Label
 from driftloop.errors import InvalidValue, SettingsError, StateError
 from driftloop.labelling.engine import Engine
 from driftloop.learners.base import Estimator
-from driftloop.learners.columns import Label
 from driftloop.loop.config import LoopConfig
-from driftloop.loop.mapping import Reader
 from driftloop.loop.outputs import Outbox
+from driftloop.reading.mapping import Reader
 
 
 class Learner:

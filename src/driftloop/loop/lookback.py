@@ -5,12 +5,12 @@ from typing import Any
 
 import orjson
 
-from driftloop.loop.container import require
 from driftloop.loop.deferred import Deferred
-from driftloop.loop.mapping import Features
 from driftloop.loop.outputs import shortened
-from driftloop.loop.records import MAX_KEY_BYTES, Id, key_from_text, key_to_text, read_id
 from driftloop.loop.runs import Key, Run, Spans
+from driftloop.reading.mapping import Features
+from driftloop.reading.records import MAX_KEY_BYTES, Id, key_from_text, key_to_text, read_id
+from driftloop.storage.container import require
 
 
 class Lookback:

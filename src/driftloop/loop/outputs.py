@@ -8,15 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import orjson
 
+from driftloop.encoding.features import ClassEncoder
+from driftloop.encoding.values import flatten
 from driftloop.errors import InvalidValue
 from driftloop.kernels.arrays import Ints
-from driftloop.kernels.json_predictions import PredictionWriter
+from driftloop.kernels.json.predictions import PredictionWriter
 from driftloop.labelling.engine import REASONS, Arrivals, Asked
-from driftloop.learners.encoding import ClassEncoder
-from driftloop.learners.encoding_values import flatten
 from driftloop.loop.config import LoopConfig
-from driftloop.loop.records import MAX_KEY_BYTES, Id, Origin
 from driftloop.loop.runs import Key, Run
+from driftloop.reading.records import MAX_KEY_BYTES, Id, Origin
 
 MAX_OUTPUT_BYTES = 900_000
 # The features of a row that is kept, or passed on, are cut to about this size.

@@ -7,11 +7,11 @@ from itertools import compress
 from operator import itemgetter
 from typing import Any
 
-from driftloop.loop.container import require
 from driftloop.loop.deferred import Deferred
 from driftloop.loop.learner import Learner
-from driftloop.loop.records import Id
 from driftloop.loop.runs import Ids
+from driftloop.reading.records import Id
+from driftloop.storage.container import require
 
 
 class RowIndex:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import orjson
 
 from driftloop.kernels.arrays import Codes, Floats2, Ints
-from driftloop.loop.mapping import Features
-from driftloop.loop.records import Id
+from driftloop.reading.mapping import Features
+from driftloop.reading.records import Id
 
 Key = bytes | None
 

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 import orjson
 
-from driftloop.kernels import json_rows
+from driftloop.encoding.features import ClassEncoder, FeatureEncoder
 from driftloop.kernels.arrays import Ints
-from driftloop.kernels.json_rows import Lexicon, RowScanner
-from driftloop.kernels.words import PADDING
-from driftloop.learners.encoding import ClassEncoder, FeatureEncoder
-from driftloop.loop.mapping import id_from_position
+from driftloop.kernels.json import rows as json_rows
+from driftloop.kernels.json.rows import Lexicon, RowScanner
+from driftloop.kernels.json.words import PADDING
 from driftloop.loop.outputs import MAX_ROW_BYTES
-from driftloop.loop.records import MAX_KEY_BYTES, MAX_RECORD_BYTES, Record
 from driftloop.loop.runs import Ids, Run, Spans
+from driftloop.reading.mapping import id_from_position
+from driftloop.reading.records import MAX_KEY_BYTES, MAX_RECORD_BYTES, Record
 
 _MOST_ROWS = 8192
 _MOST_CELLS = 2**21

@@ -5,9 +5,10 @@ from typing import Any
 
 from driftloop.errors import StateError
 from driftloop.labelling.policy import Policy
-from driftloop.loop import saved_model
-from driftloop.loop.config import EventMapping, LoopConfig
-from driftloop.loop.container import SNAPSHOT, Contents, SigningKey, checking, unpack
+from driftloop.loop.config import LoopConfig
+from driftloop.reading.config import EventMapping
+from driftloop.storage import saved_model
+from driftloop.storage.container import SNAPSHOT, Contents, SigningKey, checking, unpack
 
 _START_ANEW = "start a new model under another --name"
 

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import orjson
 
+from driftloop.encoding.classes import read_label
+from driftloop.encoding.columns import Label
 from driftloop.errors import InvalidValue
-from driftloop.learners.columns import Label
-from driftloop.learners.encoding_classes import read_label
-from driftloop.loop.container import require
-from driftloop.loop.records import (
+from driftloop.loop.runs import Key
+from driftloop.reading.records import (
     EXCERPT_BYTES,
     MAX_KEY_BYTES,
     Id,
@@ -19,7 +19,7 @@ from driftloop.loop.records import (
     key_to_text,
     read_id,
 )
-from driftloop.loop.runs import Key
+from driftloop.storage.container import require
 
 ROUTED_FORMAT = 1
 MAX_HELD_LABELS = 100_000

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from driftloop.encoding.features import FeatureEncoder
 from driftloop.errors import InvalidValue, StateError
 from driftloop.kernels.arrays import Floats2
-from driftloop.learners.encoding import FeatureEncoder
-from driftloop.loop import saved_model
-from driftloop.loop.container import Contents
 from driftloop.loop.learner import Learner
-from driftloop.loop.model_file import Trained
+from driftloop.storage import saved_model
+from driftloop.storage.container import Contents
+from driftloop.storage.model_file import Trained
 
 
 def transplant(trained: Trained, current: Learner, state: Contents) -> Contents:

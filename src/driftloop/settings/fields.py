@@ -10,7 +10,8 @@ from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, Settings
 from driftloop.errors import SettingsError
 from driftloop.labelling.policy import Policy
 from driftloop.learners.spec import KINDS, LearnerSpec
-from driftloop.loop.config import EventMapping, LoopConfig
+from driftloop.loop.config import LoopConfig
+from driftloop.reading.config import EventMapping
 from driftloop.settings.tables import (
     Connection,
     Dashboard,

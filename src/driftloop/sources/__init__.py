@@ -6,14 +6,15 @@ from os import PathLike, fspath
 from os.path import exists, isdir
 
 from driftloop.errors import SettingsError, SourceError
-from driftloop.sources import bundled, datasets, generators
 from driftloop.sources.base import Batch, Source
+from driftloop.sources.datasets import bundled, named
 from driftloop.sources.files import STANDARD_INPUT, FileSource
 from driftloop.sources.roles import Roles
+from driftloop.sources.synthetic import generators
 
 __all__ = ["Batch", "Source", "open_source"]
 
-NAMES = (*datasets.DATASETS, *bundled.CLASSES, *generators.PRESETS)
+NAMES = (*named.DATASETS, *bundled.CLASSES, *generators.PRESETS)
 
 
 def open_source(
@@ -37,8 +38,8 @@ def open_source(
     name, _, options = spec.partition(":")
     if name.lower() in generators.PRESETS:
         return generators.open_generator(name.lower(), options, rows, seed)
-    if spec.lower() in datasets.DATASETS:
-        return datasets.open_dataset(spec.lower(), roles, rows)
+    if spec.lower() in named.DATASETS:
+        return named.open_dataset(spec.lower(), roles, rows)
     if spec.lower() in bundled.CLASSES:
         return bundled.BundledSource(spec.lower(), roles, rows)
     if isdir(spec):

@@ -8,8 +8,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pyarrow import csv
 
+from driftloop.encoding.columns import Categories, Column, Label
 from driftloop.errors import SourceError
-from driftloop.learners.columns import Categories, Column, Label
 from driftloop.sources.base import Batch, recode
 from driftloop.sources.roles import Roles, category_of, label_of, not_a_class, shown
 from driftloop.sources.text import decode

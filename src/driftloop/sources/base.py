@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from driftloop.learners.columns import Categories, Column, Columns, Label
+from driftloop.encoding.columns import Categories, Column, Columns, Label
 
 
 @dataclass(frozen=True)

@@ -96,9 +96,9 @@ def _read_text(text: Iterator[bytes], name: str, roles: Roles) -> Iterator[Batch
 
         return read_json_lines(text, roles)
     if _ARFF.match(head) or ".arff" in suffixes[-1:]:
-        from driftloop.sources.arff import read_arff
+        from driftloop.sources.arff.reader import read_arff
 
         return read_arff(text, roles)
-    from driftloop.sources.delimited import read_csv
+    from driftloop.sources.csv.reader import read_csv
 
     return read_csv(text, roles)

@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 
 import orjson
 
+from driftloop.encoding.columns import Label
 from driftloop.errors import SourceError
-from driftloop.learners.columns import Label
 from driftloop.sources.base import Batch, categories
 from driftloop.sources.roles import Roles, category_of, find_column, not_a_class, shown
 from driftloop.sources.text import PADDING, Chunk, chunks, decode

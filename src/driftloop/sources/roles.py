@@ -7,9 +7,9 @@ from difflib import get_close_matches
 from typing import NamedTuple
 from unicodedata import normalize
 
+from driftloop.encoding.columns import Label
+from driftloop.encoding.values import MAX_FEATURES
 from driftloop.errors import SourceError
-from driftloop.learners.columns import Label
-from driftloop.learners.encoding_values import MAX_FEATURES
 
 _WHOLE_NUMBER = re.compile(r"([-+]?(?:0|[1-9][0-9]{0,17}))(?:\.0+|,0{1,2})?")
 

@@ -6,10 +6,10 @@ import pytest
 from click.testing import CliRunner
 
 from driftloop.cli import main
+from driftloop.streaming.kafka.topics import Topics, ensure_topics
 from driftloop.streaming.oracle.function import Caller, FunctionAnswerer
 from driftloop.streaming.oracle.task import OracleTask
-from driftloop.streaming.pulse import Pulse
-from driftloop.streaming.topics import Topics, ensure_topics
+from driftloop.streaming.runtime.pulse import Pulse
 from tests.support.kafka import flags, read, running, send, wait_until
 
 pytestmark = pytest.mark.kafka

@@ -11,18 +11,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from driftloop.encoding.features import ClassEncoder, FeatureEncoder
 from driftloop.errors import SourceError
 from driftloop.evaluation.reproduce.plan import Advance, Outcome, in_percent
 from driftloop.evaluation.scores import Scores
 from driftloop.kernels.arrays import Codes, Flags, Floats2, Ints
-from driftloop.kernels.vacs import Vacs
+from driftloop.kernels.vacs.model import Vacs
 from driftloop.learners.base import cut_at_new_classes
-from driftloop.learners.encoding import ClassEncoder, FeatureEncoder
 from driftloop.learners.registry import build
 from driftloop.learners.spec import LearnerSpec
 from driftloop.sources import Source
-from driftloop.sources.generators import GeneratedSource
-from driftloop.sources.schedule import Schedule
+from driftloop.sources.synthetic.generators import GeneratedSource
+from driftloop.sources.synthetic.schedule import Schedule
 
 # The paper reads its accuracy from windows of this many rows.
 WINDOW_ROWS = 1_000

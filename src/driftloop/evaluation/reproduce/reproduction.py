@@ -11,7 +11,8 @@ from driftloop.evaluation.reproduce.plan import Advance, Findings, Stream
 from driftloop.evaluation.reproduce.runner import run_trials
 from driftloop.evaluation.reproduce.tables import write_csv
 from driftloop.learners.spec import unknown
-from driftloop.sources import datasets, open_source
+from driftloop.sources import open_source
+from driftloop.sources.datasets import named
 from driftloop.sources.roles import Roles
 
 _PAPERS = {"vacs": vacs, "onpeal": onpeal}
@@ -74,13 +75,13 @@ class Reproduction:
         return " ".join([f"{self.seeds} seed{'s' * (self.seeds > 1)}, {size}.", *absent])
 
     def _length(self, stream: Stream, download: bool) -> int:
-        if stream.source not in datasets.DATASETS:
+        if stream.source not in named.DATASETS:
             return open_source(stream.source, rows=stream.rows).rows or 0
-        if not download and not datasets.is_present(stream.source):
+        if not download and not named.is_present(stream.source):
             self.absent[stream.title] = "the whole dataset is not here, and --download fetches it."
             return 0
         try:
-            return datasets.DatasetSource(stream.source, Roles(), stream.rows).rows or 0
+            return named.DatasetSource(stream.source, Roles(), stream.rows).rows or 0
         except SourceError as error:
             self.absent[stream.title] = str(error)
             return 0

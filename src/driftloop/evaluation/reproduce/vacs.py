@@ -14,7 +14,7 @@ from driftloop.evaluation.reproduce.tables import (
     pivot,
 )
 from driftloop.learners.spec import LearnerSpec
-from driftloop.sources.generators import LAYOUTS
+from driftloop.sources.synthetic.generators import LAYOUTS
 
 TITLE = "Volatility Adaptive Classifier System, reproduced"
 SEEDS = 3

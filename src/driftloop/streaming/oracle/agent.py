@@ -9,14 +9,14 @@ import faust
 
 from driftloop.errors import SettingsError
 from driftloop.settings import Settings, choose_settings
-from driftloop.streaming.diagnosis import check_cluster
-from driftloop.streaming.feed import Task, attach_feed
-from driftloop.streaming.health import serve_health
+from driftloop.streaming.kafka.diagnosis import check_cluster
+from driftloop.streaming.kafka.topics import Topics, ensure_topics
 from driftloop.streaming.oracle.function import Caller, Function, FunctionAnswerer
 from driftloop.streaming.oracle.task import IDLE_SECONDS, OracleTask, oracle_group
 from driftloop.streaming.oracle.truth import Flaws, TruthAnswerer
-from driftloop.streaming.pulse import Pulse
-from driftloop.streaming.topics import Topics, ensure_topics
+from driftloop.streaming.runtime.feed import Task, attach_feed
+from driftloop.streaming.runtime.health import serve_health
+from driftloop.streaming.runtime.pulse import Pulse
 
 
 def attach_oracle(

@@ -9,9 +9,9 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from typing import Any
 
+from driftloop.encoding.classes import MAX_LABEL_BYTES
 from driftloop.errors import SettingsError
-from driftloop.learners.encoding_classes import MAX_LABEL_BYTES
-from driftloop.streaming.inputs import Source
+from driftloop.streaming.kafka.inputs import Source
 from driftloop.streaming.oracle.requests import Outcome, Request
 
 logger = logging.getLogger(__name__)

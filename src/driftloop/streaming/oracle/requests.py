@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from driftloop.streaming.inputs import Record
+from driftloop.streaming.kafka.inputs import Record
 from driftloop.streaming.oracle.ledger import Place
 
 VALUE_BYTES = 4096

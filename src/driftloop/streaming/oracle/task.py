@@ -7,14 +7,14 @@ from contextlib import ExitStack, closing
 from typing import Protocol
 
 from driftloop.settings import Settings
-from driftloop.streaming.catalog import Catalog
-from driftloop.streaming.feed import in_partition_thread
-from driftloop.streaming.inputs import InputReader, Source, name_of
+from driftloop.streaming.kafka.catalog import Catalog
+from driftloop.streaming.kafka.inputs import InputReader, Source, name_of
+from driftloop.streaming.kafka.topics import Topics
+from driftloop.streaming.kafka.transaction import Outgoing, Transactions
 from driftloop.streaming.oracle.ledger import Ledger
 from driftloop.streaming.oracle.requests import Outcome, Request, dead_letter, label_record, unpack
-from driftloop.streaming.pulse import Pulse
-from driftloop.streaming.topics import Topics
-from driftloop.streaming.transaction import Outgoing, Transactions
+from driftloop.streaming.runtime.feed import in_partition_thread
+from driftloop.streaming.runtime.pulse import Pulse
 
 logger = logging.getLogger(__name__)
 

@@ -10,12 +10,12 @@ from typing import Any
 import orjson
 
 from driftloop.settings import Settings
-from driftloop.streaming.catalog import Catalog
-from driftloop.streaming.feed import in_partition_thread
-from driftloop.streaming.inputs import PATIENCE_SECONDS, InputReader, Source
+from driftloop.streaming.kafka.catalog import Catalog
+from driftloop.streaming.kafka.inputs import PATIENCE_SECONDS, InputReader, Source
+from driftloop.streaming.kafka.reader import objects
+from driftloop.streaming.kafka.topics import Topics
 from driftloop.streaming.oracle.requests import Outcome, Request
-from driftloop.streaming.reader import objects
-from driftloop.streaming.topics import Topics
+from driftloop.streaming.runtime.feed import in_partition_thread
 
 GENERATION_ROWS = 1_000_000
 MAX_WAITING = 10_000

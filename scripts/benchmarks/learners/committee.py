@@ -1,0 +1,282 @@
+#!/usr/bin/env python
+"""Measure the committee against OnPEAL, random labelling, and itself with one part taken out.
+
+    python -m scripts.benchmarks committee results late ablations budgets drifts rare
+
+Each study prints a Markdown table of means over seeds, every row scored on arrival.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cache, partial
+from pathlib import Path
+from typing import NamedTuple
+
+import click
+import numpy as np
+
+from driftloop.encoding.features import ClassEncoder, FeatureEncoder
+from driftloop.kernels.arrays import Codes, Floats2
+from driftloop.kernels.committee.model import MEMBERS, CommitteeModel, Design
+from driftloop.kernels.labelling.strategies import Strategy
+from driftloop.kernels.model import Model
+from driftloop.labelling.engine import Engine
+from driftloop.labelling.policy import Policy
+from driftloop.labelling.rehearsal import Rehearsal
+from driftloop.learners.onpeal import OnPEAL
+from driftloop.learners.trees import MAX_BYTES
+from driftloop.sources import open_source
+
+BLOCK = 500
+LATE = 1000
+
+
+class Stream(NamedTuple):
+    rows: Floats2
+    truths: Codes
+    cardinalities: Codes
+
+
+def read(source: str, seed: int = 0, rows: int | None = None) -> Stream:
+    features, classes, blocks, truths = FeatureEncoder(), ClassEncoder(), [], []
+    for batch in open_source(source, seed=seed, rows=rows).batches():
+        truths.append(classes.codes(batch.labels))
+        if isinstance(batch.features, list):
+            encoded = features.encode_dicts(batch.features)
+        else:
+            encoded = features.encode_columns(batch.features, rows=len(batch))
+        blocks += [block.copy() for block in encoded]
+    cardinalities = np.array(features.cardinalities, np.int32)
+    return Stream(np.concatenate(blocks), np.concatenate(truths), cardinalities)
+
+
+@cache
+def dataset(name: str) -> Stream:
+    folder = click.get_current_context().params["keep"]
+    if folder is None:
+        return read(name)
+    path = folder / f"{name}.npz"
+    if not path.exists():
+        np.savez(path, *read(name))
+    return Stream(*np.load(path).values())
+
+
+def numeric(rows: Floats2, truths: np.ndarray, random: np.random.Generator, noise: float) -> Stream:
+    truths = np.where(random.random(len(rows)) < noise, 1 - truths, truths)
+    return Stream(rows, truths.astype(np.int32), np.zeros(rows.shape[1], np.int32))
+
+
+def blobs(truths: np.ndarray, features: int, spread: float, random: np.random.Generator) -> Stream:
+    centres = random.normal(size=(truths.max() + 1, features))
+    rows = centres[truths] + spread * random.normal(size=(len(truths), features))
+    return numeric(rows, truths, random, 0)
+
+
+def disc_among_noise(random: np.random.Generator) -> Stream:
+    rows = random.random((40_000, 42))
+    return numeric(rows, np.hypot(rows[:, 0] - 0.5, rows[:, 1] - 0.5) < 0.4, random, 0.05)
+
+
+def wide_plane(random: np.random.Generator) -> Stream:
+    rows = random.normal(size=(20_000, 300))
+    normal = random.normal(size=300) / np.arange(1, 301) ** 0.7
+    return numeric(rows, rows @ normal > 0, random, 0.05)
+
+
+def jumping_rule(random: np.random.Generator) -> Stream:
+    """Two of ten features decide, and which two changes every 10,000 rows."""
+    rows = random.random((100_000, 10))
+    pairs = np.repeat([random.permutation(10)[:2] for _ in range(10)], 10_000, axis=0)
+    deciding = np.take_along_axis(rows, pairs, axis=1)
+    return numeric(rows, (deciding[:, 0] > 0.4) ^ (deciding[:, 1] > 0.7), random, 0.05)
+
+
+def rare_edge(random: np.random.Generator) -> Stream:
+    rows = random.random((100_000, 2))
+    return numeric(rows, rows[:, 0] > 0.995, random, 0)
+
+
+def rare_blobs(random: np.random.Generator) -> Stream:
+    truths = random.choice(6, 100_000, p=[0.6, 0.39, 0.004, 0.003, 0.002, 0.001])
+    return blobs(truths, 8, 0.67, random)
+
+
+def shuffled(name: str, count: int, random: np.random.Generator) -> Stream:
+    rows, truths, cardinalities = dataset(name)
+    order = random.permutation(len(rows))[:count]
+    return Stream(rows[order], truths[order], cardinalities)
+
+
+def drifting(generator: str, drifts: int, random: np.random.Generator) -> Stream:
+    options = f"layout=H,block=200000,blocks=1,drifts={drifts}"
+    return read(f"{generator}:{options}", seed=int(random.integers(2**31)))
+
+
+STREAMS: dict[str, Callable[[np.random.Generator], Stream]] = {
+    "Electricity": lambda _: dataset("electricity"),
+    "Poker": lambda _: dataset("poker"),
+    "Covertype": lambda _: dataset("covtype"),
+    "NSL-KDD": lambda _: dataset("nslkdd"),
+    "Tree, 4 drifts": partial(drifting, "tree", 4),
+    "Tree, 20 drifts": partial(drifting, "tree", 20),
+    "SEA, 20 drifts": partial(drifting, "sea", 20),
+    "Jumping rule": jumping_rule,
+    "40 irrelevant features": disc_among_noise,
+    "300 features": wide_plane,
+    "40 classes": lambda random: blobs(random.integers(40, size=40_000), 12, 0.8, random),
+    "Cyclic classes": lambda random: blobs(np.arange(40_000) % 10, 6, 0.8, random),
+    "Covertype, shuffled": partial(shuffled, "covtype", 60_000),
+    "Poker, shuffled": partial(shuffled, "poker", 60_000),
+    "Electricity, 2,000 rows": lambda _: read("electricity", rows=2000),
+    # No default was chosen by looking at these.
+    **{
+        name: lambda _, name=name: dataset(name.lower())
+        for name in ("Shuttle", "ImageSegments", "Phishing", "Bananas", "Airlines")
+    },
+}
+
+
+def committee(seed: int, **changes: object) -> Model:
+    return CommitteeModel(replace(Design(), **changes), MAX_BYTES, seed)
+
+
+def without(*absent: str) -> Callable[[int], Model]:
+    return partial(committee, members=tuple(name for name in MEMBERS if name not in absent))
+
+
+LEARNERS: dict[str, Callable[[int], Model]] = {
+    "committee": committee,
+    "random labels": lambda seed: Strategy(committee(seed), "random", seed),
+    "onpeal": lambda seed: OnPEAL(seed=seed).model,
+    "no neighbours": without("neighbours"),
+    "no linear": without("linear"),
+    "no stable tree": without("stable"),
+    "no dynamic tree": without("dynamic"),
+    "no trees": without("stable", "dynamic"),
+    "fixed distance": partial(committee, metric_rate=0.0),
+    "fixed trust": partial(committee, trust_rate=0.0),
+    "MOA's tree settings": partial(committee, eager_trees=False),
+    "no reserve": partial(committee, reserve=0.0),
+    "memory 1,024": partial(committee, memory=1024),
+    "no late noise": partial(committee, late_noise=0.0),
+    "no look-alike charge": partial(committee, look_alike_penalty=0.0),
+    "no class spared": partial(committee, spared=0),
+}
+RIVALS, ABLATIONS, LATE_ABLATIONS = (list(LEARNERS)[a:b] for a, b in ((0, 3), (3, 13), (13, 15)))
+
+
+class Outcome(NamedTuple):
+    truths: Codes
+    predictions: Codes
+    asked_by_block: np.ndarray
+
+    @property
+    def accuracy(self) -> float:
+        return 100 * float(np.mean(self.truths == self.predictions))
+
+
+class Study(NamedTuple):
+    seeds: int
+    streams: list[str]
+    most_rows: int | None
+
+    def play(
+        self, make: Callable[..., Stream], learner: str, budget: float = 0.1, delay: int = 0
+    ) -> Iterator[Outcome]:
+        for seed in range(self.seeds):
+            rows, truths, cardinalities = make(np.random.default_rng(seed))
+            rows, truths = rows[: self.most_rows], truths[: self.most_rows]
+            engine = Engine(LEARNERS[learner](seed), Policy(budget, window=2000), seed)
+            rehearsal, predictions, asked = Rehearsal(engine, delay), [], [0]
+            for start in range(0, len(rows), BLOCK):
+                part = slice(start, start + BLOCK)
+                predictions.append(rehearsal.run(rows[part], truths[part], cardinalities))
+                asked.append(engine.ledger.asked)
+                if asked[-1] > budget * engine.rows_seen + 20:
+                    raise SystemExit(f"{learner} overspent its budget.")
+            yield Outcome(truths, np.concatenate(predictions), np.diff(asked))
+
+    def accuracy(self, stream: str, learner: str, **settings: float) -> float:
+        return np.mean([run.accuracy for run in self.play(STREAMS[stream], learner, **settings)])
+
+    def results(self, delay: int = 0) -> Iterator[list[str]]:
+        yield ["Stream", *RIVALS, "committee's spend"]
+        for stream in self.streams:
+            runs = list(self.play(STREAMS[stream], "committee", delay=delay))
+            scores = [run.accuracy for run in runs]
+            spend = np.mean([run.asked_by_block.sum() / len(run.truths) for run in runs])
+            rivals = [f"{self.accuracy(stream, name, delay=delay):.2f}" for name in RIVALS[1:]]
+            yield [stream, f"{np.mean(scores):.2f} ± {np.std(scores):.2f}", *rivals, f"{spend:.2%}"]
+
+    def late(self) -> Iterator[list[str]]:
+        return self.results(LATE)
+
+    def ablations(self, names: list[str] = ABLATIONS, delay: int = 0) -> Iterator[list[str]]:
+        yield ["Stream", *names]
+        changes = []
+        for stream in self.streams:
+            whole = self.accuracy(stream, "committee", delay=delay)
+            changes.append([self.accuracy(stream, name, delay=delay) - whole for name in names])
+            yield [stream, *(f"{change:+.1f}" for change in changes[-1])]
+        yield ["**Mean**", *(f"{change:+.2f}" for change in np.mean(changes, axis=0))]
+
+    def late_ablations(self) -> Iterator[list[str]]:
+        return self.ablations(LATE_ABLATIONS, LATE)
+
+    def budgets(self) -> Iterator[list[str]]:
+        shares = (0.01, 0.02, 0.05, 0.2, 1.0)
+        yield ["Stream", *(f"{share:.0%}" for share in shares)]
+        for stream in self.streams:
+            yield [stream, *(f"{self.accuracy(stream, 'committee', budget=s):.1f}" for s in shares)]
+
+    def drifts(self) -> Iterator[list[str]]:
+        starts = (0, 1000, 2000, 5000, 9000)
+        yield ["Rows since a drift", *(f"{start:,} to {start + 1000:,}" for start in starts)]
+        for learner in ("committee", "no reserve"):
+            asked = [run.asked_by_block for run in self.play(jumping_rule, learner)]
+            shares = np.reshape(asked, (self.seeds, 10, 10, -1))[:, 1:].mean(axis=(0, 1, 3)) / BLOCK
+            yield [learner, *(f"{shares[start // 1000]:.1%}" for start in starts)]
+
+    def rare(self) -> Iterator[list[str]]:
+        yield ["Stream", "Learner", "Recall", "Precision", "Worst seed's"]
+        for name, make, first in (("a > 0.995", rare_edge, 1), ("Four rare blobs", rare_blobs, 2)):
+            for learner in (*RIVALS, "no class spared"):
+                scores = np.array([rare_scores(run, first) for run in self.play(make, learner)])
+                worst = " / ".join(f"{score:.3f}" for score in scores.min(axis=0))
+                yield [name, learner, *(f"{score:.3f}" for score in scores.mean(axis=0)), worst]
+
+
+def rare_scores(run: Outcome, first_rare: int) -> tuple[float, float]:
+    """Recall and precision of the rare classes together, in the second half."""
+    truths, predictions = (codes[len(codes) // 2 :] for codes in (run.truths, run.predictions))
+    hits = np.sum((truths == predictions) & (truths >= first_rare))
+    return hits / np.sum(truths >= first_rare), hits / max(np.sum(predictions >= first_rare), 1)
+
+
+STUDIES = ("results", "late", "ablations", "late_ablations", "budgets", "drifts", "rare")
+
+
+@click.command(help=__doc__)
+@click.argument("studies", nargs=-1, type=click.Choice(STUDIES))
+@click.option("--seeds", type=click.IntRange(1), default=5, show_default=True)
+@click.option("--stream", "streams", multiple=True, type=click.Choice(list(STREAMS)))
+@click.option("--rows", type=click.IntRange(100_000), help="Stop each stream after this many rows.")
+@click.option(
+    "--keep",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="A folder to keep encoded datasets in, between runs.",
+)
+def main(
+    studies: list[str], seeds: int, streams: list[str], rows: int | None, keep: Path | None
+) -> None:
+    study = Study(seeds, list(streams or STREAMS), rows)
+    for name in studies or ["results"]:
+        print(f"\n## {name}\n")
+        for index, cells in enumerate(getattr(study, name)()):
+            print("|", " | ".join(cells), "|", flush=True)
+            if index == 0:
+                print("|---" * len(cells) + "|")
+
+
+if __name__ == "__main__":
+    main()

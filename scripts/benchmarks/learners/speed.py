@@ -1,0 +1,218 @@
+"""Time driftloop's learners against MOA and river: the same rows, in memory, in one run.
+
+Prints Markdown tables. docs/performance.md gives the method.
+"""
+
+import os
+import sys
+from collections.abc import Callable
+from functools import partial
+from html import escape
+from pathlib import Path
+from time import process_time
+from typing import Any
+
+import click
+import numpy as np
+from river import tree
+
+from driftloop.errors import DriftloopError
+from driftloop.evaluation.run import Run
+from driftloop.learners.registry import build
+from driftloop.learners.spec import LearnerSpec
+from scripts.benchmarks.learners.peers import Moa, Score, Stream, load_stream, start_moa
+
+STREAMS = {
+    "tree": "tree:layout=HL,block=250000,blocks=2,drifts=10",
+    "sea": "sea:layout=HL,block=250000,blocks=2,drifts=10",
+    "electricity": "electricity",
+    "poker": "poker",
+    "covtype": "covtype",
+    "nslkdd": "nslkdd",
+}
+MOA_TREES = {
+    "vfdt": "trees.HoeffdingTree",
+    "vfdt-adwin": "drift.DriftDetectionMethodClassifier -l trees.HoeffdingTree "
+    "-d ADWINChangeDetector",
+    "hat": "trees.HoeffdingAdaptiveTree",
+}
+MOA_FOREST = "meta.AdaptiveRandomForest -s 10"
+HEADINGS = {
+    "batch": "Stream | Learner | MOA | driftloop | × MOA | In the loop, × MOA "
+    "| MOA's accuracy | driftloop's",
+    "dicts": "Stream | river's tree | `vfdt` | × river | river's adaptive tree | `hat` | × river",
+    "forest": "Stream | MOA's forest | `committee` | × MOA | Forest's accuracy, all labels "
+    "| `committee`'s, 10%",
+}
+WARM_UP_ROWS = 50_000
+DICT_ROWS, SLOW_DICT_ROWS, FOREST_ROWS = 40_000, 3_000, 40_000
+# A short run is repeated for about this long, and the fastest counts.
+REPEAT_SECONDS = 1.0
+
+
+def fastest(run: Callable[[], Score]) -> Score:
+    scores = [run()]
+    while sum(score.seconds for score in scores) < REPEAT_SECONDS and len(scores) < 10:
+        scores.append(run())
+    return min(scores, key=lambda score: score.seconds)
+
+
+def run_batch(kind: str, stream: Stream) -> Score:
+    model = build(LearnerSpec(kind)).model
+    model.declare(stream.cardinalities, stream.n_classes)
+    probabilities = np.ones((len(stream.rows), stream.n_classes))
+    start = process_time()
+    model.learn_rows(stream.rows, stream.labels, probabilities)
+    right = np.count_nonzero(probabilities.argmax(axis=1) == stream.labels)
+    return Score(len(stream.rows), right, process_time() - start)
+
+
+def run_loop(kind: str, stream: Stream, rows: int) -> Score:
+    """As `driftloop evaluate` does it, with the budget, the join and the estimates."""
+    run = Run(LearnerSpec(kind))
+    run.feed(stream.batch[:rows])
+    result = run.result()
+    return Score(rows, round(result.accuracy * rows), result.learn_seconds)
+
+
+def run_dicts(new_model: Callable[[], Any], pairs: list[tuple[dict[str, Any], Any]]) -> Score:
+    model, right = new_model(), 0
+    start = process_time()
+    for features, label in pairs:
+        right += model.predict_one(features) == label
+        model.learn_one(features, label)
+    return Score(len(pairs), right, process_time() - start)
+
+
+def run_moa(moa: Moa, learner: str, rows: int, warm_up_rows: int) -> Score:
+    moa.run(learner, min(rows, warm_up_rows))
+    return fastest(partial(moa.run, learner, rows))
+
+
+def compare_batch(moa: Moa, stream: Stream, ratios: dict[str, float]) -> list[list[str]]:
+    lines, rows = [], len(stream.rows)
+    for kind, learner in MOA_TREES.items():
+        theirs = run_moa(moa, learner, rows, WARM_UP_ROWS)
+        ours = fastest(partial(run_batch, kind, stream))
+        looped = fastest(partial(run_loop, kind, stream, rows))
+        ratios[kind] = ours.speed / theirs.speed
+        in_loop = f"{looped.speed / theirs.speed:.1f}"
+        lines.append([f"`{kind}`", *speeds(theirs, ours), in_loop, *accuracies(theirs, ours)])
+    return lines
+
+
+def compare_dicts(stream: Stream) -> list[list[str]]:
+    batch = stream.batch[:DICT_ROWS]
+    pairs = list(zip(batch.dicts(), batch.label_values(), strict=True))
+    nominal = [
+        name for name, size in zip(batch.features, stream.cardinalities, strict=True) if size
+    ]
+    # river's tree runs in Rust only when no feature is nominal, and is slow otherwise.
+    plain = partial(tree.HoeffdingTreeClassifier, nominal_attributes=nominal or None)
+    adaptive = partial(tree.HoeffdingAdaptiveTreeClassifier, nominal_attributes=nominal, seed=0)
+    line = []
+    for kind, peer in ("vfdt", plain), ("hat", adaptive):
+        sample = pairs[:SLOW_DICT_ROWS] if nominal or peer is adaptive else pairs
+        theirs = fastest(partial(run_dicts, peer, sample))
+        ours = fastest(partial(run_dicts, partial(build, LearnerSpec(kind)), sample))
+        line += speeds(theirs, ours)
+    return [line]
+
+
+def compare_forest(moa: Moa, stream: Stream, limit: int) -> list[list[str]]:
+    rows = min(limit, len(stream.rows))
+    theirs = run_moa(moa, MOA_FOREST, rows, WARM_UP_ROWS // 10)
+    ours = fastest(partial(run_loop, "committee", stream, rows))
+    return [[*speeds(theirs, ours), *accuracies(theirs, ours)]]
+
+
+def speeds(theirs: Score, ours: Score) -> list[str]:
+    thousands = [score.speed / 1000 for score in (theirs, ours)]
+    cells = [f"{speed:,.{1 if speed < 100 else 0}f}" for speed in thousands]
+    return [*cells, f"{ours.speed / theirs.speed:.1f}"]
+
+
+def accuracies(*scores: Score) -> list[str]:
+    return [f"{score.accuracy:.2f}" for score in scores]
+
+
+def draw(ratios: dict[str, dict[str, float]]) -> str:
+    """Bars as plain SVG, which needs no browser to make and shows in any Markdown viewer."""
+    colours = dict(zip(MOA_TREES, ["#2a78d6", "#1a9e75", "#d97a1e"], strict=True))
+    left, top, bar, group = 100, 64, 15, 62
+    scale = 540 / max(max(stream.values()) for stream in ratios.values())
+    bottom = top + group * len(ratios)
+
+    def text(x: float, y: float, words: str, extra: str = "") -> str:
+        return f'<text x="{x:.0f}" y="{y:.0f}" {extra}>{escape(words)}</text>'
+
+    def box(x: float, y: float, width: float, kind: str) -> str:
+        return f'<rect x="{x}" y="{y}" width="{width:.0f}" height="12" fill="{colours[kind]}"/>'
+
+    shapes = [text(12, 24, "Rows per CPU-second, as a multiple of MOA's", 'font-weight="bold"')]
+    for place, kind in enumerate(colours):
+        shapes += [box(left + 110 * place, 38, 12, kind), text(left + 110 * place + 18, 49, kind)]
+    for index, (name, stream) in enumerate(ratios.items()):
+        shapes.append(text(left - 10, top + group * index + 26, name, 'text-anchor="end"'))
+        for place, (kind, ratio) in enumerate(stream.items()):
+            y, end = top + group * index + bar * place, left + ratio * scale
+            shapes += [box(left, y, end - left, kind), text(end + 6, y + 11, f"{ratio:.1f}×")]
+    shapes.append(f'<path d="M{left + scale:.0f} {top - 4}V{bottom - 10}" stroke="#222"/>')
+    shapes.append(text(left + scale, bottom + 4, "MOA", 'text-anchor="middle"'))
+    return (
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="700" height="{bottom + 16}" fill="#222" '
+        'font-family="sans-serif" font-size="13">\n<rect width="100%" height="100%" fill="#fff"/>\n'
+        + "\n".join(shapes)
+        + "\n</svg>\n"
+    )
+
+
+@click.command(help=__doc__)
+@click.option(
+    "--part",
+    "parts",
+    type=click.Choice(list(HEADINGS)),
+    multiple=True,
+    default=["batch", "dicts"],
+    show_default=True,
+    help="Trees against MOA; dicts against river; the committee against MOA's random forest.",
+)
+@click.option(
+    "--stream", "names", type=click.Choice(list(STREAMS)), multiple=True, default=list(STREAMS)
+)
+@click.option(
+    "--rows",
+    type=click.IntRange(min=1000),
+    help=f"The most rows of a stream. By default all, and {FOREST_ROWS:,} for the forest.",
+)
+@click.option("--plot", type=click.Path(path_type=Path), help="Draw the batch part in this SVG.")
+def main(parts: list[str], names: list[str], rows: int | None, plot: Path | None) -> None:
+    tables: dict[str, list[list[str]]] = {part: [] for part in parts}
+    ratios: dict[str, dict[str, float]] = {name: {} for name in names}
+    if plot and "batch" not in parts:
+        raise click.UsageError("--plot draws the batch part, so it needs --part batch.")
+    with start_moa() as moa:
+        for name in names:
+            print(f"{name}...", file=sys.stderr)
+            stream = load_stream(STREAMS[name], rows)
+            moa.load(stream)
+            comparisons = {
+                "batch": partial(compare_batch, moa, stream, ratios[name]),
+                "dicts": partial(compare_dicts, stream),
+                "forest": partial(compare_forest, moa, stream, rows or FOREST_ROWS),
+            }
+            for part, table in tables.items():
+                table += [[name, *line] for line in comparisons[part]()]
+    print(f"Thousand rows per CPU-second; accuracy in %. Load average {os.getloadavg()[0]:.1f}.")
+    for part, table in tables.items():
+        print(f"\n| {HEADINGS[part]} |\n|{'---|' * len(table[0])}")
+        print("\n".join(f"| {' | '.join(line)} |" for line in table))
+    if plot:
+        plot.write_text(draw(ratios), encoding="utf-8")
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except DriftloopError as error:
+        sys.exit(str(error))

@@ -1,0 +1,61 @@
+"""The long fault run: break a pipeline again and again, then audit its topics.
+
+    python -m scripts.checks.faults --faults 200 --rows 1000000
+
+It exits with 1 if the auditor finds anything. With --broken it must: the workers' commit is split.
+Ctrl-C ends the faults early, and audits the run so far.
+"""
+
+import argparse
+import signal
+import sys
+import tempfile
+import threading
+import time
+from pathlib import Path
+
+from driftloop.tools.broker.local import LocalBroker
+from tests.faults.harness import Harness
+
+# A guess, from which the rate is set so that the rows last about as long as the faults.
+SECONDS_PER_FAULT = 10
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--faults", type=int, default=200)
+    parser.add_argument("--rows", type=int, default=1_000_000, help="at least this many")
+    parser.add_argument("--rate", type=float, help="rows a second")
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--brokers", type=int, default=1, help="with 3, leaders are lost too")
+    parser.add_argument("--broken", action="store_true")
+    given = parser.parse_args()
+
+    logs = Path(tempfile.mkdtemp(prefix="driftloop-faults-"))
+    print(f"The processes' logs are in {logs}", file=sys.stderr)
+    options = {
+        "rate": given.rate or given.rows / (given.faults * SECONDS_PER_FAULT),
+        "seed": given.seed,
+        "module": "tests.faults.broken_worker" if given.broken else "driftloop.cli",
+    }
+    started, interrupted = time.monotonic(), threading.Event()
+    signal.signal(signal.SIGINT, lambda *_: interrupted.set())
+    cluster = LocalBroker(nodes=given.brokers)
+    with cluster as broker, Harness(broker, "faults", logs, **options) as harness:
+        for number, fault in enumerate(harness.inject_at_random(given.faults), 1):
+            seconds, rows = time.monotonic() - started, harness.traffic.sent
+            print(f"{seconds:6.0f} s {rows:10,} rows  {number:3} {fault}", file=sys.stderr)
+            if interrupted.is_set():
+                break
+        while harness.traffic.sent < given.rows and not interrupted.wait(1):
+            assert harness.traffic.is_alive()
+        audit = harness.finish()
+
+    for name, number in (*sorted(harness.injected.items()), *audit.counts.items()):
+        print(f"{number:12,} {name}")
+    print(*audit.problems or ["No gap, duplicate or state mismatch."], sep="\n")
+    return 1 if audit.problems else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,44 @@
+"""Encodes pandas data frames, with the result that their rows would give one by one."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from driftloop.encoding.columns import Categories, Column
+from driftloop.encoding.features import FeatureEncoder
+from driftloop.errors import InvalidValue
+from driftloop.kernels.arrays import Floats2
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def encode_frame(features: FeatureEncoder, frame: "pd.DataFrame", grow: bool) -> Iterator[Floats2]:
+    import pandas as pd
+
+    if not isinstance(frame, pd.DataFrame):
+        raise InvalidValue(f"Expected a pandas DataFrame, not {type(frame).__name__}.", "features")
+    if not frame.columns.is_unique:
+        name = str(frame.columns[frame.columns.duplicated()][0])
+        raise InvalidValue(f"Two columns are both named {name!r}. Rename one.", name)
+    columns = {}
+    for name, series in frame.items():
+        if (column := _column(series)) is None:
+            rows = frame.astype(object).where(frame.notna(), None).to_dict("records")
+            return features.encode_dicts(rows, grow)
+        columns[str(name)] = column
+    return features.encode_columns(columns, grow, len(frame))
+
+
+def _column(series: "pd.Series") -> Column | None:
+    """None for a column of mixed or nested values, which must be read one at a time."""
+    from pandas.api.types import infer_dtype
+
+    if series.dtype.kind in "iuf":
+        numbers: Column = series.to_numpy(np.float64, na_value=np.nan)
+        return numbers
+    if infer_dtype(series) not in ("string", "boolean", "categorical"):
+        return None
+    codes, values = series.factorize()
+    return Categories(codes.astype(np.int32), values.tolist())

@@ -1,0 +1,140 @@
+"""The committee's query strategy: buy the most doubtful rows, at the pace of the budget."""
+
+import math
+from typing import Final
+
+import numpy as np
+
+from driftloop.kernels.arrays import Floats, Ints, Singles, Singles2, resized
+from driftloop.kernels.committee.neighbours import FLOOR, Neighbours
+from driftloop.kernels.jit.compile import inlined, inner
+from driftloop.kernels.jit.state import State
+from driftloop.kernels.labelling.requests import RANDOM, UNCERTAIN, Requests
+from driftloop.kernels.random import Random
+
+# The reserve is at most this share of the budget so far, and the budget of that many rows.
+_SAVED_SHARE, _SAVED_ROWS = 0.02, 2000
+# Holding this many labels beyond the reserve lowers the bar by 1; a larger reserve takes more.
+_LEAST_SLACK = 10.0
+# How fast the bar itself follows: about critical damping.
+_FOLLOWING = 0.2
+_LEAST_DOUBT = -30.0
+# Noise on the doubt breaks ties. It reaches half of its late level with this many answers due.
+_LEAST_NOISE, _HALF_LATE = 0.05, 20.0
+_WATCHED, _ANSWERED = 8, -1
+_LEAST_MEMORY = 4 * _WATCHED
+
+
+@inlined
+def doubt(probabilities: Floats) -> float:
+    """The log odds of the runner-up against the winner; 0 until two classes are known."""
+    if len(probabilities) < 2:
+        return 0.0
+    first = second = 0.0
+    for chance in probabilities:
+        second = max(second, min(first, chance))
+        first = max(first, chance)
+    return math.log(second / first + math.exp(_LEAST_DOUBT))
+
+
+class DoubtQueries(State):
+    """Asks when a row's doubt clears a bar, which sinks as unspent labels pile up.
+
+    The bar settles where a reserve of labels stays unspent. A drift raises doubt faster than the
+    bar follows, so the reserve is spent there, and saved up again once the model has recovered.
+    """
+
+    reserve: Final[float]
+    late_noise: Final[float]
+    look_alike_penalty: Final[float]
+    random: Random
+    bar: float
+    # The ledger's credit, less requests that an hourly or open-request cap refused. Without
+    # that charge the bar would sink until the first row to come took each free place.
+    purse: float
+    credit_seen: float
+    earned: float
+    newest: int
+    # How many rows late answers have lately been.
+    lateness: float
+    asked: int
+    # The latest requests, until they are answered.
+    pending_number: Ints
+    pending_point: Singles2
+
+    def __init__(
+        self, seed: int, reserve: float, late_noise: float, look_alike_penalty: float
+    ) -> None:
+        self.reserve, self.late_noise = reserve, late_noise
+        self.look_alike_penalty = look_alike_penalty
+        self.random = Random(seed, stream=22)
+        self.pending_number = np.full(_WATCHED, _ANSWERED)
+        self.pending_point = np.zeros((_WATCHED, 0), np.float32)
+
+    @inner
+    def excess(self, requests: Requests, number: int, probabilities: Floats) -> float:
+        """Take the row's share of the budget, and say by how much its doubt clears the bar."""
+        share, self.newest = requests.share, number
+        income = max(requests.credit - self.credit_seen, share)
+        self.purse, self.credit_seen = min(self.purse + income, requests.credit), requests.credit
+        self.earned += share
+        # The later an answer, the less today's doubt says about what it will be worth.
+        due = self.lateness * share
+        blindness = due / (due + _HALF_LATE)
+        reserve = min(self.reserve, _SAVED_SHARE * self.earned, _SAVED_ROWS * share)
+        reserve *= 1.0 - blindness
+        slack = max(reserve, _LEAST_SLACK)
+        # Aims a few labels higher, so that there is one to spend when a doubtful row comes.
+        surplus = (self.purse - reserve - _LEAST_SLACK / 2) / slack
+        self.bar = max(self.bar - _FOLLOWING * share * surplus / slack, _LEAST_DOUBT)
+        if self.purse < 1.0:
+            return -math.inf
+        noise = _LEAST_NOISE + self.late_noise * blindness
+        luck = -math.log(1.0 - self.random.uniform())
+        return doubt(probabilities) + noise * luck - (self.bar - surplus)
+
+    @inner
+    def penalty(self, neighbours: Neighbours, point: Singles) -> float:
+        """A charge for each pending row that is nearer to this one than any labelled row is."""
+        # Beside a memory this bare, every row looks like every other.
+        if neighbours.memory.count < _LEAST_MEMORY:
+            return 0.0
+        nearest, look_alikes = -1.0, 0
+        for place in range(_WATCHED):
+            if self.pending_number[place] == _ANSWERED:
+                continue
+            if nearest < 0.0:
+                nearest = neighbours.search(point)
+            other, distance = self.pending_point[place], float(neighbours._weights[FLOOR])
+            for feature in range(len(point)):
+                distance += neighbours.apart(feature, point[feature], other[feature])
+            look_alikes += distance < nearest
+        return self.look_alike_penalty * look_alikes
+
+    @inner
+    def ask(self, requests: Requests, number: int, point: Singles, n_classes: int) -> None:
+        self.purse -= 1.0
+        if requests.ask(number, UNCERTAIN if n_classes > 1 else RANDOM):
+            place = self.asked % _WATCHED
+            self.asked += 1
+            self.pending_number[place] = number
+            for feature in range(len(point)):
+                self.pending_point[place, feature] = point[feature]
+        self.credit_seen = requests.credit
+
+    @inner
+    def note_answer(self, number: int) -> None:
+        self.lateness += 0.05 * (max(self.newest - number, 0) - self.lateness)
+        for place in range(_WATCHED):
+            if self.pending_number[place] == number:
+                self.pending_number[place] = _ANSWERED
+
+    def declare(self, n_features: int) -> None:
+        self.pending_point = resized(self.pending_point, (_WATCHED, n_features), np.nan)
+
+    def rebuild(self, n_features: int) -> None:
+        shapes = (self.pending_number.shape, self.pending_point.shape)
+        self.require(shapes == ((_WATCHED,), (_WATCHED, n_features)), "uneven arrays")
+        amounts = (self.bar, self.purse, self.credit_seen, self.earned, self.lateness, self.asked)
+        self.require(all(abs(amount) < 2**62 for amount in amounts), "an amount is out of range")
+        self.require(min(self.earned, self.lateness) >= 0, "an amount is negative")

@@ -1,0 +1,116 @@
+"""Writes prediction records, several times faster than serialising a dict for each."""
+
+import numpy as np
+
+from driftloop.kernels.arrays import Bytes, Ints, Ints2
+from driftloop.kernels.jit.compile import inlined
+from driftloop.kernels.jit.state import State, method
+from driftloop.kernels.json.tokens import ZERO
+from driftloop.kernels.json.words import EACH_BYTE, PADDING, WORD, load_word, store_word, zero_bytes
+
+LEAN = True
+
+# The rows of the numbers that `write` takes.
+PREDICTION, REQUESTED, VERSION, OFFSET, INDEX = range(5)
+
+_OPEN, _UNREQUESTED, _REQUESTED, _BEFORE_OFFSET, _BEFORE_INDEX, _CLOSE, _NULL = range(7)
+_COMMA, _NEWLINE = b",\n"
+_LONGEST_INTEGER = 19
+
+
+@inlined
+def _copy_until(source: Bytes, start: int, stop_byte: int, out: Bytes, at: int) -> tuple[int, int]:
+    """Copy one item. Gives the start of the next, and the new end of `out`."""
+    count = WORD
+    while count == WORD:
+        word = load_word(source, start)
+        store_word(out, at, word)
+        # Fold each byte's bits into its lowest, which is then clear only at a stop byte.
+        differs = word ^ (stop_byte * EACH_BYTE)
+        differs |= differs >> 4
+        differs |= differs >> 2
+        count = zero_bytes(~(differs | differs >> 1) & EACH_BYTE)
+        start, at = start + count, at + count
+    return start + 1, at
+
+
+@inlined
+def _write_integer(value: int, out: Bytes, at: int) -> int:
+    end, rest, ten = at + 1, np.uint64(value), np.uint64(10)
+    while rest >= ten:
+        end, rest = end + 1, rest // ten
+    place, rest = end, np.uint64(value)
+    while place > at:
+        place -= 1
+        out[place] = np.uint64(ZERO) + rest % ten
+        rest //= ten
+    return end
+
+
+class PredictionWriter(State):
+    """Splices numbers between fixed pieces of text. All its text arguments are JSON already."""
+
+    pieces: Bytes
+    starts: Ints
+    n_classes: int
+
+    def __init__(
+        self, learner: bytes, partition: int, classes: list[bytes], keys: list[bytes]
+    ) -> None:
+        pieces = [
+            b'{"id":',
+            b'},"requested":false,"model_version":',
+            b'},"requested":true,"model_version":',
+            b',"partition":%d,"offset":' % partition,
+            b',"index":',
+            b"},",
+        ]
+        head = b',"learner":%b,"prediction":%b,"probabilities":{'
+        pieces += [head % (learner, value) for value in (b"null", *classes)]
+        pieces += [b"," * (code > 0) + key + b":" for code, key in enumerate(keys)]
+        self.pieces = np.frombuffer(bytearray().join([*pieces, PADDING]), np.uint8)
+        self.starts = np.cumsum([0, *map(len, pieces)], dtype=np.int64)
+        self.n_classes = len(classes)
+        heads = sorted(map(len, pieces[_NULL : _NULL + 1 + len(classes)]))
+        self.most_fixed_bytes = len(self.pieces) - sum(heads[:-1]) + 3 * _LONGEST_INTEGER
+
+    def rows(self, ids: bytes, shares: memoryview, numbers: Ints2) -> tuple[memoryview, Ints]:
+        """Each row's object with a comma after it, and where each starts and the last ends.
+
+        Each of `ids` ends in a newline. `shares` has the probabilities, with commas between them.
+        """
+        count = numbers.shape[1]
+        out = np.empty(count * self.most_fixed_bytes + len(ids) + len(shares) + WORD, np.uint8)
+        bounds = np.zeros(count + 1, np.int64)
+        texts = np.frombuffer(bytearray().join((ids, shares, b",", PADDING)), np.uint8)
+        self.write(texts, len(ids), numbers, out, bounds)
+        return out.data, bounds
+
+    @inlined
+    def _piece(self, piece: int, out: Bytes, at: int) -> int:
+        pieces, start, stop = self.pieces, self.starts[piece], self.starts[piece + 1]
+        end = at + stop - start
+        while start < stop:
+            store_word(out, at, load_word(pieces, start))
+            start, at = start + WORD, at + WORD
+        return int(end)
+
+    @method
+    def write(
+        self, texts: Bytes, next_share: int, numbers: Ints2, out: Bytes, bounds: Ints
+    ) -> None:
+        at = next_id = 0
+        for row in range(numbers.shape[1]):
+            next_id, at = _copy_until(texts, next_id, _NEWLINE, out, self._piece(_OPEN, out, at))
+            prediction = numbers[PREDICTION, row]
+            at = without_shares = self._piece(_NULL + 1 + prediction, out, at)
+            for label in range(self.n_classes):
+                at = self._piece(_NULL + 1 + self.n_classes + label, out, at)
+                next_share, at = _copy_until(texts, next_share, _COMMA, out, at)
+            if prediction < 0:
+                at = without_shares
+            at = self._piece(_UNREQUESTED + numbers[REQUESTED, row], out, at)
+            at = _write_integer(numbers[VERSION, row], out, at)
+            at = _write_integer(numbers[OFFSET, row], out, self._piece(_BEFORE_OFFSET, out, at))
+            at = _write_integer(numbers[INDEX, row], out, self._piece(_BEFORE_INDEX, out, at))
+            at = bounds[row + 1] = self._piece(_CLOSE, out, at)

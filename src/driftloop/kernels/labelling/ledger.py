@@ -1,0 +1,247 @@
+"""The label budget, charged when asking, and the requests that it paid for."""
+
+import math
+from typing import Final
+
+import numpy as np
+
+from driftloop.kernels.arrays import Bytes, Codes, Floats2, Ints, resized
+from driftloop.kernels.jit.compile import inlined, inner
+from driftloop.kernels.jit.state import State, method
+from driftloop.kernels.labelling.requests import AUDIT, Requests
+from driftloop.kernels.labelling.tally import CHOSEN, REST, Tally
+from driftloop.kernels.labelling.window import CLOSED, NO_LABEL, OPEN, UNASKED, Shelf
+from driftloop.kernels.random import Random
+
+LEAN = True
+
+# Requests never exceed budget × rows + HEAD_START, which lets a fresh model ask at once.
+HEAD_START = 20
+# Unspent budget is kept for this many rows, so a quiet month cannot be spent in a minute.
+CARRIED_ROWS = 10_000
+# Open requests that outlive the window are kept apart, up to this many or `max_open`.
+OVERDUE_REQUESTS = 10_000
+UNLIMITED = 2**62
+
+
+class Outbox(State):
+    """Requests made and not yet collected."""
+
+    count: int
+    number: Ints
+    at: Ints
+    reason: Bytes
+    prediction: Codes
+    probabilities: Floats2
+
+    def __init__(self) -> None:
+        self.number, self.at = np.zeros(0, np.int64), np.zeros(0, np.int64)
+        self.reason = np.zeros(0, np.uint8)
+        self.prediction, self.probabilities = np.zeros(0, np.int32), np.zeros((0, 0))
+
+    def reserve(self, requests: int, n_classes: int) -> None:
+        slots = len(self.number)
+        if slots < self.count + requests or n_classes != self.probabilities.shape[1]:
+            slots = max(slots, 2 * (self.count + requests))
+            self.number = resized(self.number, (slots,))
+            self.at = resized(self.at, (slots,))
+            self.reason = resized(self.reason, (slots,))
+            self.prediction = resized(self.prediction, (slots,))
+            self.probabilities = resized(self.probabilities, (slots, n_classes))
+
+    @inlined
+    def post(self, shelf: Shelf, slot: int, at: int) -> None:
+        place = self.count
+        self.count += 1
+        self.number[place] = shelf.number[slot]
+        self.at[place] = at
+        self.reason[place] = shelf.reason[slot]
+        self.prediction[place] = shelf.prediction[slot]
+        for label in range(self.probabilities.shape[1]):
+            self.probabilities[place, label] = shelf.probabilities[slot, label]
+
+
+class Ledger(Requests):
+    budget: Final[float]
+    per_second: Final[float]
+    burst: Final[float]
+    max_open: Final[int]
+    # One row in each block of this many is audited; 0 for no audit.
+    audit_block: Final[int]
+
+    recent: Shelf
+    overdue: Shelf
+    tally: Tally
+    random: Random
+    _outbox: Outbox
+
+    rows: int
+    asked: int
+    answered: int
+    expired: int
+    crowded_out: int
+    # What `budget` has allowed so far: a sum, since the budget may change at a restart.
+    allowed: float
+    hourly_credit: float
+    next_audit: int
+    clock: float
+    # No open request is older than this.
+    oldest_open: float
+    mean_delay: float
+
+    def __init__(
+        self,
+        budget: float,
+        audit_share: float,
+        per_hour: float | None,
+        max_open: int | None,
+        window: int,
+        seed: int,
+    ) -> None:
+        self.budget, self.max_open = budget, max_open or UNLIMITED
+        audited = budget * audit_share if budget < 1 else 0
+        self.audit_block = math.ceil(min(1 / audited, 2**40)) if audited else 0
+        self.share = self.model_share
+        self.allowed = HEAD_START if budget else 0
+        # The audit may run one request ahead of its share.
+        self.credit = max(self.allowed - 1, 0)
+        per_hour = UNLIMITED if per_hour is None else per_hour
+        self.per_second = per_hour / 3600
+        self.burst = max(min(math.ceil(per_hour), HEAD_START), per_hour / 60)
+        self.hourly_credit = self.burst
+        self.recent, self.overdue = Shelf(window), Shelf(max(OVERDUE_REQUESTS, max_open or 0))
+        self.tally, self.random, self._outbox = Tally(), Random(seed, stream=101), Outbox()
+
+    @property
+    def model_share(self) -> float:
+        return max(self.budget - (1 / self.audit_block if self.audit_block else 0), 0)
+
+    @inlined
+    def capped(self) -> bool:
+        return self.hourly_credit < 1 or self.open >= self.max_open
+
+    @inlined
+    def recent_slot(self, number: int) -> int:
+        """The slot of a row within the window, or -1."""
+        age = self.rows - number
+        if age < 1 or age > self.recent.used():
+            return -1
+        slot = self.recent._next - age
+        return slot if slot >= 0 else slot + self.recent.size
+
+    @inlined
+    def make_way(self) -> None:
+        """Move the oldest row aside if a new one is about to overwrite its open request."""
+        recent, overdue = self.recent, self.overdue
+        oldest = recent._next
+        if recent.count < recent.size or recent.request[oldest] != OPEN:
+            return
+        if overdue.count >= overdue.size and overdue.request[overdue._next] == OPEN:
+            self.open -= 1
+            self.expired += 1
+            self.crowded_out += 1
+        overdue.adopt(recent, oldest)
+
+    @inlined
+    def accrue(self) -> None:
+        """Count a new row, and the budget that comes with it."""
+        if self.audit_block and self.rows % self.audit_block == 0:
+            self.next_audit = self.rows + self.random.below(self.audit_block)
+        self.rows += 1
+        self.allowed += self.budget
+        self.credit = min(self.credit + self.share, HEAD_START + self.share * CARRIED_ROWS)
+
+    @inlined
+    def waive_audit(self, number: int) -> bool:
+        """Whether the newest row was drawn for audit. If so, the model is given its price."""
+        drawn = self.audit_block > 0 and number == self.next_audit
+        if drawn:
+            self.credit += 1
+        return drawn
+
+    @inlined
+    def audit(self, number: int) -> None:
+        """Ask for the newest row if it was drawn, unless it needs no asking."""
+        if self.waive_audit(number):
+            self.sample(number, AUDIT, float(self.audit_block))
+
+    @method
+    def available(self, number: int) -> bool:
+        slot = self.recent_slot(number)
+        recent = self.recent
+        return bool(
+            slot >= 0 and recent.request[slot] == UNASKED and recent.label[slot] == NO_LABEL
+        )
+
+    @method
+    def ask(self, number: int, reason: int) -> bool:
+        return self.sample(number, reason, 0.0)
+
+    @method
+    def sample(self, number: int, reason: int, weight: float) -> bool:
+        if self.credit < 1 or self.asked + 1 > self.allowed or self.capped():
+            return False
+        if not self.available(number):
+            return False
+        self.credit -= 1
+        self.hourly_credit -= 1
+        self.asked += 1
+        self.open += 1
+        recent, slot = self.recent, self.recent_slot(number)
+        recent.request[slot] = OPEN
+        recent.reason[slot] = reason
+        recent.asked_at[slot] = self.clock
+        if recent.stratum[slot] == REST:
+            recent.weight[slot] = weight if weight > 0 else 1.0
+            if weight <= 0:
+                recent.stratum[slot] = CHOSEN
+                self.tally.move(number, REST, CHOSEN)
+        self._outbox.post(recent, slot, self.rows - 1)
+        return True
+
+    @inner
+    def record_answer(self, shelf: Shelf, slot: int) -> None:
+        if shelf.request[slot] == UNASKED:
+            return
+        if shelf.request[slot] == OPEN:
+            self.open -= 1
+        else:
+            self.expired -= 1
+        shelf.request[slot] = CLOSED
+        self.answered += 1
+        delay = self.clock - shelf.asked_at[slot]
+        self.mean_delay += (delay - self.mean_delay) / min(self.answered, 100)
+
+    def advance(self, clock: float, request_timeout: float) -> None:
+        """Move time on: the hourly budget refills, and old requests expire."""
+        refill = (clock - self.clock) * self.per_second
+        self.hourly_credit = min(self.hourly_credit + refill, self.burst)
+        self.clock = clock
+        if self.oldest_open > clock - request_timeout:
+            return
+        self.oldest_open = clock
+        for shelf in (self.recent, self.overdue):
+            is_open = shelf.request == OPEN
+            expired = is_open & (shelf.asked_at <= clock - request_timeout)
+            shelf.request[expired] = CLOSED
+            self.open -= int(expired.sum())
+            self.expired += int(expired.sum())
+            self.oldest_open = shelf.asked_at[is_open & ~expired].min(initial=self.oldest_open)
+
+    def validate(self) -> None:
+        counts = (self.rows, self.asked, self.answered, self.open, self.crowded_out)
+        self.require(all(0 <= count < UNLIMITED for count in counts), "a count is out of range")
+        amounts = (self.credit, self.allowed, self.hourly_credit, self.clock, self.mean_delay)
+        self.require(all(abs(amount) < 1e19 for amount in amounts), "an amount is out of range")
+        numbers = np.sort(self.recent.number)
+        expected = np.arange(self.rows - len(numbers), self.rows)
+        self.require(np.array_equal(numbers, expected), "its window does not end at its last row")
+        self.require(np.all(self.overdue.number < self.rows), "it holds a row from the future")
+        self.require(all(np.all(s.number >= 0) for s in (self.recent, self.overdue)), "bad numbers")
+        # The limits may have been changed since the state was saved.
+        self.share = self.model_share
+        self.credit = min(self.credit, HEAD_START + self.share * CARRIED_ROWS if self.budget else 0)
+        self.hourly_credit = min(self.hourly_credit, self.burst)
+        still_open = sum(int((s.request == OPEN).sum()) for s in (self.recent, self.overdue))
+        self.expired += self.open - still_open
+        self.open = still_open

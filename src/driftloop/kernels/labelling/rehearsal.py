@@ -1,0 +1,88 @@
+"""An oracle that knows every label and answers a fixed number of rows late."""
+
+from typing import Final
+
+import numpy as np
+
+from driftloop.kernels.arrays import Codes, Floats2, Ints2, resized
+from driftloop.kernels.jit.compile import inner
+from driftloop.kernels.jit.state import State, method
+from driftloop.kernels.labelling.engine import Core
+from driftloop.kernels.labelling.window import NO_LABEL
+from driftloop.kernels.random import Random
+
+LEAN = True
+
+NUMBER, TRUTH, DUE = range(3)
+
+
+class LateOracle(State):
+    """Truths are codes of the stream's own, since the model must not hear of a class early."""
+
+    core: Core
+    delay: Final[int]
+    drop: Final[float]
+    random: Random
+    # The model's code for each truth; -1 until a label of that class has been bought.
+    class_of: Codes
+    # The truth that the model must be told of before the run can go on, or -1.
+    new_class: int
+    truths: Codes  # a ring, by row number
+    queue: Ints2  # a ring of answers on their way
+    head: int
+    tail: int
+
+    def __init__(self, core: Core, delay: int, drop: float, seed: int) -> None:
+        self.core, self.delay, self.drop = core, delay, drop
+        self.random = Random(seed, stream=102)
+        self.class_of = np.zeros(0, np.int32)
+        self.new_class = NO_LABEL
+        window = core.ledger.recent.size
+        self.truths = np.zeros(window, np.int32)
+        # Waiting answers are for distinct rows, asked within `delay` rows from within the window.
+        self.queue = np.zeros((window + delay + 1, DUE + 1), np.int64)
+
+    def know_truths(self, count: int) -> None:
+        self.class_of = resized(self.class_of, (max(count, len(self.class_of)),), NO_LABEL)
+
+    @inner
+    def _deliver(self) -> bool:
+        """Give the answers that are due. False if Python is needed first."""
+        core = self.core
+        while self.head < self.tail and not core._upkeep_due:
+            answer = self.queue[self.head % len(self.queue)]
+            if answer[DUE] > core.ledger.rows:
+                break
+            label = self.class_of[answer[TRUTH]]
+            if label == NO_LABEL:
+                self.new_class = answer[TRUTH]
+                return False
+            core.answer(answer[NUMBER], label)
+            self.head += 1
+        return not core._upkeep_due
+
+    @inner
+    def _collect(self) -> None:
+        ledger = self.core.ledger
+        outbox = ledger._outbox
+        for request in range(outbox.count):
+            number = outbox.number[request]
+            truth = self.truths[number % len(self.truths)]
+            if truth == NO_LABEL or (self.drop > 0 and self.random.uniform() < self.drop):
+                continue
+            answer = self.queue[self.tail % len(self.queue)]
+            answer[NUMBER], answer[TRUTH], answer[DUE] = number, truth, ledger.rows + self.delay
+            self.tail += 1
+        outbox.count = 0
+
+    @method
+    def run(self, rows: Floats2, truths: Codes, start: int, predictions: Codes) -> int:
+        core = self.core
+        while self._deliver() and start < len(rows):
+            self.truths[core.ledger.rows % len(self.truths)] = truths[start]
+            if not core.step(rows[start], NO_LABEL):
+                break
+            predictions[start] = core.ledger.recent.prediction[core._slot]
+            self._collect()
+            start += 1
+        return start

@@ -1,0 +1,81 @@
+"""Counts from which accuracy is estimated; `labelling.estimates` does the arithmetic.
+
+Rows fall into strata by how their labels are come by, and each stratum's labels speak only
+for that stratum's rows.
+"""
+
+import numpy as np
+
+from driftloop.kernels.arrays import Floats2, Floats3, resized
+from driftloop.kernels.jit.compile import inlined
+from driftloop.kernels.jit.state import State
+
+LEAN = True
+
+# GIVEN rows are labelled unasked, every one. CHOSEN rows are those that the model asked for.
+# The REST are known through a uniform sample. LEFT_OUT rows came while a cap forbade that sample.
+GIVEN, CHOSEN, REST, LEFT_OUT = range(4)
+ROWS, LABELS, WEIGHT, SQUARED_WEIGHT, CORRECT = range(5)
+PREDICTED, ACTUAL, BOTH = range(3)
+
+BLOCK_ROWS = 256
+BLOCKS = 512
+
+
+class Tally(State):
+    overall: Floats2  # [stratum, count]
+    blocks: Floats3  # [block, stratum, count], a ring of the latest rows
+    classes: Floats3  # [class, stratum, PREDICTED | ACTUAL | BOTH], weighted
+    newest_block: int
+
+    def __init__(self) -> None:
+        self.overall = np.zeros((LEFT_OUT + 1, CORRECT + 1))
+        self.blocks = np.zeros((BLOCKS, *self.overall.shape))
+        self.classes = np.zeros((0, LEFT_OUT + 1, BOTH + 1))
+
+    @inlined
+    def _add(self, number: int, stratum: int, count: int, amount: float) -> None:
+        self.overall[stratum, count] += amount
+        block = number // BLOCK_ROWS
+        if block > self.newest_block - BLOCKS:
+            self.blocks[block % BLOCKS, stratum, count] += amount
+
+    @inlined
+    def enter(self, number: int, stratum: int) -> None:
+        if number // BLOCK_ROWS > self.newest_block:
+            self.newest_block = number // BLOCK_ROWS
+            block = self.blocks[self.newest_block % BLOCKS]
+            for cleared in range(len(block)):
+                for count in range(CORRECT + 1):
+                    block[cleared, count] = 0.0
+        self._add(number, stratum, ROWS, 1.0)
+
+    @inlined
+    def move(self, number: int, source: int, target: int) -> None:
+        self._add(number, source, ROWS, -1.0)
+        self._add(number, target, ROWS, 1.0)
+
+    @inlined
+    def score(self, number: int, stratum: int, weight: float, predicted: int, label: int) -> None:
+        """Count a label against the prediction that was published for its row."""
+        self._add(number, stratum, LABELS, 1.0)
+        self._add(number, stratum, WEIGHT, weight)
+        self._add(number, stratum, SQUARED_WEIGHT, weight * weight)
+        self.classes[label, stratum, ACTUAL] += weight
+        if predicted >= 0:
+            self.classes[predicted, stratum, PREDICTED] += weight
+        if predicted == label:
+            self._add(number, stratum, CORRECT, weight)
+            self.classes[label, stratum, BOTH] += weight
+
+    def widen(self, n_classes: int) -> None:
+        self.classes = resized(self.classes, (n_classes, *self.classes.shape[1:]))
+
+    def validate(self) -> None:
+        empty = Tally()
+        self.require(self.overall.shape == empty.overall.shape, "its totals have another shape")
+        self.require(self.blocks.shape == empty.blocks.shape, "its blocks have another shape")
+        self.require(self.classes.shape[1:] == empty.classes.shape[1:], "its classes are misshapen")
+        self.require(0 <= self.newest_block < 2**54, "its newest block is out of range")
+        for counts in (self.overall, self.blocks, self.classes):
+            self.require(np.all((counts >= 0) & (counts < 1e30)), "a count is out of range")

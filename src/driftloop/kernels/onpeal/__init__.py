@@ -1,0 +1,1 @@
+"""The paired ensembles: OnPEAL and PEFAL."""

@@ -1,0 +1,77 @@
+"""Where a profile keeps each feature. A profile is one row of floats:
+
+- a header, with the part of the likelihood that is the same for every complete row;
+- for every four numeric features, the lanes MEAN to HIGHEST of their Gaussians;
+- for each nominal feature, the denominator of its smoothed shares;
+- for each nominal feature, a count per category, with room up to the next power of two.
+
+The layout depends on the declared features alone, so equal input gives equal arrays.
+"""
+
+from typing import Final
+
+import numpy as np
+
+from driftloop.kernels.arrays import Codes, Floats, Floats2, Ints, resized
+from driftloop.kernels.jit.lanes import WIDTH, padded
+from driftloop.kernels.jit.state import State
+
+# NO_CATEGORY is always 0: the count of a missing value. SHARPNESS is 1 / (2 * variance).
+NO_CATEGORY, FACTOR, POWER, WEIGHT = range(WIDTH)
+HEADER = WIDTH
+MEAN, SHARPNESS, SEEN, SQUARES, LOWEST, HIGHEST = range(0, 6 * WIDTH, WIDTH)
+GROUP = 6 * WIDTH
+# The sharpness of a feature that has not varied: its density is 1 at its value, and 0 elsewhere.
+CONSTANT = 1e300
+
+
+def rooms_for(cardinalities: Codes) -> Ints:
+    """The cells that each feature has for its categories: 0, or a power of two from 2."""
+    powers = np.frexp(np.maximum(cardinalities, 2) - 1)[1].astype(np.int64)
+    return np.where(cardinalities > 0, 1 << powers, 0)
+
+
+def _in_lanes(values: Ints) -> Codes:
+    return resized(values.astype(np.int32), (padded(len(values)),))
+
+
+class ProfileLayout(State):
+    """Each array has an entry per feature of its kind, padded to whole lanes."""
+
+    n_numeric: Final[int]
+    numeric_columns: Final[Codes]
+    is_numeric: Final[Floats]
+    n_nominal: Final[int]
+    nominal_columns: Final[Codes]
+    nominal_rooms: Final[Codes]
+    first_cells: Final[Codes]
+    denominators: Final[int]
+    size: Final[int]
+
+    def __init__(self, rooms: Ints) -> None:
+        numeric, nominal = np.flatnonzero(rooms == 0), np.flatnonzero(rooms)
+        self.n_numeric, self.n_nominal = len(numeric), len(nominal)
+        self.numeric_columns, self.nominal_columns = _in_lanes(numeric), _in_lanes(nominal)
+        self.is_numeric = resized(np.ones(len(numeric)), self.numeric_columns.shape)
+        self.denominators = HEADER + padded(len(numeric)) // WIDTH * GROUP
+        sizes, counts = rooms[nominal], self.denominators + padded(len(nominal))
+        self.nominal_rooms = _in_lanes(sizes)
+        self.first_cells = _in_lanes(counts + np.cumsum(sizes) - sizes)
+        self.size = counts + padded(int(sizes.sum()))
+
+    def blank(self, profiles: Floats2) -> None:
+        """Turn rows of zeros into profiles that have seen nothing."""
+        for start, value in (SHARPNESS, CONSTANT), (LOWEST, np.inf), (HIGHEST, -np.inf):
+            groups = np.arange(HEADER + start, self.denominators, GROUP)
+            profiles[:, groups[:, None] + np.arange(WIDTH)] = value
+
+    def cells_of(self, rooms: Ints) -> Ints:
+        """The cells of the first features, had they these `rooms`; -1 leaves a feature out."""
+        numeric = self.numeric_columns[: self.n_numeric].searchsorted(np.flatnonzero(rooms == 0))
+        nominal = self.nominal_columns[: self.n_nominal].searchsorted(np.flatnonzero(rooms > 0))
+        means = HEADER + numeric // WIDTH * GROUP + numeric % WIDTH
+        gaussians = (means[:, None] + np.arange(0, GROUP, WIDTH)).ravel()
+        sizes = rooms[rooms > 0]
+        shifts = self.first_cells[nominal] - (np.cumsum(sizes) - sizes)
+        counts = np.arange(sizes.sum()) + np.repeat(shifts, sizes)
+        return np.concatenate([np.arange(HEADER), gaussians, self.denominators + nominal, counts])

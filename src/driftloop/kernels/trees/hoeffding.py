@@ -1,0 +1,154 @@
+"""The Hoeffding tree (Domingos and Hulten, 2000), with MOA's defaults."""
+
+from typing import Any
+
+import numpy as np
+
+from driftloop.errors import SettingsError
+from driftloop.kernels.arrays import Codes, Floats, resized
+from driftloop.kernels.jit.compile import inlined
+from driftloop.kernels.jit.state import method
+from driftloop.kernels.model import Model
+from driftloop.kernels.trees.columns import rooms_for
+from driftloop.kernels.trees.leaves import GROWING_SHARE, Leaves
+from driftloop.kernels.trees.nodes import DEPTH, FEATURE, ROOT, Nodes
+
+LEAN = True
+
+SMALLEST_BOUND = 4096
+
+
+@inlined
+def descend(nodes: Nodes, row: Floats) -> int:
+    """The leaf that a row reaches, or the split that has no branch for it yet."""
+    node = child = ROOT
+    while child >= 0:
+        node, child = child, nodes.step(child, row)
+    return node
+
+
+class Tree(Model):
+    """Splits a leaf once the Hoeffding bound shows which feature is best.
+
+    Leaves predict by naive Bayes or by their majority class, whichever has been right more often.
+    Missing values and new categories get branches of their own. At `max_depth`, or near
+    `max_bytes`, leaves stop splitting and go on learning.
+    """
+
+    nodes: Nodes
+    leaves: Leaves
+    drifts: int
+    _unwanted: Floats
+
+    _watches_nodes = False
+
+    def __init__(
+        self,
+        *,
+        grace_period: int = 200,
+        delta: float = 1e-7,
+        tie_threshold: float = 0.05,
+        max_depth: int = 1000,
+        max_bytes: int = 32 * 2**20,
+    ) -> None:
+        require_setting("grace_period", grace_period, grace_period >= 1, "at least 1")
+        require_setting("delta", delta, 0 < delta < 1, "between 0 and 1")
+        require_setting("tie_threshold", tie_threshold, tie_threshold >= 0, "at least 0")
+        require_setting("max_depth", max_depth, max_depth >= 0, "at least 0")
+        in_range = SMALLEST_BOUND <= max_bytes <= 2**33
+        require_setting("max_bytes", max_bytes, in_range, f"from {SMALLEST_BOUND} to {2**33}")
+        self.nodes = Nodes(max_bytes, watched=self._watches_nodes)
+        self.leaves = Leaves(grace_period, delta, tie_threshold, max_depth)
+        self._drifts_reported = 0
+        self._fit_scratch()
+
+    @method
+    def predict(self, row: Floats, out: Floats) -> None:
+        self.nodes.profiles.read(row)
+        self.leaves.vote(self.nodes, descend(self.nodes, row), out)
+
+    @method
+    def learn(self, row: Floats, label: int) -> bool:
+        # A leaf must know whether it would have been right, so learning is predicting too.
+        return self.predict_learn(row, label, self._unwanted)
+
+    @method
+    def predict_learn(self, row: Floats, label: int, out: Floats) -> bool:
+        return self.grow(row, label, out)
+
+    @method
+    def grow(self, row: Floats, label: int, out: Floats) -> bool:
+        """The plain tree's `predict_learn`, under a name that subclasses can call in kernels."""
+        nodes, leaves = self.nodes, self.leaves
+        nodes.profiles.read(row)
+        node = descend(nodes, row)
+        choice = leaves.vote(nodes, node, out)
+        nodes.start_row()
+        if nodes.links[node, FEATURE] >= 0:
+            node = leaves.grow_branch(nodes, node, row)
+        if node >= 0:
+            leaves.learn(nodes, node, label, 1.0, choice, GROWING_SHARE)
+        return nodes.needs_room()
+
+    @method
+    def reset(self) -> None:
+        self.fell()
+
+    @method
+    def fell(self) -> None:
+        """Go back to one empty leaf."""
+        self.nodes.clear()
+        self.leaves.was_too_deep = False
+
+    def declare(self, cardinalities: Codes, n_classes: int) -> None:
+        cardinalities, rooms = np.asarray(cardinalities), self.nodes.profiles.rooms
+        same_shape = (len(cardinalities), n_classes) == (self.n_features, self.n_classes)
+        if same_shape and (cardinalities <= rooms).all():
+            return
+        grows = len(cardinalities) >= self.n_features and n_classes >= self.n_classes
+        self.require(grows, "it has more features or classes than were declared")
+        super().declare(cardinalities, n_classes)
+        rooms = np.maximum(rooms_for(cardinalities), resized(rooms, cardinalities.shape))
+        self.nodes.widen(rooms, n_classes)
+        self._fit_scratch()
+
+    def upkeep(self) -> None:
+        if self.nodes.needs_room():
+            self.nodes.make_room()
+            self._fit_scratch()
+
+    def _fit_scratch(self) -> None:
+        self.leaves.widen(self.n_classes)
+        self._unwanted = np.zeros(self.n_classes)
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes of the nodes and profiles in use, which is what `max_bytes` bounds."""
+        return self.nodes.live_bytes()
+
+    def status(self) -> dict[str, Any]:
+        nodes, pool = self.nodes, self.nodes.pool
+        links = np.delete(nodes.links[: pool.used], pool.returned[: pool.n_returned], axis=0)
+        bounds = {"tree_bytes": nodes.was_full, "tree_depth": self.leaves.was_too_deep}
+        return {
+            "drifts": self.drifts,
+            "bounds": [name for name, reached in bounds.items() if reached],
+            "nodes": len(links),
+            "leaves": int(np.count_nonzero(links[:, FEATURE] < 0)),
+            "depth": int(links[:, DEPTH].max()),
+        }
+
+    def take_events(self) -> list[dict[str, Any]]:
+        count, self._drifts_reported = self.drifts - self._drifts_reported, self.drifts
+        return [{"type": "drift"} for _ in range(count)]
+
+    def validate(self) -> None:
+        shape = len(self.nodes.profiles.rooms), self.nodes.counts.shape[1]
+        self.require(shape == (self.n_features, self.n_classes), "its features or classes disagree")
+        self._drifts_reported = self.drifts
+        self._fit_scratch()
+
+
+def require_setting(name: str, value: float, in_range: bool, expected: str) -> None:
+    if not in_range:
+        raise SettingsError(f"{name} must be {expected}, not {value}.")

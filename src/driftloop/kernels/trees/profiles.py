@@ -1,0 +1,254 @@
+"""What leaves know of the features: one profile for each class that a leaf has seen.
+
+Deep leaves see few classes, so this takes less time and memory than a block per leaf would.
+"""
+
+import math
+
+import numpy as np
+
+from driftloop.kernels.arrays import Codes, Floats, Floats2, Ints, resized
+from driftloop.kernels.jit.compile import inlined, inner
+from driftloop.kernels.jit.lanes import (
+    WIDTH,
+    anywhere,
+    exponent,
+    gather,
+    load,
+    magnitude,
+    mantissa,
+    spread,
+    sqrt,
+    store,
+    where,
+)
+from driftloop.kernels.jit.maths import LOG2_E, product, starts, total
+from driftloop.kernels.jit.state import Arrays, State
+from driftloop.kernels.trees.columns import (
+    CONSTANT,
+    FACTOR,
+    GROUP,
+    HEADER,
+    HIGHEST,
+    LOWEST,
+    MEAN,
+    NO_CATEGORY,
+    POWER,
+    SEEN,
+    SHARPNESS,
+    SQUARES,
+    WEIGHT,
+    ProfileLayout,
+)
+from driftloop.kernels.trees.pool import Pool
+
+LEAN = True
+
+# Beyond these, squares would overflow or vanish, so values go on a logarithmic scale.
+TINY, HUGE = 1e-100, 1e100
+
+
+@inner
+def squeeze(value: float) -> float:
+    """Bring an extreme value near TINY or HUGE, keeping the order of values."""
+    size = abs(value)
+    if size > HUGE:
+        return math.copysign(HUGE * (1 + math.log(min(size, 1e308) / HUGE)), value)
+    if 0 < size < TINY:
+        return math.copysign(TINY / (1 + math.log(TINY / size)), value)
+    return value
+
+
+@inner
+def unsqueeze(value: float) -> float:
+    size = abs(value)
+    if size > HUGE:
+        return math.copysign(HUGE * math.exp(size / HUGE - 1), value)
+    if 0 < size < TINY:
+        return math.copysign(TINY * math.exp(1 - TINY / size), value)
+    return value
+
+
+class Profiles(State):
+    """The table of profiles, and the row that is being predicted or learned."""
+
+    rooms: Ints
+    pool: Pool
+    table: Floats2
+    layout: ProfileLayout
+
+    _values: Floats
+    _cells: Codes
+    _has_gaps: bool
+
+    def __init__(self) -> None:
+        self.pool = Pool()
+        self._lay_out(np.zeros(0, np.int64))
+        self.table = np.zeros((0, HEADER))
+
+    @inlined
+    def read(self, row: Floats) -> None:
+        """Make `row` the current row."""
+        values, cells = self._values, self._cells
+        oddities = spread(0.0)
+        for at in starts(values):
+            value = gather(row, self.layout.numeric_columns, at)
+            value = where(load(self.layout.is_numeric, at) > 0.0, value, 0.0)
+            store(values, at, value)
+            size = magnitude(value)
+            oddities += where((size <= HUGE) & ((size >= TINY) | (size == 0.0)), 0.0, 1.0)
+        for at in starts(cells):
+            code, room = (
+                gather(row, self.layout.nominal_columns, at),
+                load(self.layout.nominal_rooms, at),
+            )
+            known = (code >= 0.0) & (code < room)
+            store(cells, at, where(known, code + load(self.layout.first_cells, at), 0.0))
+            oddities += where(known, 0.0, room)
+        self._has_gaps = anywhere(oddities > 0.0)
+        if self._has_gaps:
+            for at in range(self.layout.n_numeric):
+                values[at] = squeeze(values[at])
+
+    @inlined
+    def likelihood(self, profile: Floats) -> tuple[float, float]:
+        """The current row's likelihood, as `factor * 2**power`, since it may not fit a float."""
+        values, cells = self._values, self._cells
+        misfit = spread(0.0)
+        group = HEADER
+        for at in starts(values):
+            distance = load(values, at) - load(profile, group + MEAN)
+            term = distance * distance * load(profile, group + SHARPNESS)
+            misfit += where(term > 0.0, term, 0.0)
+            group += GROUP
+        powers = misfit * -LOG2_E
+        factor, power = profile[FACTOR], profile[POWER]
+        if self._has_gaps:
+            factor, power = self._normaliser_with_gaps(profile)
+        if len(cells):
+            factors = spread(1.0)
+            for at in starts(cells):
+                factors *= gather(profile, cells, at) + 1.0
+                # Sixteen counts cannot overflow a float.
+                if at & (15 * WIDTH) == 15 * WIDTH:
+                    powers += exponent(factors)
+                    factors = mantissa(factors)
+            powers += exponent(factors)
+            factor *= product(mantissa(factors))
+        return factor, power + total(powers)
+
+    @inner
+    def _normaliser_with_gaps(self, profile: Floats) -> tuple[float, float]:
+        return self._normaliser(profile, False)
+
+    @inlined
+    def _normaliser(self, profile: Floats, complete: bool) -> tuple[float, float]:
+        """The Gaussians' peaks over the denominators: of all features, or the current row's."""
+        peaks, powers = spread(1.0), spread(0.0)
+        group = HEADER
+        for at in starts(self._values):
+            sharpness = load(profile, group + SHARPNESS)
+            peak = where(sharpness < CONSTANT, sharpness * (1 / math.pi), 1.0)
+            if not complete:
+                peak = where(magnitude(load(self._values, at)) >= 0.0, peak, 1.0)
+            peaks *= peak
+            powers += exponent(peaks)
+            peaks = mantissa(peaks)
+            group += GROUP
+        factors, powers = sqrt(peaks), powers * 0.5
+        if len(self._cells):
+            below = spread(1.0)
+            for at in starts(self._cells):
+                denominator = load(profile, group + at)
+                if not complete:
+                    denominator = where(load(self._cells, at) > 0.0, denominator, 1.0)
+                below *= where(denominator > 1.0, denominator, 1.0)
+                powers -= exponent(below)
+                below = mantissa(below)
+            factors /= below
+        return product(factors), total(powers)
+
+    @inlined
+    def observe(self, profile: Floats, weight: float) -> None:
+        """Add the current row to a profile."""
+        values, cells = self._values, self._cells
+        group = HEADER
+        for at in starts(values):
+            value, mean = load(values, at), load(profile, group + MEAN)
+            present = magnitude(value) >= 0.0
+            seen = load(profile, group + SEEN) + where(present, weight, 0.0)
+            step = where(present, value - mean, 0.0)
+            moved = step * where(present, weight / seen, 0.0)
+            squares = load(profile, group + SQUARES) + weight * step * (step - moved)
+            sharpness = where(squares > 0.0, (seen - 1.0) / (squares + squares), CONSTANT)
+            lowest, highest = load(profile, group + LOWEST), load(profile, group + HIGHEST)
+            store(profile, group + MEAN, mean + moved)
+            store(profile, group + SHARPNESS, sharpness)
+            store(profile, group + SEEN, seen)
+            store(profile, group + SQUARES, squares)
+            store(profile, group + LOWEST, where(value < lowest, value, lowest))
+            store(profile, group + HIGHEST, where(value > highest, value, highest))
+            group += GROUP
+        for at in starts(cells):
+            # Add-one smoothing, over the categories that this profile has seen.
+            added = where(gather(profile, cells, at) > 0.0, weight, weight + 1.0)
+            added = where(load(cells, at) > 0.0, added, 0.0)
+            store(profile, group + at, load(profile, group + at) + added)
+        for at in range(self.layout.n_nominal):
+            profile[cells[at]] += weight
+        profile[NO_CATEGORY] = 0.0
+        profile[WEIGHT] += weight
+        profile[FACTOR], profile[POWER] = self._normaliser(profile, True)
+
+    @inner
+    def create(self) -> int:
+        """A blank profile. The caller has made sure that there is room."""
+        index = self.pool.take()
+        profile = self.table[index]
+        for cell in range(len(profile)):
+            profile[cell] = 0.0
+        for group in range(HEADER, self.layout.denominators, GROUP):
+            store(profile, group + SHARPNESS, spread(CONSTANT))
+            store(profile, group + LOWEST, spread(math.inf))
+            store(profile, group + HIGHEST, spread(-math.inf))
+        return index
+
+    def resize(self, capacity: int) -> None:
+        self.pool.resize(capacity)
+        self.table = resized(self.table, (capacity, self.table.shape[1]))
+
+    def widen(self, rooms: Ints) -> None:
+        """Move every profile to the layout for more features or categories."""
+        old_table, old_layout = self.table[: self.pool.used], self.layout
+        same_kind = (self.rooms > 0) == (rooms[: len(self.rooms)] > 0)
+        kept = np.where(same_kind, self.rooms, -1)
+        self._lay_out(rooms)
+        self.table = np.zeros((self.pool.capacity(), self.layout.size))
+        if len(old_table):
+            table = self.table[: len(old_table)]
+            self.layout.blank(table)
+            table[:, self.layout.cells_of(kept)] = old_table[:, old_layout.cells_of(kept)]
+
+    def _lay_out(self, rooms: Ints) -> None:
+        self.rooms, self.layout = rooms, ProfileLayout(rooms)
+        self._values = np.zeros(self.layout.numeric_columns.shape)
+        self._cells = np.zeros_like(self.layout.nominal_columns)
+
+    def export(self) -> Arrays:
+        return super().export() | {"table": self.table[: self.pool.used]}
+
+    def validate(self) -> None:
+        rooms = self.rooms
+        self.require(((rooms >= 0) & (rooms < 2**31)).all(), "a feature's size is out of range")
+        self._lay_out(rooms)
+        self.require(self.table.shape == (self.pool.used, self.layout.size), "a shape is wrong")
+        self.require(not np.isnan(self.table).any(), "a profile holds NaN")
+        groups = self.table[:, HEADER : self.layout.denominators]
+        seen = groups[:, np.arange(groups.shape[1]) % GROUP // WIDTH == SEEN // WIDTH]
+        for part in (
+            seen,
+            self.table[:, [FACTOR, WEIGHT]],
+            self.table[:, self.layout.denominators :],
+        ):
+            self.require(((part >= 0) & (part < 2.0**63)).all(), "a weight is out of range")
+        self.pool.resize(self.pool.used)

@@ -1,0 +1,193 @@
+"""The search for a leaf's best split, by information gain."""
+
+import math
+
+import numpy as np
+
+from driftloop.kernels.arrays import Codes, Floats
+from driftloop.kernels.jit.compile import inlined, inner
+from driftloop.kernels.jit.lanes import (
+    WIDTH,
+    Lanes,
+    anywhere,
+    lane,
+    load,
+    magnitude,
+    spread,
+    sqrt,
+    where,
+)
+from driftloop.kernels.jit.maths import LOG2_E, exp2, normal_tail, weighted_log2
+from driftloop.kernels.jit.state import State, method
+from driftloop.kernels.trees.columns import (
+    CONSTANT,
+    GROUP,
+    HEADER,
+    HIGHEST,
+    LOWEST,
+    MEAN,
+    SEEN,
+    SHARPNESS,
+    WEIGHT,
+)
+from driftloop.kernels.trees.profiles import Profiles, unsqueeze
+
+LEAN = True
+
+CUTS = 10
+# A split needs two branches with more than this share of the weight.
+LEAST_SHARE = 0.01
+# Branches with less weight than this, on average, would learn ids by heart.
+LEAST_MEAN_WEIGHT = 4.0
+_PEAK = 1 / math.sqrt(2 * math.pi)
+
+
+@inlined
+def _divide(profile: Floats, group: int, cut: Lanes) -> tuple[Lanes, Lanes]:
+    """One class's estimated weight on each side of four features' cuts."""
+    seen, sharpness = load(profile, group + SEEN), load(profile, group + SHARPNESS)
+    scale = sqrt(where(sharpness < CONSTANT, sharpness + sharpness, 1.0))
+    deviations = (cut - load(profile, group + MEAN)) * scale
+    density = exp2(deviations * deviations * (-LOG2_E / 2)) * _PEAK
+    tail = normal_tail(magnitude(deviations), density)
+    share = where(deviations > 0.0, 1.0 - tail, tail)
+    share = where(cut >= load(profile, group + HIGHEST), 1.0, share)
+    share = where(cut < load(profile, group + LOWEST), 0.0, share)
+    return seen * share, seen * (1.0 - share)
+
+
+@inlined
+def _weighted_log2(weight: float) -> float:
+    return weight * math.log2(weight) if weight > 0 else 0.0
+
+
+class SplitSearch(State):
+    """Holds the outcome of the latest search."""
+
+    merit: float
+    runner_up: float
+    # The best feature's place among those of its kind, and its cut, which is NaN if it is nominal.
+    place: int
+    cut: float
+    branches: int
+
+    # The leaf's profiles, and their weight in all.
+    members: Codes
+    n_members: int
+    weight: float
+
+    def __init__(self, n_classes: int) -> None:
+        self.members = np.zeros(n_classes, np.int32)
+
+    @method
+    def run(self, profiles: Profiles, by_class: Codes) -> None:
+        """Find the two best features. A merit is -inf where no feature can be split."""
+        self.merit = self.runner_up = -math.inf
+        self.n_members, self.weight = 0, 0.0
+        for profile in by_class:
+            if profile >= 0:
+                self.members[self.n_members] = profile
+                self.n_members += 1
+                self.weight += profiles.table[profile, WEIGHT]
+        layout = profiles.layout
+        for first in range(0, layout.n_numeric, WIDTH):
+            merits, cuts = self._best_cuts(profiles, HEADER + first // WIDTH * GROUP)
+            for index in range(WIDTH):
+                self._offer(lane(merits, index), first + index, lane(cuts, index), 2)
+        for place in range(layout.n_nominal):
+            first = layout.first_cells[place]
+            merit, branches = self._nominal_merit(
+                profiles, first, first + layout.nominal_rooms[place]
+            )
+            self._offer(merit, place, math.nan, branches)
+
+    @inlined
+    def _offer(self, merit: float, place: int, cut: float, branches: int) -> None:
+        if merit > self.merit:
+            self.runner_up, self.merit = self.merit, merit
+            self.place, self.cut, self.branches = place, cut, branches
+        elif merit > self.runner_up:
+            self.runner_up = merit
+
+    @inlined
+    def _best_cuts(self, profiles: Profiles, group: int) -> tuple[Lanes, Lanes]:
+        """The best of evenly spaced cuts, and its merit, for four numeric features."""
+        lowest, highest = spread(math.inf), spread(-math.inf)
+        known = before = spread(0.0)
+        for member in range(self.n_members):
+            profile = profiles.table[self.members[member]]
+            low, high = load(profile, group + LOWEST), load(profile, group + HIGHEST)
+            lowest, highest = where(low < lowest, low, lowest), where(high > highest, high, highest)
+            seen = load(profile, group + SEEN)
+            known, before = known + seen, before - weighted_log2(seen)
+        least_entropy, best_cut = spread(math.inf), spread(0.0)
+        for step in range(1, CUTS + 1 if anywhere(lowest < highest) else 0):
+            cut = lowest + (highest - lowest) / (CUTS + 1.0) * float(step)
+            left = right = after = spread(0.0)
+            for member in range(self.n_members):
+                below, above = _divide(profiles.table[self.members[member]], group, cut)
+                left, right = left + below, right + above
+                after = after - weighted_log2(below) - weighted_log2(above)
+            entropy = (after + weighted_log2(left) + weighted_log2(right)) / (left + right)
+            least = (left + right) * LEAST_SHARE
+            usable = (left > least) & (right > least) & (cut > lowest) & (cut < highest)
+            better = usable & (entropy < least_entropy)
+            least_entropy = where(better, entropy, least_entropy)
+            best_cut = where(better, cut, best_cut)
+        # As in C4.5, a gain counts only for the share of rows that have the feature.
+        return (before + weighted_log2(known) - known * least_entropy) / self.weight, best_cut
+
+    @inlined
+    def _nominal_merit(self, profiles: Profiles, first: int, end: int) -> tuple[float, int]:
+        """The merit of a branch for each category seen, and the number of them."""
+        table = profiles.table
+        known = largest = second = 0.0
+        branches = 0
+        for cell in range(first, end):
+            weight = 0.0
+            for member in range(self.n_members):
+                weight += table[self.members[member], cell]
+            known += weight
+            branches += weight > 0
+            second, largest = max(second, min(largest, weight)), max(largest, weight)
+        if second <= LEAST_SHARE * known or known < LEAST_MEAN_WEIGHT * branches:
+            return -math.inf, branches
+        gain = _weighted_log2(known)
+        for member in range(self.n_members):
+            weight = 0.0
+            for cell in range(first, end):
+                weight += table[self.members[member], cell]
+                gain += _weighted_log2(table[self.members[member], cell])
+            gain -= _weighted_log2(weight)
+        for cell in range(first, end):
+            weight = 0.0
+            for member in range(self.n_members):
+                weight += table[self.members[member], cell]
+            gain -= _weighted_log2(weight)
+        return gain / self.weight, branches
+
+    @inlined
+    def feature(self, profiles: Profiles) -> int:
+        layout = profiles.layout
+        columns = layout.nominal_columns if math.isnan(self.cut) else layout.numeric_columns
+        return int(columns[self.place])
+
+    @inlined
+    def threshold(self) -> float:
+        return unsqueeze(self.cut)
+
+    @inlined
+    def n_codes(self, profiles: Profiles) -> int:
+        """Branches have codes below this: 0 and 1 around a cut, or the categories' own."""
+        return int(profiles.layout.nominal_rooms[self.place]) if math.isnan(self.cut) else 2
+
+    @inner
+    def branch_weight(self, profiles: Profiles, index: int, code: int) -> float:
+        """How much of a profile's weight the best split sends down one branch."""
+        if index < 0:
+            return 0.0
+        profile = profiles.table[index]
+        if math.isnan(self.cut):
+            return profile[profiles.layout.first_cells[self.place] + code]  # type: ignore[no-any-return]
+        below, above = _divide(profile, HEADER + self.place // WIDTH * GROUP, spread(self.cut))
+        return lane(above if code else below, self.place % WIDTH)

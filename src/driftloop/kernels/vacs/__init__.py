@@ -1,0 +1,1 @@
+"""VACS, and how it measures volatility."""

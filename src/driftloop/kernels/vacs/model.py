@@ -1,0 +1,156 @@
+"""VACS: one of two models serves, chosen by how often the stream has drifted lately."""
+
+from collections import deque
+from typing import Any, Final
+
+import numpy as np
+
+from driftloop.kernels.adwin import Adwin
+from driftloop.kernels.arrays import Codes, Floats, Floats2
+from driftloop.kernels.jit.compile import inlined
+from driftloop.kernels.jit.state import method
+from driftloop.kernels.members import require_same_schema
+from driftloop.kernels.model import Model, most_probable
+from driftloop.kernels.vacs.volatility import WARM_UP, Selector
+
+_MOST_EVENTS = 1000
+
+
+class Vacs(Model):
+    """Per label, the kernel only learns and watches the error. `upkeep` does the rest."""
+
+    low: Model
+    high: Model
+    in_high_mode: bool
+    detector: Adwin
+    watches_classes: Final[bool]
+    class_detector: Adwin
+    selector: Selector
+    labels: int
+    drifts: int
+    switches: int
+    _drifted: bool
+    _classes_shifted: bool
+    _votes: Floats
+    # The example that made upkeep due: a model that is reset there starts from it.
+    _row: Floats
+    _label: int
+
+    def __init__(
+        self, low: Model, high: Model, detector: Adwin, selector: Selector, start_high: bool = False
+    ) -> None:
+        self.low, self.high, self.in_high_mode = low, high, start_high
+        self.detector, self.selector = detector, selector
+        self.watches_classes, self.class_detector = selector.watches_classes, Adwin()
+        self._events: deque[dict[str, Any]] = deque(maxlen=_MOST_EVENTS)
+        self._size_scratch()
+
+    @inlined
+    def active(self) -> Model:
+        return self.high if self.in_high_mode else self.low
+
+    @method
+    def predict(self, row: Floats, out: Floats) -> None:
+        self.active().predict(row, out)
+
+    @method
+    def learn(self, row: Floats, label: int) -> bool:
+        return self.predict_learn(row, label, self._votes)
+
+    @method
+    def predict_learn(self, row: Floats, label: int, out: Floats) -> bool:
+        return self._step(row, label, out)
+
+    @method
+    def _learn_until_upkeep(self, rows: Floats2, labels: Codes, start: int, out: Floats2) -> int:
+        """As any model's, with one call less a row, which shows beside the cheap tree."""
+        for index in range(start, len(rows)):
+            if self._step(rows[index], labels[index], out[index] if len(out) else self._votes):
+                return index + 1
+        return -1
+
+    @inlined
+    def _step(self, row: Floats, label: int, out: Floats) -> bool:
+        due = self.active().predict_learn(row, label, out)
+        self.labels += 1
+        if self.labels > WARM_UP:
+            detector = self.detector
+            self._drifted = detector.keeper.add(detector.window, most_probable(out) != label)
+        if self.watches_classes:
+            # Odd codes against even: one detector, however many classes there are.
+            width = self.class_detector.width()
+            self.class_detector.update(label % 2 == 1)
+            self._classes_shifted = self.class_detector.width() <= width
+        if not self._selector_is_due():
+            return due
+        for feature in range(len(row)):
+            self._row[feature] = row[feature]
+        self._label = label
+        return True
+
+    @inlined
+    def _selector_is_due(self) -> bool:
+        changed = self._drifted or self._classes_shifted
+        return changed or self.labels >= self.selector.next_checkpoint
+
+    @method
+    def reset(self) -> None:
+        """Forget the concept. What is known of the stream's volatility stays."""
+        self.active().reset()
+
+    def upkeep(self) -> None:
+        self.active().upkeep()
+        if not self._selector_is_due():
+            return
+        drifted, changed = self._drifted, self._drifted or self._classes_shifted
+        self._drifted = self._classes_shifted = False
+        if changed and self.watches_classes:
+            # Or it would report this change again and again, as it sheds its older rows.
+            self.class_detector.reset()
+        restart = drifted and not self.in_high_mode
+        if drifted:
+            self.drifts += 1
+            self._events.append({"type": "drift"})
+        if self.selector.is_high(self.labels, changed) not in (None, self.in_high_mode):
+            self._switch()
+            restart = True
+        if restart:
+            self.active().reset()
+            if self.active().learn(self._row, self._label):
+                self.active().upkeep()
+
+    def _switch(self) -> None:
+        self.active().reset()
+        self.in_high_mode = not self.in_high_mode
+        self.switches += 1
+        self._events.append({"type": "switch", "mode": self.mode})
+
+    @property
+    def mode(self) -> str:
+        return "high" if self.in_high_mode else "low"
+
+    def declare(self, cardinalities: Codes, n_classes: int) -> None:
+        super().declare(cardinalities, n_classes)
+        self._size_scratch()
+        self.low.declare(cardinalities, n_classes)
+        self.high.declare(cardinalities, n_classes)
+
+    def _size_scratch(self) -> None:
+        self._row, self._votes = np.zeros(self.n_features), np.zeros(self.n_classes)
+
+    def status(self) -> dict[str, Any]:
+        counts = {"mode": self.mode, "drifts": self.drifts, "switches": self.switches}
+        return self.active().status() | self.selector.reading(self.labels) | counts
+
+    def take_events(self) -> list[dict[str, Any]]:
+        # The members' own drifts are their business: VACS reports those that it counts.
+        self.active().take_events()
+        events = list(self._events)
+        self._events.clear()
+        return events
+
+    def validate(self) -> None:
+        require_same_schema(self, self.low, self.high)
+        in_order = 0 <= self.labels < self.selector.next_checkpoint < 2**62
+        self.require(in_order, "its counts disagree")
+        self._size_scratch()

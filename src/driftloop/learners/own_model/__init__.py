@@ -1,0 +1,1 @@
+"""A user's own river classifier as a learner."""

@@ -1,0 +1,1 @@
+"""Bytes to events: formats, envelopes, and where things are in an event."""

@@ -1,0 +1,1 @@
+"""What is stored: the container, model files, and migrations between formats."""

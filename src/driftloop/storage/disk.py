@@ -1,0 +1,48 @@
+"""Model files on disk."""
+
+import os
+import uuid
+from pathlib import Path
+
+from driftloop.errors import SettingsError, StateError
+from driftloop.learners.base import Estimator
+from driftloop.learners.spec import LearnerSpec
+from driftloop.storage import model_file
+from driftloop.storage.container import SigningKey
+
+
+def load_model(path: str | os.PathLike[str], signing_key: SigningKey = None) -> Estimator:
+    """The river classifier in a file from `driftloop export` or `driftloop evaluate --save`.
+
+    Only a file that holds a river model of your own needs the `signing_key` it was saved with.
+    """
+    try:
+        return model_file.load(Path(path).read_bytes(), signing_key)
+    except OSError as error:
+        raise StateError(f"Cannot read the model file {path}: {error.strerror}.") from None
+    except StateError as error:
+        raise StateError(f"{path}: {error}") from None
+
+
+def save_model(
+    path: str | os.PathLike[str],
+    estimator: Estimator,
+    spec: LearnerSpec,
+    signing_key: SigningKey = None,
+    labels_learned: int | None = None,
+) -> None:
+    write_whole(Path(path), model_file.dump(estimator, spec, signing_key, labels_learned))
+
+
+def write_whole(path: Path, data: bytes) -> None:
+    """Write a file so that a failure leaves any earlier one as it was."""
+    partial = path.parent / f".driftloop-{uuid.uuid4().hex}.partial"
+    try:
+        with partial.open("xb") as file:
+            file.write(data)
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        if partial.exists():
+            partial.unlink()
+        raise SettingsError(f"Cannot write {path}: {error.strerror}. Give another path.") from None

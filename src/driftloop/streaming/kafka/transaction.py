@@ -1,0 +1,133 @@
+"""The one place where records and input offsets are committed together."""
+
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any, NamedTuple
+
+from confluent_kafka import KafkaError, KafkaException, TopicPartition
+
+from driftloop.errors import ClusterError, DriftloopError, SettingsError
+from driftloop.settings import Settings
+from driftloop.streaming.kafka import clients
+from driftloop.streaming.kafka.deadline import finishes_within
+from driftloop.streaming.kafka.topics import Topics
+
+# A dead worker's open transaction holds up every reader of the topics that it wrote to.
+TIMEOUT_SECONDS = 10
+ANY_PARTITION = -1
+# librdkafka spins while a full request waits for the one before it, so no more is queued at once.
+REQUEST_BYTES = 900_000
+RECORD_OVERHEAD = 64
+_DENIED = (
+    KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
+    KafkaError.TOPIC_AUTHORIZATION_FAILED,
+    KafkaError.GROUP_AUTHORIZATION_FAILED,
+)
+
+
+class Outgoing(NamedTuple):
+    topic: str
+    partition: int | None
+    """None leaves the choice to the key."""
+    records: Sequence[tuple[bytes | None, bytes]]
+
+
+class Transactions:
+    """A transactional producer. Making one fences every earlier holder of the same id.
+
+    After a ClusterError it is unknown whether the commit happened: close this, make another, and
+    read the answer from the topics.
+    """
+
+    def __init__(self, settings: Settings, transactional_id: str) -> None:
+        properties: dict[str, Any] = {
+            "transactional.id": transactional_id,
+            "transaction.timeout.ms": TIMEOUT_SECONDS * 1000,
+            # A failed delivery fails the commit, so reports of success would be pure cost.
+            "delivery.report.only.error": True,
+            # The commit flushes; until then, fewer and larger requests are cheaper.
+            "linger.ms": 100,
+            "batch.num.messages": REQUEST_BYTES // RECORD_OVERHEAD,
+            # A transaction that closely follows another is told to retry while that one ends.
+            "retry.backoff.ms": 2,
+            "reconnect.backoff.max.ms": 1000,
+            # The size of a batch bounds what is queued.
+            "queue.buffering.max.messages": 0,
+        }
+        self._producer = clients.producer(settings, **properties)
+        self._open = False
+        try:
+            # With no connection up yet, librdkafka would sleep half a second before trying again.
+            self._producer.list_topics(Topics.of(settings).instances, TIMEOUT_SECONDS)
+            _retry(self._producer.init_transactions)
+        except KafkaException as error:
+            raise _explain(f"Cannot take the transactional id {transactional_id}", error) from None
+
+    def commit(
+        self,
+        outgoing: Iterable[Outgoing],
+        offsets: Mapping[tuple[str, int], int | tuple[int, str]] | None = None,
+        group_metadata: object = None,
+    ) -> None:
+        producer = self._producer
+        try:
+            producer.begin_transaction()
+            self._open = True
+            for each in outgoing:
+                self._produce(each)
+            if offsets:
+                positions = [_position(source, offset) for source, offset in offsets.items()]
+                send = producer.send_offsets_to_transaction
+                sending = partial(_retry, send, positions, group_metadata)
+                if not finishes_within(TIMEOUT_SECONDS + 1, sending):
+                    raise ClusterError("The commit failed: the group's coordinator did not answer")
+            _retry(producer.commit_transaction)
+            self._open = False
+        except KafkaException as error:
+            raise _explain("The commit failed", error) from None
+
+    def close(self) -> None:
+        if self._open:
+            # Only a courtesy to readers: the next holder of the id, or the timeout, aborts it too.
+            with suppress(KafkaException):
+                self._producer.abort_transaction(1.0)
+        self._producer.purge(blocking=False)
+        del self._producer
+
+    def _produce(self, outgoing: Outgoing) -> None:
+        produce, topic = self._producer.produce, outgoing.topic
+        partition = ANY_PARTITION if outgoing.partition is None else outgoing.partition
+        room = REQUEST_BYTES
+        for key, value in outgoing.records:
+            room -= len(value) + RECORD_OVERHEAD
+            if room < 0:
+                self._producer.flush(TIMEOUT_SECONDS)
+                room = REQUEST_BYTES - len(value)
+            produce(topic, value, key, partition)
+
+
+def _position(source: tuple[str, int], offset: int | tuple[int, str]) -> TopicPartition:
+    """An offset may come with a note, which the group keeps beside it."""
+    if isinstance(offset, int):
+        return TopicPartition(*source, offset)
+    return TopicPartition(*source, *offset)
+
+
+def _explain(what: str, failure: KafkaException) -> DriftloopError:
+    error = failure.args[0]
+    if error.code() in _DENIED:
+        return SettingsError(f"{what}: {error.str()}. docs/clusters.md lists the ACLs needed.")
+    return ClusterError(f"{what}: {error.str()}")
+
+
+def _retry(call: Callable[..., None], *args: object) -> None:
+    deadline = time.monotonic() + TIMEOUT_SECONDS
+    while True:
+        try:
+            return call(*args, max(deadline - time.monotonic(), 0.1))
+        except KafkaException as error:
+            if not error.args[0].retriable() or time.monotonic() > deadline:
+                raise
+            time.sleep(0.05)

@@ -1,0 +1,1 @@
+"""The Faust app that runs learners and oracles, and its health."""

@@ -1,0 +1,1 @@
+"""A learner's state topic: its records, snapshots and recovery."""

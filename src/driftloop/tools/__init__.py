@@ -1,0 +1,1 @@
+"""What operates a pipeline without being part of it."""

@@ -1,0 +1,1 @@
+"""Replaying a source into the topics."""

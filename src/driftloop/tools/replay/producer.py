@@ -1,0 +1,254 @@
+"""Replaying a source into the instances and truth topics."""
+
+import re
+import secrets
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import orjson
+from confluent_kafka import KafkaError, KafkaException
+
+from driftloop.errors import ClusterError, SettingsError, SourceError
+from driftloop.settings import Settings, choose_settings
+from driftloop.sources import Batch, Source, open_source
+from driftloop.streaming.kafka import clients
+from driftloop.streaming.kafka.diagnosis import check_cluster
+from driftloop.streaming.kafka.reader import TopicReader, objects
+from driftloop.streaming.kafka.topics import Topics, ensure_topics
+from driftloop.tools.replay.pacing import Pacer, Patience
+
+BLOCK_ROWS = 2048
+# Under Kafka's default limit of about 1 MiB, with room for headers.
+RECORD_BYTES = 900_000
+RATE_STEP_SECONDS = 0.05
+# Each step costs a round trip through Kafka, and makes labels half a step late on average.
+PACE_ROWS = 20
+RESUME_DEPTHS = (10, 10_000)
+
+_ID = re.compile(r"([0-9a-f]{10})-([0-9]{1,18})")
+
+Row = dict[str, Any]
+
+
+def replay(
+    source: str,
+    settings: Settings | None = None,
+    *,
+    rows: int | None = None,
+    rate: float | None = None,
+    resume: bool = False,
+    **changes: Any,
+) -> int:
+    """Replay a file, named dataset or generator as `driftloop produce` does; return the rows sent.
+
+    Settings come from `changes`, then from `settings` or else the environment and driftloop.toml.
+    """
+    chosen = choose_settings(settings, changes)
+    opened = open_source(source, rows=rows, seed=chosen.seed)
+    return Replay(chosen, opened, rate=rate, resume=resume).run()
+
+
+@dataclass
+class Replay:
+    """One pass over a source.
+
+    Attributes:
+        rate: At most this many rows a second.
+        batch: Rows in each record.
+        inline_labels: Whether each instance carries its label.
+        pace: After this many rows, wait for their predictions and labels.
+        learners: Those to wait for from the first row. Others count once they are seen to predict.
+        resume: Skip the rows that the pipeline's latest replay sent.
+        prefix: Ids are `<prefix>-<row number>`, so that two replays never share one.
+        skipped: Rows passed over in resuming.
+        sent: Rows sent so far.
+    """
+
+    settings: Settings
+    source: Source
+    rate: float | None = None
+    batch: int = 1
+    inline_labels: bool = False
+    pace: int | None = None
+    learners: Sequence[str] = ()
+    resume: bool = False
+    patience: Patience = field(default_factory=Patience)
+    prefix: str = field(default_factory=lambda: secrets.token_hex(5), init=False)
+    skipped: int = field(default=0, init=False)
+    sent: int = field(default=0, init=False)
+
+    def __post_init__(self) -> None:
+        if self.rate is not None and not self.rate > 0:
+            raise SettingsError(f"The rate is {self.rate}. Give rows a second, above 0.")
+
+    def run(self, on_progress: Callable[[int], object] = lambda sent: None) -> int:
+        """Send every row, and return how many there were."""
+        topics = self._prepare_topics()
+        self.skipped = _rows_replayed(self.settings) if self.resume else 0
+        with ExitStack() as stack:
+            sender = _Sender(self.settings, self.batch)
+            stack.callback(sender.producer.flush, 5)
+            pacer = stack.enter_context(closing(self._pacer())) if self.pace else None
+            throttle = _Throttle(self.rate)
+            for instances, truths in map(self._records, self._blocks()):
+                # Once the truth is stored, no request can reach the oracle before it.
+                sender.send(topics.truth, truths)
+                sender.flush()
+                for step in _chunks(instances, self._step_rows()):
+                    throttle.wait(len(step))
+                    sender.send(topics.instances, step)
+                    self.sent += len(step)
+                    on_progress(self.skipped + self.sent)
+                    if pacer:
+                        sender.flush()
+                        pacer.wait(self.sent)
+            sender.flush()
+        return self.sent
+
+    def _pacer(self) -> Pacer:
+        return Pacer(self.settings, self._place_of, self.learners, self.patience)
+
+    def _place_of(self, id_: object) -> int | None:
+        """How many rows this replay sent before that one; None if the id is not one of its own."""
+        found = _ID.fullmatch(str(id_))
+        return int(found[2]) - self.skipped if found and found[1] == self.prefix else None
+
+    def _prepare_topics(self) -> Topics:
+        if not self.settings.instances.describes_own_format:
+            raise SettingsError(
+                "[instances] maps events of your own, which a replay would not match. "
+                "Replay into another pipeline, with a settings file that has no mapping."
+            )
+        topics = Topics.of(self.settings)
+        check_cluster(self.settings)
+        ensure_topics(self.settings, needed=(topics.instances, topics.truth))
+        return topics
+
+    def _step_rows(self) -> int:
+        by_rate = self.rate * RATE_STEP_SECONDS if self.rate and not self.pace else BLOCK_ROWS
+        return self._whole_records(self.pace or min(by_rate, BLOCK_ROWS))
+
+    def _whole_records(self, rows: float) -> int:
+        return max(int(rows // self.batch), 1) * self.batch
+
+    def _blocks(self) -> Iterator[Batch]:
+        step = self._step_rows()
+        size = max(BLOCK_ROWS // step, 1) * step
+        to_skip = self.skipped
+        for batch in self.source.batches():
+            for start in range(to_skip, len(batch), size):
+                yield batch[start : start + size]
+            to_skip = max(to_skip - len(batch), 0)
+
+    def _records(self, block: Batch) -> tuple[list[Row], list[Row]]:
+        first = self.skipped + self.sent
+        ids = [f"{self.prefix}-{number}" for number in range(first, first + len(block))]
+        instances: list[dict[str, Any]] = [
+            {"id": id_, "features": x} for id_, x in zip(ids, block.dicts(), strict=True)
+        ]
+        truths = []
+        for instance, label in zip(instances, block.label_values(), strict=True):
+            if label is not None:
+                truths.append({"id": instance["id"], "label": label})
+                if self.inline_labels:
+                    instance["label"] = label
+        return instances, truths
+
+
+def _rows_replayed(settings: Settings) -> int:
+    """How far the latest replay got, by the ids near the end of the instances topic."""
+    for depth in RESUME_DEPTHS:
+        with TopicReader(settings, [Topics.of(settings).instances], last=depth) as reader:
+            ends = [
+                (message.timestamp()[1], found[1], int(found[2]) + 1)
+                for message in reader.until_end()
+                for row in objects(message.value())[-1:]
+                if (found := _ID.fullmatch(str(row.get("id"))))
+            ]
+        if ends:
+            latest = max(ends)[1]
+            return max(end for _, prefix, end in ends if prefix == latest)
+    return 0
+
+
+class _Sender:
+    """A producer that waits when its queue is full, and raises if a record is not stored."""
+
+    def __init__(self, settings: Settings, batch: int) -> None:
+        self._batch = batch
+        self._failures: list[KafkaError] = []
+        failures = self._failures
+        self.producer = clients.producer(
+            settings,
+            delivery_timeout_ms=120_000,
+            delivery_report_only_error=True,
+            on_delivery=lambda error, _: failures.append(error),
+        )
+        # With no connection up yet, librdkafka would sleep up to a second before the first send.
+        with suppress(KafkaException):
+            self.producer.list_topics(Topics.of(settings).truth, 5)
+
+    def send(self, topic: str, rows: list[Row]) -> None:
+        if self._batch == 1:
+            for row in rows:
+                self._produce(topic, row["id"], _encode(row))
+        else:
+            for chunk in _chunks(rows, self._batch):
+                self._send_array(topic, chunk)
+
+    def flush(self) -> None:
+        while self.producer.flush(0.5):
+            self._raise_failure()
+        self._raise_failure()
+
+    def _send_array(self, topic: str, rows: list[Row]) -> None:
+        value = _encode(rows)
+        if len(value) <= RECORD_BYTES or len(rows) == 1:
+            self._produce(topic, rows[0]["id"], value)
+        else:
+            for half in _chunks(rows, (len(rows) + 1) // 2):
+                self._send_array(topic, half)
+
+    def _produce(self, topic: str, key: str, value: bytes) -> None:
+        try:
+            self.producer.produce(topic, value, key)
+        except BufferError:
+            self.flush()
+            self.producer.produce(topic, value, key)
+        except KafkaException as error:
+            row = int(key.rpartition("-")[2]) + 1
+            raise ClusterError(
+                f"Cannot send row {row} ({len(value):,} bytes) to {topic}: {error.args[0].str()}"
+            ) from None
+
+    def _raise_failure(self) -> None:
+        if self._failures:
+            raise ClusterError(f"Kafka did not store every row: {self._failures[0].str()}")
+
+
+class _Throttle:
+    def __init__(self, rate: float | None) -> None:
+        self._rate = rate
+        self._due: float | None = None
+
+    def wait(self, rows: int) -> None:
+        if self._rate:
+            now = time.monotonic()
+            # After a stall, make up for at most a second, not with a flood.
+            due = now if self._due is None else max(self._due, now - 1.0)
+            time.sleep(max(due - now, 0))
+            self._due = due + rows / self._rate
+
+
+def _encode(value: object) -> bytes:
+    try:
+        return orjson.dumps(value)
+    except orjson.JSONEncodeError as error:
+        raise SourceError(f"A row cannot be written as JSON: {error}.") from None
+
+
+def _chunks(rows: list[Row], size: int) -> Iterable[list[Row]]:
+    return (rows[start : start + size] for start in range(0, len(rows), size))

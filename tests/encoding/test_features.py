@@ -1,0 +1,171 @@
+import math
+import pickle
+from collections import Counter
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from driftloop.encoding.classes import MAX_CLASSES
+from driftloop.encoding.columns import Categories
+from driftloop.encoding.features import ClassEncoder, FeatureEncoder
+from driftloop.encoding.values import MAX_CATEGORIES, MAX_DEPTH, MAX_FEATURES
+from driftloop.errors import InvalidValue
+
+numbers = st.one_of(st.none(), st.floats(allow_infinity=False), st.integers(-3, 3))
+categories = st.sampled_from([None, "", "x", "y", "1", "true", True, False, "z" * 300])
+rows = st.lists(
+    st.fixed_dictionaries({"n": numbers, "m": numbers, "c": categories, "declared": numbers}),
+    min_size=1,
+    max_size=30,
+)
+
+
+def plain(row):
+    return [None if math.isnan(value) else value for value in row]
+
+
+def with_schemas(encoder, blocks):
+    return [(plain(row), list(encoder.cardinalities)) for block in blocks for row in block]
+
+
+def as_categories(values):
+    distinct = list(dict.fromkeys(value for value in values if value is not None))[::-1]
+    codes = [-1 if value is None else distinct.index(value) for value in values]
+    return Categories(np.array(codes, np.int32), distinct)
+
+
+def as_columns(dicts):
+    columns = {name: np.array([x[name] for x in dicts], float) for name in ("n", "m", "declared")}
+    return columns | {"c": as_categories([x["c"] for x in dicts])}
+
+
+@given(rows, rows)
+def test_dicts_columns_and_single_rows_give_the_same_rows_and_schemas(first, second):
+    one, many, columnar = (FeatureEncoder(nominal=["declared"]) for _ in range(3))
+    for dicts in (first, second, second[:1], first):
+        expected = with_schemas(one, ([one.encode(x)] for x in dicts))
+        assert with_schemas(many, many.encode_dicts(dicts)) == expected
+        assert with_schemas(columnar, columnar.encode_columns(as_columns(dicts))) == expected
+    assert one.export() == many.export() == columnar.export()
+
+
+@given(rows, rows)
+def test_reading_without_growing_leaves_the_schema_alone(first, second):
+    encoder = FeatureEncoder(nominal=["declared"])
+    list(encoder.encode_dicts(first))
+    before = encoder.export()
+    expected = with_schemas(encoder, ([encoder.peek(x)] for x in second))
+    assert with_schemas(encoder, encoder.encode_dicts(second, grow=False)) == expected
+    assert with_schemas(encoder, encoder.encode_columns(as_columns(second), False)) == expected
+    assert encoder.export() == before
+
+
+@pytest.mark.parametrize(
+    "bad", ["oops", "1_0", "inf", math.inf, 10**400, object()], ids=lambda v: type(v).__name__
+)
+def test_a_refused_row_names_the_field_and_adds_nothing(bad):
+    encoder = FeatureEncoder()
+    encoder.encode({"z": 1.0, "c": "x"})
+    before = encoder.export()
+    for features in ({"new": 1, "c": "y", "z": bad}, {"c": "x", "z": bad}):
+        with pytest.raises(InvalidValue) as refusal:
+            encoder.encode(features)
+        assert refusal.value.field == "z"
+        assert encoder.encode_usual([features]) is None
+    assert encoder.export() == before
+
+
+def test_declarations_override_the_first_value():
+    encoder = FeatureEncoder(nominal=["zip"], numeric=["amount"])
+    encoded = [plain(encoder.encode({"amount": "4.5", "zip": z})) for z in (7, 7.0, "7", 8)]
+    assert encoded == [[4.5, 0], [4.5, 0], [4.5, 0], [4.5, 1]]
+
+
+def test_huge_numbers_keep_their_order_and_can_be_squared():
+    encoder = FeatureEncoder()
+    encoded = [encoder.encode({"a": a})[0] for a in (-1e308, -1e200, 5, 1e100, 1e101, 1e308)]
+    assert encoded == sorted(set(encoded))
+    assert np.isfinite(np.square(encoded)).all()
+
+
+def test_a_counter_does_not_make_up_absent_features():
+    encoder = FeatureEncoder()
+    encoder.encode(Counter(a=1, b=2))
+    assert plain(encoder.encode(Counter(a=1, c=3))) == [1, None, 3]
+
+
+def test_numbered_features_survive_pickling():
+    encoder = FeatureEncoder()
+    encoder.encode({1: "x", 0: 0.5})
+    copy = pickle.loads(pickle.dumps(encoder))
+    assert copy.revision == encoder.revision
+    for a in (0.25, 0.75):
+        assert copy.decode(copy.encode({0: a, 1: "x"})) == {"0": a, "1": "x"}
+
+
+def test_categories_past_the_limit_are_missing_with_one_warning():
+    ids = [f"u{i}" for i in range(MAX_CATEGORIES + 50)]
+    by_row, by_column = FeatureEncoder(), FeatureEncoder()
+    expected = [*range(MAX_CATEGORIES), *[None] * 50]
+    assert plain(by_row.encode({"id": text})[0] for text in ids) == expected
+    blocks = by_column.encode_columns({"id": as_categories(ids)})
+    assert plain(np.concatenate(list(blocks))[:, 0]) == expected
+    assert by_row.warnings() == by_column.warnings()
+    assert ["'id'" in warning for warning in by_row.warnings()] == [True]
+
+
+def test_features_past_the_limit_are_ignored_with_a_warning():
+    encoder = FeatureEncoder()
+    encoder.encode({f"f{i}": 1 for i in range(MAX_FEATURES)})
+    assert encoder.decode(encoder.encode({"f0": 2, "late": 3})) == {"f0": 2}
+    assert "'late'" in encoder.warnings()[0]
+
+
+def nested(depth):
+    return {"a": nested(depth - 1)} if depth else 1
+
+
+@pytest.mark.parametrize(
+    ("features", "cause"),
+    [
+        ({"v": [0] * (MAX_FEATURES + 1)}, "more than 2048 features"),
+        (nested(MAX_DEPTH + 1), "nested"),
+        ({"n" * 257: 1}, "longer than"),
+        ({"a.b": 1, "a": {"b": 2}}, "both named"),
+        ([1, 2], "map names to values"),
+    ],
+)
+def test_a_row_past_a_limit_is_refused(features, cause):
+    with pytest.raises(InvalidValue, match=cause):
+        FeatureEncoder().encode(features)
+
+
+def test_labels_that_read_alike_are_one_class_published_as_first_seen():
+    classes = ClassEncoder()
+    labels = [1.0, "1", 1, True, np.int64(1), np.True_, None, "", math.nan, "a"]
+    assert [classes.code(label) for label in labels * 2] == [0, 0, 0, 1, 0, 1, -1, -1, -1, 2] * 2
+    assert repr(classes.values) == "[1, True, 'a']"
+    assert classes.texts == ["1", "true", "a"]
+
+
+def test_a_column_of_labels_is_numbered_in_order_of_appearance():
+    classes = ClassEncoder()
+    assert classes.codes(as_categories(["b", None, "a", "b"])).tolist() == [0, -1, 1, 0]
+
+
+@pytest.mark.parametrize(
+    "label", [0.5, math.inf, 2**70, [1], {}, "x" * 257], ids=lambda v: type(v).__name__
+)
+def test_what_cannot_be_a_label_is_refused(label):
+    with pytest.raises(InvalidValue, match="A label is a string"):
+        ClassEncoder().code(label)
+
+
+def test_a_class_past_the_limit_is_refused():
+    classes = ClassEncoder()
+    classes.restore(list(range(MAX_CLASSES)))
+    with pytest.raises(InvalidValue, match="limit"):
+        classes.code("one more")
+    assert classes.code(3) == 3

@@ -1,0 +1,47 @@
+import pytest
+from confluent_kafka.admin import ConfigResource, NewTopic
+
+from driftloop.errors import ClusterError, SettingsError
+from driftloop.settings import Settings
+from driftloop.streaming.kafka import clients
+from driftloop.streaming.kafka.topics import Topics, ensure_topics, learners_of
+
+
+def retention(admin, topic):
+    (found,) = admin.describe_configs([ConfigResource("topic", topic)]).values()
+    return found.result()["retention.ms"].value
+
+
+@pytest.mark.kafka
+def test_existing_topics_are_left_alone_and_new_ones_follow_them(broker, pipeline, caplog):
+    names = {"instances": f"{pipeline}-payments", "labels": f"{pipeline}-chargebacks"}
+    settings = Settings(bootstrap=broker.bootstrap, pipeline=pipeline, partitions=5, topics=names)
+    admin, topics = clients.admin(settings), Topics.of(settings)
+    mine = [
+        NewTopic(topics.instances, 3, config={"retention.ms": "1234567"}),
+        NewTopic(topics.labels, 2),
+    ]
+    for created in admin.create_topics(mine).values():
+        created.result()
+
+    counts = ensure_topics(settings, "vacs")
+    assert counts == ensure_topics(settings, "vacs")
+    assert (counts[topics.instances], counts[topics.labels], counts[topics.metrics]) == (3, 2, 1)
+    assert counts[topics.state("vacs")] == counts[topics.routed("vacs")] == 3
+    assert retention(admin, topics.instances) == "1234567"
+    assert retention(admin, topics.state("vacs")) == "-1"
+    assert "partitions = 5 has no effect" in caplog.text
+
+    ensure_topics(Settings(bootstrap=broker.bootstrap, pipeline=f"{pipeline}.test"), "onpeal")
+    assert learners_of(settings) == ["vacs"]
+
+
+@pytest.mark.kafka
+def test_more_replicas_than_brokers_is_explained(broker, pipeline):
+    with pytest.raises(ClusterError, match=r"Cannot create .*replication factor"):
+        ensure_topics(Settings(bootstrap=broker.bootstrap, pipeline=pipeline, replication=9))
+
+
+def test_one_topic_cannot_have_two_roles():
+    with pytest.raises(SettingsError, match="both the instances and the labels topic"):
+        Topics.of(Settings(topics={"instances": "events", "labels": "events"}))

@@ -1,0 +1,64 @@
+import hashlib
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from driftloop.streaming.kafka.inputs import Record
+from driftloop.streaming.state import journal
+from driftloop.streaming.state.journal import Entry, History, Manifest, Span, Tick
+
+OFFSETS = {("p.instances", 0): 7}
+ENTRY = Entry([Tick(1.5, True), Span("instances", "p.instances", 0, 4, 7, 3)], OFFSETS, 6, 2)
+FORMAT_1 = [
+    (b"claim", b"0123"),
+    (b"chunk:0", b"mod"),
+    (b"chunk:1", b"el"),
+    (
+        b"snapshot",
+        b'{"format":1,"sha256":"%b","offsets":[["p.instances",0,4]],"follows_journal":true,'
+        b'"replacement":null}' % hashlib.sha256(b"model").hexdigest().encode(),
+    ),
+    (
+        b"journal",
+        b'{"format":1,"steps":[[1.5,true],["instances","p.instances",0,4,7,3]],'
+        b'"offsets":[["p.instances",0,7]],"rows":6,"model_version":2}',
+    ),
+]
+
+
+def checkpoints(pairs):
+    history = History()
+    history.extend(Record(0, offset, *pair) for offset, pair in enumerate(pairs))
+    return history.checkpoints
+
+
+def test_format_1_is_read():
+    (checkpoint,) = checkpoints(FORMAT_1)
+    assert (checkpoint.offset, checkpoint.data, checkpoint.intact) == (1, b"model", True)
+    assert checkpoint.manifest[1:] == ({("p.instances", 0): 4}, True, None)
+    assert checkpoint.entries == [ENTRY]
+
+
+def test_what_is_written_is_read_back():
+    data = bytes(range(256)) * 5000
+    pairs = journal.snapshot_records(data, OFFSETS, False, "a.model")
+    (checkpoint,) = checkpoints([*pairs, (journal.JOURNAL, ENTRY.encode())])
+    assert max(len(value) for _, value in pairs) < 1_000_000
+    assert (checkpoint.data, checkpoint.entries) == (data, [ENTRY])
+    assert checkpoint.manifest == Manifest(
+        hashlib.sha256(data).hexdigest(), OFFSETS, False, "a.model"
+    )
+
+
+def test_a_snapshot_that_was_cut_short_is_ignored():
+    cut_short = [(b"chunk:0", b"new"), (b"chunk:1", b"er")]
+    first, second = checkpoints([*FORMAT_1, *cut_short, FORMAT_1[-1], *FORMAT_1])
+    assert (first.entries, second.data, second.intact) == ([ENTRY, ENTRY], b"model", True)
+
+
+@given(st.integers(1, 4), st.none() | st.binary() | st.sampled_from([b"1", b"[]", b'{"format":1}']))
+def test_damage_to_any_record_is_noticed(place, value):
+    pairs = list(FORMAT_1)
+    pairs[place] = pairs[place][0], value
+    (checkpoint,) = checkpoints(pairs)
+    assert checkpoint.journal_damaged or not checkpoint.intact or pairs == FORMAT_1
