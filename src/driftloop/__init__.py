@@ -6,6 +6,8 @@ The names in `__all__` are public. Everything else in the package is internal, a
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from driftloop.moved import keep_old_pickles_loadable
+
 if TYPE_CHECKING:
     from driftloop.errors import DriftloopError
     from driftloop.evaluation.api import evaluate
@@ -59,6 +61,8 @@ _HOMES = {
     "replay": "tools.replay.producer",
     "run_app": "streaming.runtime.runner",
 }
+
+keep_old_pickles_loadable()
 
 
 def __dir__() -> list[str]:

@@ -11,7 +11,7 @@ from driftloop.cli import main
 from driftloop.evaluation.reproduce import measure, runner
 from driftloop.evaluation.reproduce.journal import Journal
 from driftloop.evaluation.reproduce.plan import Stream, Trial
-from driftloop.evaluation.run import Run
+from driftloop.evaluation.run import Evaluation
 from driftloop.learners.spec import LearnerSpec
 from driftloop.sources import open_source
 from driftloop.sources.datasets import named
@@ -49,7 +49,12 @@ def test_the_papers_metrics_agree_with_a_row_by_row_count():
     spec = LearnerSpec("vacs", options={"volatility_window": 20_000, "min_difference": 3})
     (outcome,) = measure.measure([Trial(stream, spec)], lambda rows: None)
 
-    source, run, correct, high = open_source(stream.source, rows=stream.rows), Run(spec), [], []
+    source, run, correct, high = (
+        open_source(stream.source, rows=stream.rows),
+        Evaluation(spec),
+        [],
+        [],
+    )
     for batch in source.batches():
         for start in range(0, len(batch), 256):
             part = batch[start : start + 256]

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from driftloop import evaluate
 from driftloop.errors import SettingsError
-from driftloop.evaluation.run import Run
+from driftloop.evaluation.run import Evaluation
 from driftloop.evaluation.scores import MAX_POINTS, Scores
 from driftloop.learners.spec import KINDS, LearnerSpec
 from driftloop.sources import open_source
@@ -42,7 +42,10 @@ def test_a_class_is_unknown_until_a_label_of_it_is_bought():
 @pytest.mark.parametrize("kind", ["vacs", "hat"])
 def test_buying_every_label_at_once_equals_being_given_it(kind):
     (batch,) = open_source("synthetic", rows=5000).batches()
-    given, bought = Run(LearnerSpec(kind), inline=True), Run(LearnerSpec(kind), max_open=5)
+    given, bought = (
+        Evaluation(LearnerSpec(kind), inline=True),
+        Evaluation(LearnerSpec(kind), max_open=5),
+    )
     np.testing.assert_equal(given.feed(batch), bought.feed(batch))
 
 

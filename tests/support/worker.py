@@ -10,7 +10,7 @@ from driftloop.streaming.kafka.inputs import Record
 from driftloop.streaming.kafka.reader import TopicReader
 from driftloop.streaming.kafka.topics import Topics
 from driftloop.streaming.runtime.pulse import Pulse
-from driftloop.streaming.worker.learner import Learner
+from driftloop.streaming.worker.learner import Deployment
 from driftloop.streaming.worker.partition import LearnerTask
 from tests.support.kafka import read, send, wait_until
 
@@ -69,7 +69,7 @@ class Worker:
     """A partition's task without a group or Faust. Leaving the block is a crash unless `clean`."""
 
     def __init__(self, settings, partition=0, clean=False):
-        self.task = LearnerTask(Learner(settings), partition, Pulse())
+        self.task = LearnerTask(Deployment(settings), partition, Pulse())
         self.loop, self.clean = self.task.loop, clean
 
     def __enter__(self):

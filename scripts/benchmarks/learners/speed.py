@@ -17,7 +17,7 @@ import numpy as np
 from river import tree
 
 from driftloop.errors import DriftloopError
-from driftloop.evaluation.run import Run
+from driftloop.evaluation.run import Evaluation
 from driftloop.learners.registry import build
 from driftloop.learners.spec import LearnerSpec
 from scripts.benchmarks.learners.peers import Moa, Score, Stream, load_stream, start_moa
@@ -69,7 +69,7 @@ def run_batch(kind: str, stream: Stream) -> Score:
 
 def run_loop(kind: str, stream: Stream, rows: int) -> Score:
     """As `driftloop evaluate` does it, with the budget, the join and the estimates."""
-    run = Run(LearnerSpec(kind))
+    run = Evaluation(LearnerSpec(kind))
     run.feed(stream.batch[:rows])
     result = run.result()
     return Score(rows, round(result.accuracy * rows), result.learn_seconds)

@@ -7,9 +7,8 @@ from typing import Any, TypeVar
 import click
 
 from driftloop.errors import SettingsError
-from driftloop.learners.spec import STRATEGIES
+from driftloop.learners.spec import STRATEGIES, parse_value
 from driftloop.settings import Settings, load_settings
-from driftloop.settings.loading import parse_value
 from driftloop.settings.tables import TopicNames
 
 Command = TypeVar("Command", bound=Callable[..., Any])

@@ -19,7 +19,7 @@ from driftloop.streaming.kafka.topics import Topics
 log = logging.getLogger(__name__)
 
 
-class Outbox:
+class Sender:
     def __init__(self, pipeline: Pipeline) -> None:
         self._pipeline = pipeline
         self._topics = Topics.of(pipeline.settings)

@@ -11,17 +11,17 @@ class _Part(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False, frozen=True)
 
 
-class Interval(_Part):
+class Estimate(_Part):
     value: float
     low: float
     high: float
 
 
 class Estimates(_Part):
-    accuracy: Interval | None = None
-    recent_accuracy: Interval | None = None
-    recall: dict[str, Interval | None] = Field(default_factory=dict)
-    precision: dict[str, Interval | None] = Field(default_factory=dict)
+    accuracy: Estimate | None = None
+    recent_accuracy: Estimate | None = None
+    recall: dict[str, Estimate | None] = Field(default_factory=dict)
+    precision: dict[str, Estimate | None] = Field(default_factory=dict)
     note: str | None = None
 
 

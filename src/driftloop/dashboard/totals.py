@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from driftloop.dashboard.reports import Interval, Status
+from driftloop.dashboard.reports import Estimate, Status
 
 MAX_CLASSES_SHOWN = 50
 _SUMMED = ("rows", "model_version", "requests", "answered", "expired", "dead_letters")
@@ -64,7 +64,7 @@ def summary_of(statuses: Sequence[Status]) -> dict[str, Any]:
     }
 
 
-def pooled(parts: Sequence[tuple[int, Interval | None]]) -> Interval | None:
+def pooled(parts: Sequence[tuple[int, Estimate | None]]) -> Estimate | None:
     """The row-weighted mean of independent estimates; none while any part with rows lacks one."""
     if len(parts) == 1:
         return parts[0][1]
@@ -75,7 +75,7 @@ def pooled(parts: Sequence[tuple[int, Interval | None]]) -> Interval | None:
     value = sum(share * part.value for share, part in shares)
     below = math.hypot(*(share * (part.value - part.low) for share, part in shares))
     above = math.hypot(*(share * (part.high - part.value) for share, part in shares))
-    return Interval(value=value, low=value - below, high=value + above)
+    return Estimate(value=value, low=value - below, high=value + above)
 
 
 def _by_class(status: Status) -> list[dict[str, Any]]:
@@ -86,7 +86,7 @@ def _by_class(status: Status) -> list[dict[str, Any]]:
     ]
 
 
-def _plain(interval: Interval | None) -> dict[str, float] | None:
+def _plain(interval: Estimate | None) -> dict[str, float] | None:
     return interval.model_dump() if interval else None
 
 

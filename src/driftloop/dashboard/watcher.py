@@ -11,7 +11,7 @@ from confluent_kafka import KafkaException
 
 from driftloop.dashboard.history import DAY
 from driftloop.dashboard.inbox import CLOCK_SKEW_SECONDS
-from driftloop.dashboard.outbox import Outbox
+from driftloop.dashboard.outbox import Sender
 from driftloop.dashboard.pipeline import Pipeline
 from driftloop.dashboard.reports import Score, Status
 from driftloop.streaming.kafka.follower import Follower, time_of
@@ -53,7 +53,7 @@ class Watcher(threading.Thread):
         )
         self._labels = follow(topics.labels, None, 0)
         self._scorer = self._clients.enter_context(closing(TopicScorer(settings, LAST_PREDICTIONS)))
-        self._outbox = Outbox(pipeline)
+        self._outbox = Sender(pipeline)
         self._labels_from: float | None = None
         self._labels_placed = False
         self._score_saved: dict[str, float] = {}

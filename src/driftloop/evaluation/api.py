@@ -7,7 +7,7 @@ from typing import Any
 
 from driftloop.encoding.columns import Label
 from driftloop.evaluation.result import Result
-from driftloop.evaluation.run import Run
+from driftloop.evaluation.run import Evaluation
 from driftloop.learners.spec import LearnerSpec
 from driftloop.sources import Batch, open_source
 from driftloop.sources.base import categories
@@ -42,7 +42,7 @@ def evaluate(
     """
     spec = LearnerSpec(learner, budget, seed, strategy, options or {})
     nominal = tuple(nominal)
-    run = Run(
+    run = Evaluation(
         spec,
         delay=delay,
         drop=drop,

@@ -12,14 +12,14 @@ import orjson
 
 from driftloop.errors import SourceError
 from driftloop.evaluation.result import Result
-from driftloop.evaluation.run import Run
+from driftloop.evaluation.run import Evaluation
 from driftloop.learners.spec import LearnerSpec
 from driftloop.sources import Batch
 from driftloop.sources.files import STANDARD_INPUT
 
 
 def play(
-    batches: Iterable[Batch], runs: Sequence[Run], predictions: Path | None = None
+    batches: Iterable[Batch], runs: Sequence[Evaluation], predictions: Path | None = None
 ) -> list[Result]:
     """Feed every run. `predictions` takes a line of JSON for each row of the first."""
     with predictions.open("wb") if predictions else nullcontext() as file:
@@ -38,7 +38,7 @@ def random_controls(
     batches: Iterable[Batch],
     specs: Sequence[LearnerSpec],
     results: Sequence[Result],
-    start: Callable[[LearnerSpec], Run],
+    start: Callable[[LearnerSpec], Evaluation],
 ) -> list[Result | None]:
     """Each learner again, spending as many labels at random; None for one that bought all."""
     runs = {

@@ -16,7 +16,7 @@ GREY = "#767b85"
 
 
 @dataclass(frozen=True)
-class Table:
+class HtmlTable:
     header: Sequence[str]
     rows: Sequence[Sequence[object]]
     # The first columns, which hold text; the others are numbers and align right.
@@ -36,7 +36,7 @@ class Section:
     """A heading over paragraphs, tables and charts."""
 
     title: str
-    parts: Sequence[str | Table | Chart]
+    parts: Sequence[str | HtmlTable | Chart]
 
 
 def plain(text: object) -> str:
@@ -50,7 +50,7 @@ def percent(share: float | None, digits: int = 1) -> str:
 
 def render(title: str, lead: str, sections: Sequence[Section]) -> str:
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
-    environment.tests["table"] = lambda part: isinstance(part, Table)
+    environment.tests["table"] = lambda part: isinstance(part, HtmlTable)
     environment.tests["chart"] = lambda part: isinstance(part, Chart)
     template = environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8"))
     return template.render(

@@ -4,7 +4,16 @@ from collections.abc import Sequence
 from itertools import cycle
 from typing import Any
 
-from driftloop.evaluation.page import COLOURS, GREY, Chart, Section, Table, percent, plain, render
+from driftloop.evaluation.page import (
+    COLOURS,
+    GREY,
+    Chart,
+    HtmlTable,
+    Section,
+    percent,
+    plain,
+    render,
+)
 from driftloop.evaluation.result import Result
 from driftloop.evaluation.summary import baselines, summary
 from driftloop.sources import Source
@@ -29,7 +38,7 @@ def report(
         "spending as many labels at random."
     )
     warnings = dict.fromkeys(warning for result in results for warning in result.warnings)
-    overview: list[str | Table] = [
+    overview: list[str | HtmlTable] = [
         about_table,
         summary(results, controls),
         baselines(first),
@@ -106,7 +115,7 @@ def _curve(result: Result, colour: str) -> list[dict[str, Any]]:
     ]
 
 
-def _recall(results: Sequence[Result]) -> list[str | Table | Chart]:
+def _recall(results: Sequence[Result]) -> list[str | HtmlTable | Chart]:
     names = [f"{result.learner}, {100 * result.budget:g}%" for result in results]
     classes = sorted(results[0].recall, key=lambda name: (len(name) * name.isdigit(), name))
     bars = [
@@ -124,4 +133,4 @@ def _recall(results: Sequence[Result]) -> list[str | Table | Chart]:
         [label, *(f"{percent(r.recall[label])} / {percent(r.precision[label])}" for r in results)]
         for label in classes
     ]
-    return [Chart(bars, layout), "Recall / precision:", Table(["Class", *names], rows)]
+    return [Chart(bars, layout), "Recall / precision:", HtmlTable(["Class", *names], rows)]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from driftloop.evaluation.scores import Point
+    from driftloop.evaluation.scores import Stretch
     from driftloop.labelling.estimates import Interval
     from driftloop.learners.base import Estimator
 
@@ -38,7 +38,7 @@ class Result:
     warnings: list[str]
     model_bytes: int
     learn_seconds: float
-    curve: list[Point] = field(repr=False)
+    curve: list[Stretch] = field(repr=False)
     model: Estimator = field(repr=False)
 
     def to_dict(self) -> dict[str, Any]:

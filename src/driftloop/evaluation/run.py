@@ -25,7 +25,7 @@ _CHUNK_ROWS = 8192
 _SHOWN_REJECTIONS = 3
 
 
-class Run:
+class Evaluation:
     """Feed it batches in order, then take its `result()`.
 
     Requests are answered `delay` rows later, but for a `drop` share. With `inline`, every row

@@ -11,7 +11,7 @@ MAX_POINTS = 200
 _FIRST_SPAN = 50
 
 
-class Point(NamedTuple):
+class Stretch(NamedTuple):
     """One stretch of the stream, which ends at `row`."""
 
     row: int
@@ -72,10 +72,10 @@ class Scores:
     def precision(self) -> list[float | None]:
         return [_share(counts[BOTH], counts[PREDICTED]) for counts in self._hits.classes]
 
-    def curve(self) -> list[Point]:
+    def curve(self) -> list[Stretch]:
         starts = range(0, self.rows, self._span)
         return [
-            Point(min(start + self._span, self.rows), _share(correct, scored), drifts)
+            Stretch(min(start + self._span, self.rows), _share(correct, scored), drifts)
             for start, (scored, correct, drifts) in zip(
                 starts, self._stretches.tolist(), strict=False
             )

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from driftloop.evaluation.page import Table, percent
+from driftloop.evaluation.page import HtmlTable, percent
 from driftloop.evaluation.result import Result
 
 
-def summary(results: Sequence[Result], controls: Sequence[Result | None]) -> Table:
+def summary(results: Sequence[Result], controls: Sequence[Result | None]) -> HtmlTable:
     """One line per run. `controls` holds each run's twin with random labelling, if it has one."""
     compared = any(controls)
     header = ["Learner", "Budget", "Labels", "Accuracy", "Own estimate (95%)", "Answered"]
@@ -21,7 +21,7 @@ def summary(results: Sequence[Result], controls: Sequence[Result | None]) -> Tab
             percent(result.answer_rate, 0),
         ]
         rows.append(row + _against_random(result, control) if compared else row)
-    return Table([*header, "Random labels", "Gain"] if compared else header, rows)
+    return HtmlTable([*header, "Random labels", "Gain"] if compared else header, rows)
 
 
 def baselines(result: Result) -> str:

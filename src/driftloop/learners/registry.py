@@ -8,9 +8,16 @@ from river.base import Classifier
 
 from driftloop.errors import SettingsError
 from driftloop.learners.base import Estimator
-from driftloop.learners.own_model.factory import OwnModel, call_factory
+from driftloop.learners.own_model.factory import OwnModel, call_factory, find_factory
 from driftloop.learners.own_model.features import RawFeatures
-from driftloop.learners.spec import ACTIVE_KINDS, LearnerSpec, names_factory, unknown
+from driftloop.learners.spec import (
+    ACTIVE_KINDS,
+    KINDS,
+    LearnerSpec,
+    names_factory,
+    parse_value,
+    unknown,
+)
 from driftloop.learners.strategies import WithStrategy
 
 DEFAULT_STRATEGY = "split"
@@ -26,7 +33,6 @@ _KINDS: dict[str, tuple[str, str, dict[str, Any]]] = {
     "hat": ("trees", "HoeffdingAdaptiveTree", {}),
 }
 _OWN_SETTINGS = ("budget", "seed", "strategy", "nominal")
-_BOOLEANS = {"true": True, "false": False}
 
 
 def build(spec: LearnerSpec) -> Estimator:
@@ -55,36 +61,65 @@ def _strategy(spec: LearnerSpec) -> str | None:
 
 
 def _build_kind(spec: LearnerSpec) -> Estimator:
-    module, name, fixed = _KINDS[spec.kind]
-    cls = getattr(import_module(f"driftloop.learners.{module}"), name)
-    parameters = inspect.signature(cls).parameters
-    settable = [key for key in parameters if key not in fixed and key not in _OWN_SETTINGS]
+    cls, arguments = _class_of(spec.kind), resolved_options(spec)
     hints = get_type_hints(cls.__init__)
-    arguments = {k: v for k, v in {"budget": spec.share, "seed": spec.seed}.items() if k in hints}
-    for key, value in spec.options.items():
-        key = key.replace("-", "_")
-        if key in _OWN_SETTINGS:
-            raise SettingsError(f"{key} is a setting of its own: give it as --{key}.")
-        if key not in settable:
-            raise SettingsError(unknown(f"{spec.kind} option", key, settable))
-        arguments[key] = _convert(key, value, get_args(hints[key]) or (hints[key],), spec.seed)
-    estimator: Estimator = cls(**fixed, **arguments)
+    for key, value in arguments.items():
+        if value is not None and Classifier in get_args(hints[key]):
+            member = LearnerSpec(str(value), seed=spec.seed, defaults=spec.defaults)
+            own = names_factory(value)
+            arguments[key] = call_factory(value, {}, spec.seed) if own else _build_kind(member)
+    seed = {"seed": spec.seed} if "seed" in hints else {}
+    estimator: Estimator = cls(**_KINDS[spec.kind][2], **seed, **arguments)
     return estimator
 
 
-def _convert(key: str, value: Any, types: tuple[Any, ...], seed: int) -> Any:
-    """An option as its parameter's type: flags and variables give text, TOML gives any scalar."""
-    text = str(value).strip().lower()
+def resolved_options(spec: LearnerSpec) -> dict[str, Any]:
+    """Every option's value, given or not, as its parameter's type."""
+    options = defaults_of(spec)[spec.kind]
+    for name, given in spec.options.items():
+        key, value = name.replace("-", "_"), parse_value(given)
+        if not names_factory(spec.kind):
+            if key in _OWN_SETTINGS:
+                raise SettingsError(f"{key} is a setting of its own: give it as --{key}.")
+            if key not in options:
+                raise SettingsError(unknown(f"{spec.kind} option", key, options))
+            value = _convert(key, given, get_type_hints(_class_of(spec.kind).__init__)[key])
+        options[key] = value
+    return options
+
+
+def defaults_of(spec: LearnerSpec) -> dict[str, dict[str, Any]]:
+    """The default options of the learner's kind and its members': as stored, or else today's."""
+    kinds = [spec.kind, *(value for value in spec.options.values() if value in KINDS)]
+    return {kind: _defaults(kind) | dict(spec.defaults.get(kind, {})) for kind in kinds}
+
+
+def _defaults(kind: str) -> dict[str, Any]:
+    if names_factory(kind):
+        maker, fixed = find_factory(kind), {"seed"}
+    else:
+        maker, fixed = _class_of(kind), {*_KINDS[kind][2], *_OWN_SETTINGS}
+    return {
+        name: parameter.default
+        for name, parameter in inspect.signature(maker).parameters.items()
+        if name not in fixed and isinstance(parameter.default, str | int | float | None)
+    }
+
+
+def _class_of(kind: str) -> Any:
+    module, name, _ = _KINDS[kind]
+    return getattr(import_module(f"driftloop.learners.{module}"), name)
+
+
+def _convert(key: str, value: Any, hint: Any) -> Any:
+    """Flags and variables give text, and TOML any scalar."""
+    types, text = get_args(hint) or (hint,), str(value).strip().lower()
     if type(None) in types and text in ("none", "null", "auto"):
         return None
-    if Classifier in types:
-        if names_factory(value):
-            return call_factory(value, {}, seed)
-        return _build_kind(LearnerSpec(str(value), seed=seed))
     if bool in types:
-        if text not in _BOOLEANS:
+        if text not in ("true", "false"):
             raise SettingsError(f"{key} must be true or false; got {value!r}.")
-        return _BOOLEANS[text]
+        return text == "true"
     if int not in types and float not in types:
         return value
     try:

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+import orjson
+
 from driftloop.errors import SettingsError
 
 ACTIVE_KINDS = ("onpeal", "committee", "pefal")
@@ -18,13 +20,18 @@ _FACTORY = re.compile(r"[^\W\d]\w*(\.[^\W\d]\w*)*:[^\W\d]\w*(\.[^\W\d]\w*)*")
 
 @dataclass(frozen=True)
 class LearnerSpec:
-    """A learner's kind and settings. `kind` may be `package.module:factory`, a user's model."""
+    """A learner's kind and settings. `kind` may be `package.module:factory`, a user's model.
+
+    `defaults` holds, by kind, what the options that were not given stood for when the model was
+    first made, so that a later release's defaults do not alter it.
+    """
 
     kind: str
     budget: float | None = None
     seed: int = 0
     strategy: str | None = None
     options: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    defaults: Mapping[str, Mapping[str, Any]] = field(default_factory=dict, compare=False)
 
     def __post_init__(self) -> None:
         if self.kind not in KINDS and not names_factory(self.kind):
@@ -56,6 +63,14 @@ class LearnerSpec:
 
 def names_factory(value: object) -> bool:
     return isinstance(value, str) and _FACTORY.fullmatch(value) is not None
+
+
+def parse_value(value: Any) -> Any:
+    """Flags and variables give text, which is a number, a boolean or a list if it reads as JSON."""
+    try:
+        return orjson.loads(value) if isinstance(value, str) else value
+    except orjson.JSONDecodeError:
+        return {"True": True, "False": False, "None": None}.get(value, value)
 
 
 def check_budget(budget: float) -> None:

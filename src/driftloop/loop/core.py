@@ -1,6 +1,7 @@
 """One learner on one partition: records in, records out."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any, Self
 
 from driftloop.errors import StateError
@@ -12,10 +13,10 @@ from driftloop.loop.instances import Intake
 from driftloop.loop.labels import COUNTS, LabelDesk
 from driftloop.loop.learner import Learner
 from driftloop.loop.outputs import Outbox, Output
-from driftloop.loop.snapshot import describe_config, require_compatible, saved_config
+from driftloop.loop.snapshot import continuing, describe_config, saved_config
 from driftloop.loop.transplant import transplant
 from driftloop.reading.mapping import Reader
-from driftloop.reading.records import Record
+from driftloop.reading.records import RecordLike
 from driftloop.storage import model_file, saved_model
 from driftloop.storage.container import (
     SNAPSHOT,
@@ -71,12 +72,12 @@ class Loop:
         self._collect_events()
         self._outbox.muted = muted
 
-    def instances(self, topic: str, records: Iterable[Record]) -> None:
+    def instances(self, topic: str, records: Iterable[RecordLike]) -> None:
         self._learner.release_rows()
         self._intake.read(topic, records)
         self._outbox.seal()
 
-    def labels(self, topic: str, records: Iterable[Record], routed: bool = False) -> None:
+    def labels(self, topic: str, records: Iterable[RecordLike], routed: bool = False) -> None:
         self._learner.release_rows()
         (self._desk.read_routed if routed else self._desk.read)(topic, records)
         self._outbox.seal()
@@ -153,7 +154,7 @@ class Loop:
                     "Check that nothing but workers writes to the state topic."
                 )
         if config is not None:
-            require_compatible(saved, config)
+            config = continuing(saved, config)
         with checking(SNAPSHOT):
             loop = cls._from_contents(contents, config or saved, partition)
             # A restart need not repeat warnings, unless they are about settings that are new.
@@ -191,7 +192,7 @@ class Loop:
         """A new loop whose model is that of a model file."""
         trained = model_file.read(data, config.signing_key, config.learner)
         loop = cls.__new__(cls)
-        loop._assemble(trained.estimator, config, partition)
+        loop._assemble(trained.estimator, replace(config, learner=trained.spec), partition)
         loop._learner.engine.version = trained.labels_learned
         loop._learner.adopt_default_label()
         return loop
@@ -203,6 +204,7 @@ class Loop:
         """
         trained = model_file.read(data, self.config.signing_key, self.config.learner)
         contents = transplant(trained, self._learner, self._contents())
-        replaced = self._from_contents(contents, self.config, self.partition)
+        config = replace(self.config, learner=trained.spec)
+        replaced = self._from_contents(contents, config, self.partition)
         replaced.muted, replaced._announced = self.muted, self._announced
         vars(self).update(vars(replaced))

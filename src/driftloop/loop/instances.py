@@ -18,7 +18,7 @@ from driftloop.loop.outputs import MAX_ROW_BYTES, Outbox, shortened
 from driftloop.loop.runs import Ids, Run
 from driftloop.loop.scanning import Scanner
 from driftloop.reading.mapping import Reader
-from driftloop.reading.records import Record, decode, origin_of
+from driftloop.reading.records import RecordLike, decode, origin_of
 
 # Chunks that stay in the processor's cache, yet spread the cost of each call to the engine.
 _CHUNK_RECORDS = 1024
@@ -38,7 +38,7 @@ class Intake:
         self._scanner = Scanner(learner.features, learner.classes) if scannable else None
         self._pending: list[tuple[Any, ...]] = []
 
-    def read(self, topic: str, records: Iterable[Record]) -> None:
+    def read(self, topic: str, records: Iterable[RecordLike]) -> None:
         remaining = iter(records)
         while batch := list(islice(remaining, _CHUNK_RECORDS)):
             values = [record.value or b"" for record in batch]
@@ -53,7 +53,7 @@ class Intake:
                 self._flush()
                 start = stop
 
-    def _scan(self, records: Sequence[Record], values: list[bytes]) -> int:
+    def _scan(self, records: Sequence[RecordLike], values: list[bytes]) -> int:
         taken, run = self._scanner.scan(records, values) if self._scanner else (0, None)
         awaited = self._desk.waiting.by_id
         if run is None or (awaited and any(map(awaited.__contains__, map(str, run.ids.values)))):
@@ -61,7 +61,7 @@ class Intake:
         self._arrive(run)
         return taken
 
-    def _read_record(self, topic: str, record: Record) -> None:
+    def _read_record(self, topic: str, record: RecordLike) -> None:
         value = decode(record)
         rows = value if type(value) is list else (value,)
         bulky = len(record.value or b"") > MAX_ROW_BYTES * len(rows)

@@ -15,7 +15,7 @@ from driftloop.loop.outputs import Outbox, shortened
 from driftloop.loop.row_index import RowIndex
 from driftloop.loop.strays import CLAIM, COPY, OWN, SHARED, Stray, Waiting
 from driftloop.reading.mapping import LabelRow, Reader
-from driftloop.reading.records import Record, decode, origin_of
+from driftloop.reading.records import RecordLike, decode, origin_of
 
 COUNTS = ("repeated", "corrected", "early", "unjoined", "unknown", "routed", "routed_missed")
 
@@ -35,7 +35,7 @@ class LabelDesk:
         self._codes: list[int] = []
         self._oldest_recent = 0
 
-    def read(self, topic: str, records: Iterable[Record]) -> None:
+    def read(self, topic: str, records: Iterable[RecordLike]) -> None:
         self._oldest_recent = self.learner.oldest_recent
         for record in records:
             rows = decode(record)
@@ -50,7 +50,7 @@ class LabelDesk:
                     self._outbox.refuse(error, identifier, record.key, origin, alone=False)
         self.flush()
 
-    def read_routed(self, topic: str, records: Iterable[Record]) -> None:
+    def read_routed(self, topic: str, records: Iterable[RecordLike]) -> None:
         self._oldest_recent = self.learner.oldest_recent
         for record in records:
             try:
@@ -124,7 +124,9 @@ class LabelDesk:
         self._codes.append(code)
         return code
 
-    def _stray(self, label: LabelRow, topic: str, record: Record, index: int, row: Any) -> Stray:
+    def _stray(
+        self, label: LabelRow, topic: str, record: RecordLike, index: int, row: Any
+    ) -> Stray:
         features = label.features
         if features is not None:
             features = shortened(flatten(self._reader.own_features(features)))

@@ -13,7 +13,7 @@ from driftloop.kernels.json.words import PADDING
 from driftloop.loop.outputs import MAX_ROW_BYTES
 from driftloop.loop.runs import Ids, Run, Spans
 from driftloop.reading.mapping import id_from_position
-from driftloop.reading.records import MAX_KEY_BYTES, MAX_RECORD_BYTES, Record
+from driftloop.reading.records import MAX_KEY_BYTES, MAX_RECORD_BYTES, RecordLike
 
 _MOST_ROWS = 8192
 _MOST_CELLS = 2**21
@@ -24,7 +24,7 @@ class Scanner:
         self._features, self._classes = features, classes
         self._build()
 
-    def scan(self, records: Sequence[Record], values: list[bytes]) -> tuple[int, Run | None]:
+    def scan(self, records: Sequence[RecordLike], values: list[bytes]) -> tuple[int, Run | None]:
         """How many of the first records are ordinary, and their run.
 
         Its `rows` and `codes` are valid until the next call.
@@ -48,7 +48,7 @@ class Scanner:
         ids = self._ids(records, sources, indexes)
         return taken, Run(rows, codes, ids, keys[:count], offsets, indexes, spans)
 
-    def _ids(self, records: Sequence[Record], sources: Ints, indexes: Ints) -> Ids:
+    def _ids(self, records: Sequence[RecordLike], sources: Ints, indexes: Ints) -> Ids:
         lines = self._scanner.ids[: self._scanner.ids_length].tobytes()
         if not self._scanner.lacks_ids:
             return Ids(lines)

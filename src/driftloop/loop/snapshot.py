@@ -1,6 +1,6 @@
 """The settings within a snapshot, and which changes to them its state survives."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 from driftloop.errors import StateError
@@ -36,10 +36,11 @@ def stored_config(data: bytes, signing_key: SigningKey = None) -> LoopConfig:
         return saved_config(contents, signing_key)
 
 
-def require_compatible(saved: LoopConfig, wanted: LoopConfig) -> None:
-    saved_model.require_same_learner(saved.learner, wanted.learner, _START_ANEW)
+def continuing(saved: LoopConfig, wanted: LoopConfig) -> LoopConfig:
+    learner = saved_model.continuing(saved.learner, wanted.learner, _START_ANEW)
     if saved.learner.seed != wanted.learner.seed:
         raise StateError(
             f"The saved model was made with `--seed {saved.learner.seed}`, not "
             f"`--seed {wanted.learner.seed}`. Give that seed, or {_START_ANEW}."
         )
+    return replace(wanted, learner=learner)

@@ -9,7 +9,7 @@ from driftloop.encoding.columns import Label
 from driftloop.encoding.values import Wanted, describe, flatten, is_missing
 from driftloop.errors import InvalidValue
 from driftloop.reading.config import KAFKA_KEY, WHOLE_EVENT, EventMapping
-from driftloop.reading.records import Id, Record, as_object, read_id
+from driftloop.reading.records import Id, RecordLike, as_object, read_id
 
 Features = dict[str, Any]
 
@@ -83,7 +83,7 @@ class Reader:
         """Feature names, from paths that may start at the event or at its features."""
         return [path.removeprefix(self._root + ".") for path in paths]
 
-    def instance(self, row: Any, record: Record, index: int) -> tuple[Id, Features, Any]:
+    def instance(self, row: Any, record: RecordLike, index: int) -> tuple[Id, Features, Any]:
         """An event's id, features and label. The last two are for the encoders to check."""
         event, field = as_object(row), self._mapping.id_field
         identifier = self._id(event, record, field)
@@ -93,7 +93,7 @@ class Reader:
             identifier = id_from_position(record, index)
         return identifier, self._features(event), lookup(event, self.label_field)
 
-    def label(self, row: Any, record: Record) -> LabelRow | None:
+    def label(self, row: Any, record: RecordLike) -> LabelRow | None:
         """A label record's parts; None if it is for another learner."""
         fields = as_object(row)
         if not (self._standard_labels or self._is_answer(fields)):
@@ -113,7 +113,7 @@ class Reader:
             raise _not_an_object("features", features)
         return features if self._wanted is None else flatten(features, self._wanted)
 
-    def any_id(self, row: Any, record: Record, of_label: bool) -> Id | None:
+    def any_id(self, row: Any, record: RecordLike, of_label: bool) -> Id | None:
         """The id of a refused row, if it has one that can be read."""
         try:
             field = self._label_id if of_label else self._mapping.id_field
@@ -122,7 +122,7 @@ class Reader:
         except InvalidValue:
             return None
 
-    def _id(self, row: Any, record: Record, field: str) -> Id | None:
+    def _id(self, row: Any, record: RecordLike, field: str) -> Id | None:
         if field != KAFKA_KEY:
             return read_id(lookup(row, field), field)
         key = record.key or b""
@@ -154,7 +154,7 @@ class Reader:
         unlabelled = not constant and lookup(fields, self._label_value) is None
         return "learner" in fields or "by" in fields or unmapped or unlabelled
 
-    def _mapped_label(self, fields: dict[str, Any], record: Record) -> LabelRow:
+    def _mapped_label(self, fields: dict[str, Any], record: RecordLike) -> LabelRow:
         identifier = self._id(fields, record, self._label_id)
         if identifier is None:
             raise _absent("label record", "id", self._label_id, "[labels] id")
@@ -173,7 +173,7 @@ def _label(value: Any, field: str) -> Label:
         raise InvalidValue(str(error), field) from None
 
 
-def id_from_position(record: Record, index: int) -> str:
+def id_from_position(record: RecordLike, index: int) -> str:
     return f"{record.partition}-{record.offset}-{index}"
 
 

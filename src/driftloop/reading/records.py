@@ -17,7 +17,7 @@ EXCERPT_BYTES = 4096
 Id = str | int
 
 
-class Record(Protocol):
+class RecordLike(Protocol):
     """What the loop reads of a Kafka record."""
 
     @property
@@ -47,7 +47,7 @@ class Unreadable(NamedTuple):
     row: Any = None
 
 
-def decode(record: Record) -> Any:
+def decode(record: RecordLike) -> Any:
     """The record's value: one row, or a list of them. Check each row with `as_object`."""
     value, key = record.value, record.key
     if value is None:
@@ -124,7 +124,7 @@ def read_id(value: Any, field: str) -> Id | None:
     )
 
 
-def origin_of(topic: str, record: Record, index: int, row: Any) -> Origin:
+def origin_of(topic: str, record: RecordLike, index: int, row: Any) -> Origin:
     return Origin(topic, record.partition, record.offset, index, _excerpt(record.value, row))
 
 

@@ -10,12 +10,12 @@ from functools import reduce
 from pathlib import Path
 from typing import Any
 
-import orjson
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 from pydantic_settings import EnvSettingsSource
 
 from driftloop.errors import SettingsError
+from driftloop.learners.spec import parse_value
 from driftloop.settings.fields import Settings
 from driftloop.settings.tables import Table
 
@@ -70,14 +70,6 @@ def setting_names() -> list[str]:
         else:
             names.append(name)
     return names
-
-
-def parse_value(text: str) -> Any:
-    """Text from a flag or a variable, as a number, boolean or null if JSON would read it so."""
-    try:
-        return orjson.loads(text)
-    except orjson.JSONDecodeError:
-        return {"True": True, "False": False, "None": None}.get(text, text)
 
 
 def _combine(layers: Mapping[str, Layer]) -> Settings:

@@ -21,8 +21,8 @@ import pyarrow
 from numpy.typing import NDArray
 
 from driftloop.errors import InvalidValue, StateError
+from driftloop.storage.migrations import FORMAT, migrate
 
-FORMAT = 1
 MAX_STATE_BYTES = 4 * 2**30
 
 SigningKey = str | bytes | None
@@ -102,6 +102,12 @@ def pack(
 ) -> bytes:
     listing = [(name, array.dtype.str, array.shape) for name, array in arrays.items()]
     text = orjson.dumps(document | {"arrays": listing})
+    size = _SIZE.size + len(text) + sum(array.nbytes for array in arrays.values())
+    if size > MAX_STATE_BYTES:
+        raise StateError(
+            f"The {kind.name} would take {size:,} bytes, and over {MAX_STATE_BYTES:,} cannot be "
+            "loaded, so it is not written. Lower --window, or the model's size."
+        )
     parts = [np.ascontiguousarray(array).reshape(-1).view(np.uint8) for array in arrays.values()]
     body = b"".join([_SIZE.pack(len(text)), text, *(part.data for part in parts)])
     compressed = pyarrow.Codec("zstd", 1).compress(body, asbytes=True)
@@ -114,7 +120,7 @@ def seal(kind: Kind, payload: bytes, key: SigningKey = None) -> bytes:
 
 
 def unpack(kind: Kind, data: bytes) -> Contents:
-    """The contents, whose arrays are read-only views. Their meaning is for the caller to check."""
+    """The contents in today's format, as read-only views. The caller checks their meaning."""
     if data[:8] != kind.magic:
         other = next((k for k in (SNAPSHOT, MODEL_FILE) if data[:8] == k.magic), None)
         hint = f"It is a {other.name}." if other else kind.remedy
@@ -133,7 +139,9 @@ def unpack(kind: Kind, data: bytes) -> Contents:
         )
     with checking(kind):
         require(version >= 1, "its format")
-        return Contents(*_split(_inflate(payload[_HEAD.size :], size)), digest, signature)
+        document, arrays = _split(_inflate(payload[_HEAD.size :], size))
+        migrate(version, document, arrays)
+    return Contents(document, arrays, digest, signature)
 
 
 def _inflate(compressed: memoryview, size: int) -> memoryview:

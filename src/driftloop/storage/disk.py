@@ -14,8 +14,10 @@ from driftloop.storage.container import SigningKey
 def load_model(path: str | os.PathLike[str], signing_key: SigningKey = None) -> Estimator:
     """The river classifier in a file from `driftloop export` or `driftloop evaluate --save`.
 
-    Only a file that holds a river model of your own needs the `signing_key` it was saved with.
+    Only a file that holds a river model of your own needs the `signing_key` it was saved with,
+    which is otherwise taken from `DRIFTLOOP_SIGNING_KEY`.
     """
+    signing_key = signing_key or os.environ.get("DRIFTLOOP_SIGNING_KEY")
     try:
         return model_file.load(Path(path).read_bytes(), signing_key)
     except OSError as error:

@@ -62,8 +62,8 @@ def _trained(
 ) -> Trained:
     spec = saved_model.saved_spec(contents, signing_key)
     if wanted is not None:
-        saved_model.require_same_learner(spec, wanted, "choose another model file")
-    estimator = saved_model.with_saved_encoders(wanted or spec, contents.document)
+        spec = saved_model.continuing(spec, wanted, "choose another model file")
+    estimator = saved_model.with_saved_encoders(spec, contents.document)
     model, n_classes = estimator.model, len(estimator.classes)
     _declare(estimator)
     model.restore(saved_model.model_arrays(model, contents))
@@ -71,7 +71,7 @@ def _trained(
     require((model.n_features, model.n_classes) == schema, "its features and classes")
     most = 2**62 if n_classes else 0
     require(type(labels_learned) is int and 0 <= labels_learned <= most, "its count of labels")
-    return Trained(estimator, wanted or spec, labels_learned)
+    return Trained(estimator, spec, labels_learned)
 
 
 def _declare(estimator: Estimator) -> None:

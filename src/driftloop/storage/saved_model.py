@@ -1,5 +1,6 @@
 """What snapshots and model files share: a learner's settings, encoders and arrays."""
 
+from dataclasses import replace
 from typing import Any
 
 from driftloop.errors import SettingsError, StateError
@@ -7,7 +8,7 @@ from driftloop.kernels.jit.state import Arrays, under
 from driftloop.kernels.labelling.strategies import Strategy
 from driftloop.kernels.model import Model
 from driftloop.learners.base import Estimator
-from driftloop.learners.registry import build
+from driftloop.learners.registry import build, defaults_of, resolved_options
 from driftloop.learners.spec import LearnerSpec
 from driftloop.storage.container import Contents, SigningKey
 
@@ -26,7 +27,7 @@ def key_for(spec: LearnerSpec, signing_key: SigningKey) -> SigningKey:
 
 def describe(estimator: Estimator, spec: LearnerSpec) -> dict[str, Any]:
     return {
-        "learner": spec.to_dict(),
+        "learner": spec.to_dict() | {"defaults": defaults_of(spec)},
         "strategy": _strategy(estimator.model),
         "features": estimator.features.export(),
         "classes": estimator.classes.export(),
@@ -40,31 +41,23 @@ def saved_spec(contents: Contents, signing_key: SigningKey) -> LearnerSpec:
     return spec
 
 
-def require_same_learner(saved: LearnerSpec, wanted: LearnerSpec, remedy: str) -> None:
-    """The budget and the strategy may differ: they change what is asked, not what was learned."""
-    if (saved.kind, _options(saved)) != (wanted.kind, _options(wanted)):
+def continuing(saved: LearnerSpec, wanted: LearnerSpec, remedy: str) -> LearnerSpec:
+    """`wanted` under the saved defaults, if that is the same learner.
+
+    The budget and the strategy may differ: they change what is asked, not what was learned.
+    """
+    wanted = replace(wanted, defaults=saved.defaults)
+    if saved.kind != wanted.kind or resolved_options(saved) != resolved_options(wanted):
         raise StateError(
             f"The saved model was made with `{flags(saved)}`, not `{flags(wanted)}`. "
             f"Give the settings that it was made with, or {remedy}."
         )
+    return wanted
 
 
 def flags(spec: LearnerSpec) -> str:
     options = (f" --set {key}={value}" for key, value in spec.options.items())
     return f"--learner {spec.kind}{''.join(options)}"
-
-
-def _options(spec: LearnerSpec) -> dict[str, Any]:
-    """Options as they compare, since flags give text where a TOML file gives numbers."""
-    return {key.replace("-", "_"): _comparable(value) for key, value in spec.options.items()}
-
-
-def _comparable(value: Any) -> Any:
-    text = str(value).strip()
-    try:
-        return repr(float(text))
-    except ValueError:
-        return text.lower() if text.lower() in ("true", "false") else text
 
 
 def with_saved_encoders(spec: LearnerSpec, document: dict[str, Any]) -> Estimator:

@@ -8,7 +8,7 @@ import pytest
 from driftloop.errors import SettingsError
 from driftloop.streaming.oracle import function as module
 from driftloop.streaming.oracle.function import Caller, FunctionAnswerer
-from driftloop.streaming.oracle.requests import Request
+from driftloop.streaming.oracle.requests import LabelRequest
 
 
 @pytest.fixture(autouse=True)
@@ -19,7 +19,9 @@ def no_pauses(monkeypatch):
 def outcomes(function, count=1, concurrency=2, timeout=60, retries=0):
     async def answer_all():
         answerer = FunctionAnswerer(Caller(function, concurrency, timeout, retries))
-        found = await answerer.advance([Request(0, (n, 0), None, {"id": n}) for n in range(count)])
+        found = await answerer.advance(
+            [LabelRequest(0, (n, 0), None, {"id": n}) for n in range(count)]
+        )
         while answerer.busy:
             found += await answerer.advance([])
         return found

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from driftloop.streaming.kafka.inputs import Record
 from driftloop.streaming.state import journal
-from driftloop.streaming.state.journal import Entry, History, Manifest, Span, Tick
+from driftloop.streaming.state.journal import Entry, Manifest, Span, StateLog, Tick
 
 OFFSETS = {("p.instances", 0): 7}
 ENTRY = Entry([Tick(1.5, True), Span("instances", "p.instances", 0, 4, 7, 3)], OFFSETS, 6, 2)
@@ -27,7 +27,7 @@ FORMAT_1 = [
 
 
 def checkpoints(pairs):
-    history = History()
+    history = StateLog()
     history.extend(Record(0, offset, *pair) for offset, pair in enumerate(pairs))
     return history.checkpoints
 

@@ -10,7 +10,7 @@ from driftloop.streaming.kafka.catalog import Catalog
 from driftloop.streaming.kafka.topics import Topics
 from driftloop.streaming.state.journal import SNAPSHOT
 from driftloop.streaming.state.recovery import saved_loop
-from driftloop.streaming.worker.learner import Learner
+from driftloop.streaming.worker.learner import Deployment
 from tests.support.kafka import send, wait_until
 from tests.support.worker import (
     Worker,
@@ -163,7 +163,7 @@ def test_more_partitions_than_the_state_has_are_refused(settings):
     admin.create_partitions([NewPartitions(topic, 2)])[topic].result()
     wait_until(lambda: Catalog(settings).partition_count(topic) == 2)
     with pytest.raises(SettingsError, match="driftloop export"):
-        Learner(settings)
+        Deployment(settings)
 
 
 def test_a_model_of_15_megabytes_is_saved_and_restored(settings):

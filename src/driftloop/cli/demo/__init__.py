@@ -14,7 +14,7 @@ from rich.console import Console
 
 from driftloop.cli.demo.plan import LEARNERS, Plan, connection_settings, free_port_or
 from driftloop.cli.demo.processes import Supervisor
-from driftloop.cli.demo.progress import Progress
+from driftloop.cli.demo.progress import DemoProgress
 from driftloop.cli.demo.view import View, summary_table
 from driftloop.cli.options import comma_list, config_option
 from driftloop.errors import ClusterError
@@ -61,7 +61,7 @@ def command(
             plan = Plan(settings, own_broker=bootstrap is None, **stream)
             plan.check_source()
             broker = _start_kafka(plan, stack, console)
-            progress = stack.enter_context(closing(Progress(plan.watched)))
+            progress = stack.enter_context(closing(DemoProgress(plan.watched)))
             _run(plan, broker, progress, stack, console)
             finished = True
         except KeyboardInterrupt:
@@ -100,7 +100,11 @@ def _start_kafka(plan: Plan, stack: ExitStack, console: Console) -> LocalBroker 
 
 
 def _run(
-    plan: Plan, broker: LocalBroker | None, progress: Progress, stack: ExitStack, console: Console
+    plan: Plan,
+    broker: LocalBroker | None,
+    progress: DemoProgress,
+    stack: ExitStack,
+    console: Console,
 ) -> None:
     folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="driftloop-demo-")))
     # State on a temporary broker is not worth the seconds that a clean stop takes.
@@ -128,7 +132,7 @@ def _run(
             view.update()
 
 
-def _print_summary(progress: Progress, as_json: bool) -> None:
+def _print_summary(progress: DemoProgress, as_json: bool) -> None:
     if as_json:
         for result in progress.results():
             click.echo(orjson.dumps(result))

@@ -13,10 +13,10 @@ from driftloop.settings import Settings
 from driftloop.streaming.kafka.follower import Follower, records_written
 from driftloop.streaming.kafka.reader import PATIENCE_SECONDS, objects
 from driftloop.streaming.kafka.topics import Topics
-from driftloop.tools.replay.scoring import Tally, TopicScorer
+from driftloop.tools.replay.scoring import TopicScorer, TrueScore
 
 
-class Progress:
+class DemoProgress:
     def __init__(self, settings: Settings) -> None:
         self._settings, self._topics = settings, Topics.of(settings)
         self._history = History()
@@ -42,7 +42,7 @@ class Progress:
         known = self._history.learners
         return {name: known[name] for name in LEARNERS if name in known}
 
-    def tally(self, name: str) -> Tally:
+    def tally(self, name: str) -> TrueScore:
         return self._scorer.scorer.tallies[name]
 
     def has_rows(self) -> bool:

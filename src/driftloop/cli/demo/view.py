@@ -10,7 +10,7 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from driftloop.cli.demo.progress import Progress
+from driftloop.cli.demo.progress import DemoProgress
 
 PLAIN_SECONDS = 5.0
 COLUMNS = ("learner", "rows", "accuracy", "recent", "labels", "mode", "process")
@@ -18,7 +18,7 @@ COLUMNS = ("learner", "rows", "accuracy", "recent", "labels", "mode", "process")
 
 class View:
     def __init__(
-        self, console: Console, title: str, progress: Progress, pid: Callable[[str], int]
+        self, console: Console, title: str, progress: DemoProgress, pid: Callable[[str], int]
     ) -> None:
         self._console, self._title, self._progress, self._pid = console, title, progress, pid
         self._live = Live(console=console, auto_refresh=False, transient=True)

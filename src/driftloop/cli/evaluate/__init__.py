@@ -94,7 +94,7 @@ def command(
 
     from driftloop.cli.evaluate import output
     from driftloop.evaluation.comparison import play, random_controls, rereadable
-    from driftloop.evaluation.run import Run
+    from driftloop.evaluation.run import Evaluation
     from driftloop.sources import open_source
     from driftloop.storage.disk import save_model
 
@@ -102,7 +102,7 @@ def command(
     if save and specs[0].needs_pickle and not key:
         raise click.UsageError("Saving your own model needs a key: set DRIFTLOOP_SIGNING_KEY.")
     start = partial(
-        Run,
+        Evaluation,
         delay=delay,
         drop=drop,
         inline=inline_labels,

@@ -51,7 +51,7 @@ def print_results(
     print_table(summary(results, controls), f"{results[0].rows:,} rows. {baselines(results[0])}")
 
 
-def print_table(content: page.Table, caption: str) -> None:
+def print_table(content: page.HtmlTable, caption: str) -> None:
     first, *others = content.header
     columns = (Column(name, justify="right") for name in others)
     table = Table(first, *columns, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)

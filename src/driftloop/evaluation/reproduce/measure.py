@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from driftloop.evaluation.onpeal_paper import encode_stream, run_paper_protocol
 from driftloop.evaluation.reproduce.meter import fully_labelled
 from driftloop.evaluation.reproduce.plan import Advance, Outcome, Trial, in_percent
-from driftloop.evaluation.run import Run
+from driftloop.evaluation.run import Evaluation
 from driftloop.learners.spec import LearnerSpec
 from driftloop.sources import Source, open_source
 
@@ -24,12 +24,12 @@ def measure(trials: Sequence[Trial], advance: Advance) -> list[Outcome]:
 def _on_arrival(
     source: Source, specs: Sequence[LearnerSpec], advance: Advance
 ) -> Iterator[Outcome]:
-    runs = [Run(spec) for spec in specs]
+    runs = [Evaluation(spec) for spec in specs]
     for batch in source.batches():
         for run in runs:
             run.feed(batch)
         advance(len(batch) * len(runs))
-    for result in map(Run.result, runs):
+    for result in map(Evaluation.result, runs):
         shares = {"accuracy": result.accuracy, "labelled": result.labels / result.rows}
         yield {"rows": result.rows} | in_percent(shares | result.baselines)
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from driftloop.evaluation.page import COLOURS, GREY, Chart, Section, Table
+from driftloop.evaluation.page import COLOURS, GREY, Chart, HtmlTable, Section
 from driftloop.evaluation.reproduce import published
 from driftloop.evaluation.reproduce.plan import Figure, Findings, Stream, Trial
 from driftloop.evaluation.reproduce.tables import (
@@ -71,7 +71,7 @@ def _chunk_sizes(stream: Stream) -> Iterator[Figure]:
         yield Figure("Table 2", LIVE, setting, "labelled", live)
 
 
-def summary(figures: Sequence[Figure], findings: Findings) -> Table:
+def summary(figures: Sequence[Figure], findings: Findings) -> HtmlTable:
     """Table 2 at W = 500, with the baselines."""
     shown = (f for f in figures if f.setting == "W = 500" or f.table == "Baselines")
     return pivot(shown, findings, ["Dataset"], lambda f: (f.trial.stream.title,), _by_protocol)
@@ -85,7 +85,7 @@ def sections(figures: Sequence[Figure], findings: Findings) -> list[Section]:
         lambda figure: (figure.trial.stream.title, figure.setting),
         _by_protocol,
     )
-    plotted: list[str | Table | Chart] = [_ABOUT_FIGURE]
+    plotted: list[str | HtmlTable | Chart] = [_ABOUT_FIGURE]
     for stream in dict.fromkeys(figure.trial.stream for figure in figures):
         own = [f for f in figures if f.trial.stream == stream and f.table == "Figure 5"]
         plotted += _against_budget(stream, [f for f in own if f.metric == "accuracy"], findings)
@@ -104,7 +104,7 @@ def _by_protocol(figure: Figure) -> str:
 
 def _against_budget(
     stream: Stream, figures: Sequence[Figure], findings: Findings
-) -> list[str | Table | Chart]:
+) -> list[str | HtmlTable | Chart]:
     live = next(figure.trial for figure in figures if figure.learner == LIVE)
     if not findings.of(live):
         return [f"{stream.title}: {NOT_RUN}."]

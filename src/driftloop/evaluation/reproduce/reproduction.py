@@ -4,7 +4,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from driftloop.errors import SettingsError, SourceError
-from driftloop.evaluation.page import Table, render
+from driftloop.evaluation.page import HtmlTable, render
 from driftloop.evaluation.reproduce import onpeal, vacs
 from driftloop.evaluation.reproduce.journal import Journal
 from driftloop.evaluation.reproduce.plan import Advance, Findings, Stream
@@ -55,13 +55,13 @@ class Reproduction:
     def run(self, jobs: int, advance: Advance) -> None:
         run_trials(self.pending, self._journal, jobs, advance)
 
-    def write(self) -> Table:
+    def write(self) -> HtmlTable:
         """Write the report and the CSV file, and return the headline figures."""
         findings = Findings(self._journal.load(self.trials), self.seeds)
         page = render(self._paper.TITLE, self.caption, self._paper.sections(self.figures, findings))
         self.report_path.write_text(page, encoding="utf-8")
         write_csv(self.csv_path, self.figures, findings)
-        summary: Table = self._paper.summary(self.figures, findings)
+        summary: HtmlTable = self._paper.summary(self.figures, findings)
         return summary
 
     @property

@@ -4,7 +4,7 @@ import csv
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-from driftloop.evaluation.page import Table
+from driftloop.evaluation.page import HtmlTable
 from driftloop.evaluation.reproduce.plan import Figure, Findings, Trial
 
 NOT_RUN = "not run"
@@ -46,12 +46,12 @@ def pivot(
     headings: Sequence[str],
     row_of: Callable[[Figure], tuple[str, ...]],
     column_of: Callable[[Figure], str] = lambda figure: METRICS[figure.metric][0],
-) -> Table:
+) -> HtmlTable:
     """A table with a row for each `row_of`, under `headings`, and a column for each `column_of`."""
     cells = {(row_of(figure), column_of(figure)): cell(figure, findings) for figure in figures}
     rows, columns = (list(dict.fromkeys(keys)) for keys in zip(*cells, strict=True))
     body = [[*row, *(cells.get((row, column), "") for column in columns)] for row in rows]
-    return Table([*headings, *map(str, columns)], body, len(headings))
+    return HtmlTable([*headings, *map(str, columns)], body, len(headings))
 
 
 def baseline_figures(trials: Iterable[Trial]) -> list[Figure]:
@@ -63,7 +63,7 @@ def baseline_figures(trials: Iterable[Trial]) -> list[Figure]:
     ]
 
 
-def baselines_table(figures: Iterable[Figure], findings: Findings) -> Table:
+def baselines_table(figures: Iterable[Figure], findings: Findings) -> HtmlTable:
     baselines = (figure for figure in figures if figure.table == "Baselines")
     return pivot(baselines, findings, ["Stream"], lambda figure: (figure.trial.stream.title,))
 

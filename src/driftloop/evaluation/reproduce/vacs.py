@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from driftloop.evaluation.page import COLOURS, Chart, Section, Table
+from driftloop.evaluation.page import COLOURS, Chart, HtmlTable, Section
 from driftloop.evaluation.reproduce import published
 from driftloop.evaluation.reproduce.plan import Figure, Findings, Stream, Trial
 from driftloop.evaluation.reproduce.tables import (
@@ -19,7 +19,10 @@ from driftloop.sources.synthetic.generators import LAYOUTS
 TITLE = "Volatility Adaptive Classifier System, reproduced"
 SEEDS = 3
 
-_GENERATORS = {"tree": ("Tree", "Table 1", "Table 2"), "sea": ("SEA", "Table 4", "Table 5")}
+_GENERATORS = {
+    "tree": ("Tree", "Table 1", "Table 2"),
+    "sea": ("SEA", "Table 4", "Table 5"),
+}
 _LAYOUTS = {"balanced": "balanced", "low": "mostly low", "high": "mostly high"}
 _GENERATED = {"volatility_window": 300_000, "min_difference": 15, "interval": 10_000}
 _REAL = {"volatility_window": 20_000, "min_difference": 3, "interval": 10_000}
@@ -94,7 +97,7 @@ def _windows(stream: Stream) -> Iterator[Figure]:
         yield Figure("Table 3", "VACS", setting, "acc", _vacs(stream, options))
 
 
-def summary(figures: Sequence[Figure], findings: Findings) -> Table:
+def summary(figures: Sequence[Figure], findings: Findings) -> HtmlTable:
     """The paper's claim, stream by stream: near HAT's accuracy, in less time."""
     wanted = (f for f in figures if f.learner == "VACS" and not f.setting)
     shown = (f for f in wanted if f.metric in ("acc", "picec"))
@@ -111,11 +114,11 @@ def summary(figures: Sequence[Figure], findings: Findings) -> Table:
         return f"{ours} ({paper})"
 
     rows = [[*r, against_hat(r[0], "acc"), against_hat(r[0], "seconds")] for r in table.rows]
-    return Table([*table.header, "Acc over HAT's", "Time / HAT's"], rows)
+    return HtmlTable([*table.header, "Acc over HAT's", "Time / HAT's"], rows)
 
 
 def sections(figures: Sequence[Figure], findings: Findings) -> list[Section]:
-    def table(name: str, *headings: str) -> Table:
+    def table(name: str, *headings: str) -> HtmlTable:
         def row_of(figure: Figure) -> tuple[str, ...]:
             return (figure.trial.stream.title, figure.setting or figure.learner)[: len(headings)]
 

@@ -24,7 +24,7 @@ OVERDUE_REQUESTS = 10_000
 UNLIMITED = 2**62
 
 
-class Outbox(State):
+class RequestQueue(State):
     """Requests made and not yet collected."""
 
     count: int
@@ -73,7 +73,7 @@ class Ledger(Requests):
     overdue: Shelf
     tally: Tally
     random: Random
-    _outbox: Outbox
+    _outbox: RequestQueue
 
     rows: int
     asked: int
@@ -110,7 +110,7 @@ class Ledger(Requests):
         self.burst = max(min(math.ceil(per_hour), HEAD_START), per_hour / 60)
         self.hourly_credit = self.burst
         self.recent, self.overdue = Shelf(window), Shelf(max(OVERDUE_REQUESTS, max_open or 0))
-        self.tally, self.random, self._outbox = Tally(), Random(seed, stream=101), Outbox()
+        self.tally, self.random, self._outbox = Tally(), Random(seed, stream=101), RequestQueue()
 
     @property
     def model_share(self) -> float:

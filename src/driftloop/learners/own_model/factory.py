@@ -9,12 +9,12 @@ import sys
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-import orjson
 from river.base import Classifier
 
 from driftloop.errors import SettingsError
 from driftloop.kernels.model import Model
 from driftloop.learners.base import Estimator
+from driftloop.learners.spec import parse_value
 
 
 class OwnModel(Estimator):
@@ -39,8 +39,8 @@ class OwnModel(Estimator):
 
 def call_factory(name: str, options: Mapping[str, Any], seed: int) -> Classifier:
     """The factory's classifier. It is given the options, and the seed if it takes one."""
-    factory = _find(name)
-    arguments = {key.replace("-", "_"): _parsed(value) for key, value in options.items()}
+    factory = find_factory(name)
+    arguments = {key.replace("-", "_"): parse_value(value) for key, value in options.items()}
     try:
         if "seed" in inspect.signature(factory).parameters:
             arguments = {"seed": seed} | arguments
@@ -62,7 +62,7 @@ def call_factory(name: str, options: Mapping[str, Any], seed: int) -> Classifier
     return classifier
 
 
-def _find(name: str) -> Any:
+def find_factory(name: str) -> Any:
     # An installed command, unlike `python`, does not look in the working folder by itself.
     if os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())
@@ -78,14 +78,6 @@ def _find(name: str) -> Any:
             f"{name} is not a function or a class. Write a function that returns a new model."
         )
     return factory
-
-
-def _parsed(value: Any) -> Any:
-    """Flags give text, which stands for a number, a boolean or a list if it reads as JSON."""
-    try:
-        return orjson.loads(value) if isinstance(value, str) else value
-    except orjson.JSONDecodeError:
-        return {"True": True, "False": False, "None": None}.get(value, value)
 
 
 def _reason(error: Exception) -> str:

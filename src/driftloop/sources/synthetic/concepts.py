@@ -28,7 +28,7 @@ class Family(Protocol[Concept]):
         """The class of each row `columns[:, i]` under `concepts[which[i]]`."""
 
 
-class Tree(NamedTuple):
+class RuleTree(NamedTuple):
     """A full binary tree. The children of node `i` are `2i + 1` and `2i + 2`."""
 
     feature: Indices
@@ -46,19 +46,19 @@ class MutatingTrees:
     mutation: float
     scale: float = 1.0
 
-    def concepts(self, random: np.random.Generator) -> Iterator[Tree]:
+    def concepts(self, random: np.random.Generator) -> Iterator[RuleTree]:
         nodes = 2 ** (self.depth + 1) - 1
-        tree = Tree(np.zeros(nodes, np.intp), np.zeros(nodes), np.zeros(nodes, np.intp))
+        tree = RuleTree(np.zeros(nodes, np.intp), np.zeros(nodes), np.zeros(nodes, np.intp))
         self._grow(tree, 0, self._whole_space(), random)
         while True:
             yield tree
-            tree = Tree(tree.feature.copy(), tree.threshold.copy(), tree.label.copy())
+            tree = RuleTree(tree.feature.copy(), tree.threshold.copy(), tree.label.copy())
             node, box = 0, self._whole_space()
             while node < nodes // 2 and random.random() >= self.mutation:
                 node, box = self._child(tree, node, box, int(random.integers(2)))
             self._grow(tree, node, box, random)
 
-    def classify(self, concepts: Sequence[Tree], which: Indices, columns: Floats) -> Indices:
+    def classify(self, concepts: Sequence[RuleTree], which: Indices, columns: Floats) -> Indices:
         feature, threshold, label = map(np.concatenate, zip(*concepts, strict=True))
         count = len(which)
         rows, root, column_start = np.arange(count), which * len(concepts[0].label), feature * count
@@ -72,7 +72,7 @@ class MutatingTrees:
     def _whole_space(self) -> Floats:
         return np.tile([0.0, self.scale], (self.features, 1))
 
-    def _grow(self, tree: Tree, node: int, box: Floats, random: np.random.Generator) -> None:
+    def _grow(self, tree: RuleTree, node: int, box: Floats, random: np.random.Generator) -> None:
         if node >= len(tree.label) // 2:
             tree.label[node] = random.integers(self.classes)
             return
@@ -82,7 +82,7 @@ class MutatingTrees:
             self._grow(tree, *self._child(tree, node, box, side), random)
 
     @staticmethod
-    def _child(tree: Tree, node: int, box: Floats, side: int) -> tuple[int, Floats]:
+    def _child(tree: RuleTree, node: int, box: Floats, side: int) -> tuple[int, Floats]:
         """A child, with the range of each feature that reaches it."""
         narrowed = box.copy()
         narrowed[tree.feature[node], 1 - side] = tree.threshold[node]

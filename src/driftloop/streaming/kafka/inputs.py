@@ -31,7 +31,7 @@ class Record(NamedTuple):
     value: bytes | None
 
 
-class Run(NamedTuple):
+class Fetched(NamedTuple):
     """Consecutive records of one partition."""
 
     topic: str
@@ -73,7 +73,7 @@ class _Buffer:
         sizes = accumulate(map(RECORD_OVERHEAD.__add__, map(len, self.messages[:guess])))
         return max(bisect_right(list(sizes), max_bytes), 1)
 
-    def cut(self, count: int) -> Run:
+    def cut(self, count: int) -> Fetched:
         messages = self.messages[:count]
         del self.messages[:count]
         size = sum(map(len, messages)) + RECORD_OVERHEAD * count
@@ -82,7 +82,7 @@ class _Buffer:
         # Column by column, so that no Python code runs per record.
         columns = (map(field, messages) for field in (Message.offset, Message.key, Message.value))
         records: Any = list(map(_record, zip(repeat(partition), *columns)))
-        return Run(topic, partition, records, size, _timestamp(messages[-1]))
+        return Fetched(topic, partition, records, size, _timestamp(messages[-1]))
 
 
 class InputReader:
@@ -155,7 +155,7 @@ class InputReader:
 
     def take(
         self, max_bytes: int, timeout: float = 0.0, not_after: Mapping[str, int] | None = None
-    ) -> list[Run]:
+    ) -> list[Fetched]:
         """Up to about `max_bytes` from each partition; at least one record if it has any.
 
         `not_after` gives, by topic, a timestamp at whose first later record to stop.

@@ -12,7 +12,7 @@ from typing import Any
 from driftloop.encoding.classes import MAX_LABEL_BYTES
 from driftloop.errors import SettingsError
 from driftloop.streaming.kafka.inputs import Source
-from driftloop.streaming.oracle.requests import Outcome, Request
+from driftloop.streaming.oracle.requests import LabelRequest, Outcome
 
 logger = logging.getLogger(__name__)
 
@@ -43,7 +43,7 @@ class Caller:
         self._slots = asyncio.Semaphore(concurrency)
         self._threads = threading.BoundedSemaphore(concurrency * THREADS_PER_SLOT)
 
-    async def answer(self, request: Request) -> Outcome:
+    async def answer(self, request: LabelRequest) -> Outcome:
         for attempt in range(self._retries + 1):
             if attempt:
                 pause = FIRST_PAUSE_SECONDS * 2 ** min(attempt - 1, 16)
@@ -83,7 +83,7 @@ class Caller:
             self._threads.release()
 
 
-def _outcome(request: Request, label: Any) -> Outcome:
+def _outcome(request: LabelRequest, label: Any) -> Outcome:
     if getattr(label, "shape", None) == ():
         label = label.item()  # A NumPy scalar.
     if isinstance(label, float) and label.is_integer():
@@ -105,7 +105,7 @@ class FunctionAnswerer:
 
     def __init__(self, caller: Caller) -> None:
         self._caller = caller
-        self._calls: dict[asyncio.Task[Outcome], Request] = {}
+        self._calls: dict[asyncio.Task[Outcome], LabelRequest] = {}
 
     @property
     def appetite(self) -> int:
@@ -116,7 +116,7 @@ class FunctionAnswerer:
     def busy(self) -> bool:
         return bool(self._calls)
 
-    async def advance(self, requests: list[Request]) -> list[Outcome]:
+    async def advance(self, requests: list[LabelRequest]) -> list[Outcome]:
         for request in requests:
             self._calls[asyncio.create_task(self._caller.answer(request))] = request
         if not self._calls:

@@ -21,7 +21,7 @@ Place = tuple[int, int]
 """A record's offset, and the request's index within it."""
 
 
-class Ledger:
+class Unanswered:
     def __init__(self, metadata: str | None = None) -> None:
         self._open: set[Place] = set()
         self._settled_before: Place = (0, 0)

@@ -15,7 +15,7 @@ ANSWER_BYTES = 900_000
 
 
 @dataclass(eq=False, slots=True)
-class Request:
+class LabelRequest:
     partition: int
     place: Place
     key: bytes | None
@@ -36,18 +36,18 @@ class Request:
 class Outcome(NamedTuple):
     """With neither a label nor an error, the request is left for someone else."""
 
-    request: Request
+    request: LabelRequest
     label: str | int | bool | None = None
     error: str | None = None
 
 
-def unpack(record: Record) -> Iterator[Request]:
+def unpack(record: Record) -> Iterator[LabelRequest]:
     try:
         parsed = orjson.loads(record.value or b"")
     except orjson.JSONDecodeError:
         parsed = (record.value or b"")[:VALUE_BYTES].decode(errors="replace")
     for index, body in enumerate(parsed if isinstance(parsed, list) else [parsed]):
-        yield Request(record.partition, (record.offset, index), record.key, body)
+        yield LabelRequest(record.partition, (record.offset, index), record.key, body)
 
 
 def label_record(outcome: Outcome, by: str) -> bytes:

@@ -11,8 +11,14 @@ from driftloop.streaming.kafka.catalog import Catalog
 from driftloop.streaming.kafka.inputs import InputReader, Source, name_of
 from driftloop.streaming.kafka.topics import Topics
 from driftloop.streaming.kafka.transaction import Outgoing, Transactions
-from driftloop.streaming.oracle.ledger import Ledger
-from driftloop.streaming.oracle.requests import Outcome, Request, dead_letter, label_record, unpack
+from driftloop.streaming.oracle.ledger import Unanswered
+from driftloop.streaming.oracle.requests import (
+    LabelRequest,
+    Outcome,
+    dead_letter,
+    label_record,
+    unpack,
+)
 from driftloop.streaming.runtime.feed import in_partition_thread
 from driftloop.streaming.runtime.pulse import Pulse
 
@@ -34,7 +40,7 @@ class Answerer(Protocol):
     def busy(self) -> bool:
         """Whether `advance` may have outcomes even with no new request."""
 
-    async def advance(self, requests: list[Request]) -> list[Outcome]:
+    async def advance(self, requests: list[LabelRequest]) -> list[Outcome]:
         """Take new requests, and return soon with whatever has finished."""
 
     def offsets(self) -> Mapping[Source, int]:
@@ -66,7 +72,7 @@ class OracleTask:
         self._by = by
         self._delay = delay
         self._pulse = pulse
-        self._ledgers: dict[int, Ledger] = {}
+        self._ledgers: dict[int, Unanswered] = {}
         group = oracle_group(settings, by)
         with ExitStack() as stack:
             # Fence first: until then a former owner could still commit.
@@ -79,13 +85,13 @@ class OracleTask:
                 self._commit([])  # Or a crash before the first answer would move "latest" on.
             self._resources = stack.pop_all()
 
-    def fetch(self) -> list[Request] | None:
+    def fetch(self) -> list[LabelRequest] | None:
         self._pulse.beat()
         busy, appetite = self._answerer.busy, self._answerer.appetite
         requests = self._take(appetite, BUSY_SECONDS if busy else IDLE_SECONDS) if appetite else []
         return requests if requests or busy else None
 
-    async def process(self, batch: list[Request]) -> None:
+    async def process(self, batch: list[LabelRequest]) -> None:
         outcomes = [Outcome(each, error=NOT_A_REQUEST) for each in batch if not each.usable]
         outcomes += await self._answerer.advance([each for each in batch if each.usable])
         if outcomes:
@@ -99,19 +105,19 @@ class OracleTask:
         sources = [(self._topics.requests, each) for each in partitions]
         commits = catalog.commits(group, sources)
         for source in sources:
-            start, ledger = catalog.start(source), Ledger()
+            start, ledger = catalog.start(source), Unanswered()
             if saved := commits.get(source):
                 if saved.offset < start:
                     lost = (name_of(source), saved.offset, start - 1)
                     logger.warning("%s: offsets %d to %d expired before being answered.", *lost)
-                start, ledger = max(saved.offset, start), Ledger(saved.metadata)
+                start, ledger = max(saved.offset, start), Unanswered(saved.metadata)
                 ledger.forget_before(start)
             elif settings.start_from == "latest":
                 start = catalog.end(source)
             self._ledgers[source[1]] = ledger
             self._reader.add({source: start})
 
-    def _take(self, max_bytes: int, timeout: float) -> list[Request]:
+    def _take(self, max_bytes: int, timeout: float) -> list[LabelRequest]:
         due = {self._topics.requests: int((time.time() - self._delay) * 1000)}
         runs = self._reader.take(max_bytes, timeout, due if self._delay else None)
         if self._delay and not runs:
@@ -141,7 +147,7 @@ class OracleTask:
             where = self._topics.dead_letters
             logger.warning("%d request(s) went to %s: %.300r", len(failures), where, reason)
 
-    def _home_of(self, request: Request) -> int | None:
+    def _home_of(self, request: LabelRequest) -> int | None:
         """The partition that the asking model reads, which saves it a detour."""
         partition = request.body.get("partition")
         return int(partition) if partition in range(self._label_partitions) else None

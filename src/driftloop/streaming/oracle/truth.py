@@ -14,7 +14,7 @@ from driftloop.streaming.kafka.catalog import Catalog
 from driftloop.streaming.kafka.inputs import PATIENCE_SECONDS, InputReader, Source
 from driftloop.streaming.kafka.reader import objects
 from driftloop.streaming.kafka.topics import Topics
-from driftloop.streaming.oracle.requests import Outcome, Request
+from driftloop.streaming.oracle.requests import LabelRequest, Outcome
 from driftloop.streaming.runtime.feed import in_partition_thread
 
 GENERATION_ROWS = 1_000_000
@@ -96,7 +96,7 @@ class TruthAnswerer:
     def __init__(self, settings: Settings, group: str, partitions: int, flaws: Flaws) -> None:
         self._topic = Topics.of(settings).truth
         self._flaws = flaws
-        self._waiting: dict[str, tuple[float, list[Request]]] = {}
+        self._waiting: dict[str, tuple[float, list[LabelRequest]]] = {}
         with ExitStack() as stack:
             self._index = stack.enter_context(closing(TruthIndex()))
             self._reader = stack.enter_context(closing(InputReader(settings, group, {})))
@@ -117,7 +117,7 @@ class TruthAnswerer:
     def busy(self) -> bool:
         return bool(self._waiting)
 
-    async def advance(self, requests: list[Request]) -> list[Outcome]:
+    async def advance(self, requests: list[LabelRequest]) -> list[Outcome]:
         return await in_partition_thread(self._advance, requests)
 
     def offsets(self) -> Mapping[Source, int]:
@@ -126,7 +126,7 @@ class TruthAnswerer:
     def close(self) -> None:
         self._resources.close()
 
-    def _advance(self, requests: list[Request]) -> list[Outcome]:
+    def _advance(self, requests: list[LabelRequest]) -> list[Outcome]:
         outcomes, now = [], time.monotonic()
         for request in requests:
             id_ = str(request.body["id"])

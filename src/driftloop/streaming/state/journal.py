@@ -110,7 +110,7 @@ class Checkpoint:
         return self.manifest is not None and self.manifest.sha256 == digest
 
 
-class History:
+class StateLog:
     """Takes a state partition's records in order, and keeps the latest checkpoints."""
 
     def __init__(self, keep: int = SNAPSHOTS_KEPT) -> None:

@@ -18,7 +18,7 @@ from driftloop.streaming.kafka.inputs import (
 )
 from driftloop.streaming.kafka.topics import Topics
 from driftloop.streaming.runtime.pulse import Pulse
-from driftloop.streaming.state.journal import CLAIM, Checkpoint, Entry, History, Span
+from driftloop.streaming.state.journal import CLAIM, Checkpoint, Entry, Span, StateLog
 
 
 @dataclass
@@ -43,12 +43,12 @@ class Recovery:
         self._source = source
         self._pulse = pulse
 
-    def read_history(self, claim: bytes | None = None) -> History:
+    def read_history(self, claim: bytes | None = None) -> StateLog:
         """Read up to the record `claim`, or else up to the present end.
 
         Only a claim proves that nothing is missing: a new leader may briefly report an early end.
         """
-        source, history = self._source, History()
+        source, history = self._source, StateLog()
         start, end = self._catalog.start(source), self._catalog.end(source)
         history.trimmed = start > 0
         with self._reader({source: start}) as reader:
@@ -64,7 +64,7 @@ class Recovery:
                     raise ClusterError(f"{name_of(source)} could not be read to its end")
         return history
 
-    def rebuild(self, history: History) -> Recovered | None:
+    def rebuild(self, history: StateLog) -> Recovered | None:
         """The loop as the last commit left it, with the settings it had then; None if it is new."""
         checkpoints = history.checkpoints
         if not checkpoints and not history.trimmed and not history.has_journal:

@@ -10,7 +10,7 @@ from driftloop.streaming.kafka.topics import Topics
 from driftloop.streaming.runtime.feed import attach_feed
 from driftloop.streaming.runtime.health import serve_health
 from driftloop.streaming.runtime.runner import new_app
-from driftloop.streaming.worker.learner import Learner
+from driftloop.streaming.worker.learner import Deployment
 from driftloop.streaming.worker.partition import LearnerTask
 
 
@@ -31,7 +31,7 @@ def attach_learner(app: faust.App, settings: Settings | None = None, **changes: 
     own consumer group and clients, and does not use the app's broker settings.
     """
     settings = choose_settings(settings, changes)
-    learner = cache(partial(Learner, settings))
+    learner = cache(partial(Deployment, settings))
     serve_health(app, settings)
     attach_feed(
         app,

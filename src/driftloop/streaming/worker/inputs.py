@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from driftloop.errors import ClusterError
 from driftloop.settings import Settings
 from driftloop.streaming.kafka.catalog import Catalog
-from driftloop.streaming.kafka.inputs import InputReader, Run, Source, name_of
+from driftloop.streaming.kafka.inputs import Fetched, InputReader, Source, name_of
 from driftloop.streaming.kafka.topics import Topics
 
 # Labels get a turn between steps. A step is a few thousand small rows, well inside the join window.
@@ -87,14 +87,14 @@ class PartitionInputs:
                 return True
         return self.instances.wait(0)
 
-    def take_instances(self, max_bytes: int) -> list[Run]:
-        steps: list[Run] = []
+    def take_instances(self, max_bytes: int) -> list[Fetched]:
+        steps: list[Fetched] = []
         while max_bytes > 0 and (runs := self.instances.take(min(max_bytes, STEP_BYTES))):
             steps += runs
             max_bytes -= runs[0].size
         return steps
 
-    def take_labels(self, running_ahead: Callable[[], bool]) -> Iterator[Run]:
+    def take_labels(self, running_ahead: Callable[[], bool]) -> Iterator[Fetched]:
         """The labels that are waiting, up to one turn's worth.
 
         While `running_ahead`, those written after the last instance applied are left for later.
@@ -107,7 +107,7 @@ class PartitionInputs:
                 return
             yield from runs
 
-    def note_applied(self, instances: Run) -> None:
+    def note_applied(self, instances: Fetched) -> None:
         self._instances_time = max(self._instances_time, instances.timestamp)
 
     def survey(self) -> None:

@@ -29,7 +29,7 @@ class ModelFile:
         return cls(data, f"{path.name} sha256:{hashlib.sha256(data).hexdigest()}")
 
 
-class Learner:
+class Deployment:
     """Making one checks all that can be checked, and compiles, before any partition is held."""
 
     def __init__(self, settings: Settings) -> None:

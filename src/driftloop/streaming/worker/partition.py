@@ -4,7 +4,7 @@ import time
 from contextlib import ExitStack, closing
 
 from driftloop.streaming.kafka.catalog import Catalog
-from driftloop.streaming.kafka.inputs import Run, Source, name_of
+from driftloop.streaming.kafka.inputs import Fetched, Source, name_of
 from driftloop.streaming.kafka.transaction import Outgoing, Transactions
 from driftloop.streaming.runtime.feed import in_partition_thread
 from driftloop.streaming.runtime.pulse import Pulse
@@ -12,7 +12,7 @@ from driftloop.streaming.state.journal import JOURNAL, Entry, Role, Span, Step, 
 from driftloop.streaming.state.recovery import apply_span
 from driftloop.streaming.worker.batching import Batching, Cost
 from driftloop.streaming.worker.inputs import PartitionInputs
-from driftloop.streaming.worker.learner import Learner
+from driftloop.streaming.worker.learner import Deployment
 from driftloop.streaming.worker.publisher import Publisher
 from driftloop.streaming.worker.takeover import Takeover
 
@@ -25,7 +25,7 @@ PAUSE_SECONDS = 5.0
 
 
 class LearnerTask:
-    def __init__(self, learner: Learner, partition: int, pulse: Pulse) -> None:
+    def __init__(self, learner: Deployment, partition: int, pulse: Pulse) -> None:
         settings = learner.settings
         self._pulse = pulse
         self._state = learner.state(partition)
@@ -48,7 +48,7 @@ class LearnerTask:
         self._never_ticked = True
         self._steps: list[Step] = []
 
-    def fetch(self) -> list[Run]:
+    def fetch(self) -> list[Fetched]:
         """The next instances. There are none if only labels, or a status, are waiting."""
         self._inputs.survey()
         if not self._inputs.wait(until=self._publisher.status_due_at):
@@ -56,7 +56,7 @@ class LearnerTask:
         self._batching.let_batch_gather()
         return self._inputs.take_instances(self._batching.batch_bytes)
 
-    async def process(self, batch: list[Run]) -> None:
+    async def process(self, batch: list[Fetched]) -> None:
         await in_partition_thread(self.apply_and_commit, batch)
 
     def close(self, clean: bool) -> None:
@@ -66,7 +66,7 @@ class LearnerTask:
             if clean:
                 self._snapshots.finish()
 
-    def apply_and_commit(self, batch: list[Run]) -> None:
+    def apply_and_commit(self, batch: list[Fetched]) -> None:
         started, status_due = time.monotonic(), self._publisher.status_due
         cpu = self._apply_batch(batch, tick=status_due or self._never_ticked)
         work = time.monotonic() - started
@@ -80,7 +80,7 @@ class LearnerTask:
         if self._snapshots.due:
             self._snapshots.write(self.loop, self._offsets)
 
-    def _apply_batch(self, batch: list[Run], tick: bool) -> float:
+    def _apply_batch(self, batch: list[Fetched], tick: bool) -> float:
         """Gives the instances' CPU time: with the labels', a backlog of those would starve them."""
         self._steps, cpu = [], 0.0
         self._apply_labels(instances_waiting=bool(batch))
@@ -103,7 +103,7 @@ class LearnerTask:
         for run in self._inputs.take_labels(running_ahead):
             self._apply("routed" if run.topic == self._inputs.routed_topic else "labels", run)
 
-    def _apply(self, role: Role, run: Run) -> None:
+    def _apply(self, role: Role, run: Fetched) -> None:
         first, last = run.records[0], run.records[-1]
         span = Span(role, run.topic, run.partition, first.offset, last.offset + 1, len(run.records))
         apply_span(self.loop, span, run.records)

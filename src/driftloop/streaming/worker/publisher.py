@@ -11,7 +11,7 @@ from driftloop.loop import Loop
 from driftloop.streaming.kafka.transaction import Outgoing
 from driftloop.streaming.state.recovery import Recovered
 from driftloop.streaming.worker.inputs import PartitionInputs
-from driftloop.streaming.worker.learner import Learner
+from driftloop.streaming.worker.learner import Deployment
 
 logger = logging.getLogger(__name__)
 
@@ -19,7 +19,7 @@ STATUS_SECONDS = 1.0
 
 
 class Publisher:
-    def __init__(self, learner: Learner, partition: int, recovered: Recovered) -> None:
+    def __init__(self, learner: Deployment, partition: int, recovered: Recovered) -> None:
         settings = learner.settings
         self.status: dict[str, Any] | None = None
         self.status_due_at = time.monotonic()

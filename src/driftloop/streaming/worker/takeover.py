@@ -15,14 +15,14 @@ from driftloop.streaming.state.journal import CLAIM
 from driftloop.streaming.state.recovery import Recovered, Recovery
 from driftloop.streaming.state.snapshots import Snapshots
 from driftloop.streaming.worker.inputs import PartitionInputs
-from driftloop.streaming.worker.learner import Learner
+from driftloop.streaming.worker.learner import Deployment
 
 logger = logging.getLogger(__name__)
 
 
 @dataclass
 class Takeover:
-    learner: Learner
+    learner: Deployment
     source: Source
     catalog: Catalog
     transactions: Transactions

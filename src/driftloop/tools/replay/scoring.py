@@ -21,7 +21,7 @@ _TRUTH_LEAD = 5_000
 
 
 @dataclass
-class Tally:
+class TrueScore:
     """One learner's predictions. A null prediction is wrong."""
 
     rows: int = 0
@@ -47,7 +47,7 @@ class Scorer:
     """Joins predictions and truth in either order, holding at most `capacity` ids of each."""
 
     def __init__(self, capacity: int = CAPACITY) -> None:
-        self.tallies: defaultdict[str, Tally] = defaultdict(Tally)
+        self.tallies: defaultdict[str, TrueScore] = defaultdict(TrueScore)
         self._capacity = capacity
         self._truth: OrderedDict[object, object] = OrderedDict()
         self._waiting: OrderedDict[object, dict[str, object]] = OrderedDict()
