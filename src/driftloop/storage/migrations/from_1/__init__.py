@@ -1,5 +1,6 @@
-"""Format 1 to format 2, a module for each part of the state."""
+"""Format 1 to format 2. Each module here migrates one part of the state, with its `migrate`."""
 
-from driftloop.storage.migrations.from_1 import options
+from importlib import import_module
+from pkgutil import iter_modules
 
-STEPS = (options.record_defaults,)
+STEPS = tuple(import_module(f"{__name__}.{each.name}").migrate for each in iter_modules(__path__))

@@ -27,7 +27,7 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
 }
 
 
-def record_defaults(document: dict[str, Any], arrays: object) -> None:
+def migrate(document: dict[str, Any], arrays: object) -> None:
     learner = document["learner"]
     named = [learner["kind"], *map(str, learner["options"].values())]
     learner["defaults"] = {kind: dict(_DEFAULTS[kind]) for kind in named if kind in _DEFAULTS}
