@@ -97,11 +97,17 @@ def test_variables_that_are_not_settings_are_left_alone(monkeypatch):
     assert load_settings() == Settings()
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
 def test_a_file_saved_by_a_windows_editor_reads_the_same(toml, encoding):
     toml('label-timeout = 5\r\ndefault_label = "légitime"\r\n', encoding=encoding)
     settings = load_settings()
     assert (settings.label_timeout, settings.default_label) == (5, "légitime")
+
+
+def test_a_syntax_error_gives_the_parsers_own_cause_and_line(toml):
+    toml("seed = 1\nseed = 2\n")
+    with pytest.raises(SettingsError, match=r"Cannot overwrite a value \(at line 2, .*\)\.$"):
+        load_settings()
 
 
 def test_paths_are_relative_to_the_file_that_names_them(tmp_path):

@@ -1,7 +1,7 @@
 """Reading and merging the sources of settings, and saying what is wrong with them."""
 
-import codecs
 import difflib
+import json
 import os
 import re
 import tomllib
@@ -87,14 +87,13 @@ def _read_file(path: Path) -> Layer:
             data = file.read(MAX_FILE_BYTES + 1)
         if len(data) > MAX_FILE_BYTES:
             raise SettingsError(f"{path} is over 1 MB, so it cannot be a settings file.")
-        wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        layer = tomllib.loads(data.decode("utf-16" if wide else "utf-8-sig"))
+        layer = tomllib.loads(data.decode(json.detect_encoding(data)))
     except OSError as error:
         raise SettingsError(f"Cannot read {path}: {error.strerror}.") from None
     except UnicodeDecodeError:
         raise SettingsError(f"{path} is not UTF-8. Save it as UTF-8.") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise SettingsError(f"{path} is not valid TOML: {error}. Text needs quotes.") from None
+        raise SettingsError(f"{path} is not valid TOML: {error}.") from None
     layer = _with_underscores(layer)
     for table, key in _texts(layer, _PATHS):
         table[key] = path.parent / os.path.expanduser(table[key])
