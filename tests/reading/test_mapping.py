@@ -65,12 +65,20 @@ def test_declared_types_override_the_first_value():
     assert nominal == {"payment.items.0.sku", "card.country", "card.number"}
 
 
-@pytest.mark.parametrize(("key", "identifier"), [(b"p9", "p9"), (b"\x00\xff", "00ff")])
+@pytest.mark.parametrize(("key", "identifier"), [(b"p9", "p9"), (b"\xff" * 16, "ff" * 16)])
 def test_the_id_can_be_the_kafka_key_of_both_events_and_labels(key, identifier):
     driver = mapped(id_field="@key", label_value_field="verdict.0")
     assert driver.send([PAYMENT], key=key)[0]["id"] == identifier
     driver.label({"verdict": ["fine"]}, key=key)
     assert driver.loop.status()["classes"] == ["fine"]
+
+
+def test_a_label_joins_its_own_key_and_not_one_that_spells_it():
+    keys, driver = [b"\xff", b"ff", b"hex:ff", b"hex::ff"], mapped(id_field="@key")
+    assert len({driver.send([PAYMENT], key=key)[0]["id"] for key in keys}) == len(keys)
+    for number, key in enumerate(keys):
+        driver.label({"label": number}, key=key)
+    assert (driver.version, driver.counts) == (len(keys), {})
 
 
 def test_a_mapped_id_that_is_absent_is_a_dead_letter_naming_it():

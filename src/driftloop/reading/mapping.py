@@ -1,5 +1,6 @@
 """Finds the id, features and label in a row, where an `EventMapping` says that they are."""
 
+import re
 from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -21,6 +22,8 @@ class LabelRow(NamedTuple):
     partition: Any
     # It names this learner, as an answer to one of its requests does.
     addressed: bool
+    # The sender's name for this label, which tells a second delivery from a new correction.
+    label_id: Id | None = None
 
 
 def lookup(row: Any, path: str) -> Any:
@@ -105,7 +108,8 @@ class Reader:
         if identifier is None and features is None:
             raise _absent("label record", "id", "id", "[labels] id")
         label = _label(fields.get("label"), "label")
-        return LabelRow(identifier, label, features, fields.get("partition"), learner is not None)
+        partition, label_id = fields.get("partition"), read_id(fields.get("label_id"), "label_id")
+        return LabelRow(identifier, label, features, partition, learner is not None, label_id)
 
     def own_features(self, features: Any) -> Features:
         """The features that a label brought along, less those that events would lose."""
@@ -123,13 +127,8 @@ class Reader:
             return None
 
     def _id(self, row: Any, record: RecordLike, field: str) -> Id | None:
-        if field != KAFKA_KEY:
-            return read_id(lookup(row, field), field)
-        key = record.key or b""
-        try:
-            return read_id(key.decode(), field)
-        except UnicodeDecodeError:
-            return read_id(key.hex(), field)
+        found = _key_text(record.key or b"") if field == KAFKA_KEY else lookup(row, field)
+        return read_id(found, field)
 
     def _features(self, event: dict[str, Any]) -> Features:
         features = None if self._root == WHOLE_EVENT else lookup(event, self._root)
@@ -162,6 +161,14 @@ class Reader:
         if value is None:
             value = lookup(fields, self._label_value)
         return LabelRow(identifier, _label(value, self._label_value), None, None, False)
+
+
+def _key_text(key: bytes) -> str:
+    """Short binary keys are marked, lest they pass for text. Long ones are UUIDs or digests."""
+    try:
+        return re.sub("^hex:", "hex::", key.decode())
+    except UnicodeDecodeError:
+        return ("hex:" if len(key) < 12 else "") + key.hex()
 
 
 def _label(value: Any, field: str) -> Label:
