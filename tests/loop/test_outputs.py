@@ -108,3 +108,18 @@ def test_a_drift_is_an_event_and_the_status_is_json():
     status = json.loads(json.dumps(driver.loop.status(), allow_nan=False))
     assert (status["rows"], status["kind"], status["drifts"]) == (4000, "vfdt-adwin", 1)
     assert set(status["estimates"]["recall"]) == {"true", "false"}
+
+
+@pytest.mark.parametrize("nested", [False, True], ids=["scanned", "read row by row"])
+def test_a_long_array_with_many_classes_reaches_the_engine_in_pieces(nested, monkeypatch):
+    def row(number, **more):
+        return {"id": number, "features": {"a": {"b": number} if nested else number}} | more
+
+    driver, sizes = Driver(budget=0), []
+    driver.send([[row(-number, label=number) for number in range(256)]])
+    engine = driver.loop._learner.engine
+    arrive = engine.arrive
+    monkeypatch.setattr(engine, "arrive", lambda r, *rest: sizes.append(len(r)) or arrive(r, *rest))
+    predictions = driver.send([[row(number) for number in range(1500)]])
+    assert [(p["id"], p["index"]) for p in predictions] == [(n, n) for n in range(1500)]
+    assert max(sizes) <= 512

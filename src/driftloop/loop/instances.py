@@ -23,6 +23,8 @@ from driftloop.reading.records import RecordLike, decode, origin_of
 # Chunks that stay in the processor's cache, yet spread the cost of each call to the engine.
 _CHUNK_RECORDS = 1024
 _CHUNK_BYTES = 2**20
+_CHUNK_ROWS = 512
+_CHUNK_PROBABILITIES = 2**17
 # If the scanner takes this many records before an odd one, it is tried again this many later.
 _GOOD_RUN = 32
 
@@ -58,7 +60,9 @@ class Intake:
         awaited = self._desk.waiting.by_id
         if run is None or (awaited and any(map(awaited.__contains__, map(str, run.ids.values)))):
             return 0
-        self._arrive(run)
+        step, count = _CHUNK_PROBABILITIES // max(len(self._learner.classes), 1), len(run.keys)
+        for start in range(0, count, step):
+            self._arrive(run if count <= step else run.part(slice(start, start + step)))
         return taken
 
     def _read_record(self, topic: str, record: RecordLike) -> None:
@@ -87,7 +91,7 @@ class Intake:
     def _accept(self, row: tuple[Any, ...], label: Any, code: int | None) -> None:
         """Queue a valid row. `code` is None if its label is of a new class."""
         learner, desk, identifier = self._learner, self._desk, str(row[0])
-        if learner.features.revision != learner.revision:
+        if learner.features.revision != learner.revision or len(self._pending) == _CHUNK_ROWS:
             self._flush()
             learner.declare()
         early = desk.collect(identifier) if identifier in desk.waiting.by_id else []

@@ -51,3 +51,12 @@ class Run(NamedTuple):
     offsets: Ints
     indexes: Ints
     features: list[Features] | Spans
+
+    def part(self, rows: slice) -> "Run":
+        kept = self.features
+        if isinstance(kept, Spans):
+            kept = Spans(kept.data, kept.starts[rows], kept.stops[rows])
+        else:
+            kept = kept[rows]
+        ids, places = Ids.of(self.ids.values[rows]), (self.offsets[rows], self.indexes[rows])
+        return Run(self.rows[rows], self.codes[rows], ids, self.keys[rows], *places, kept)
