@@ -1,6 +1,7 @@
 """Downloading a dataset once, and checking it before it is kept."""
 
 import hashlib
+import sys
 from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -35,12 +36,16 @@ def cache_folder() -> Path:
 
 
 def download(part: Part) -> Path:
+    import pooch
+
     folder = cache_folder()
+    fetch = pooch.HTTPDownloader(progressbar=True, chunk_size=2**16, timeout=_TIMEOUT_SECONDS)
+    print(f"Downloading {part.file_name}", file=sys.stderr)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(dir=folder) as scratch:
             path = Path(scratch, part.file_name)
-            _fetch(part, path)
+            fetch(part.url, str(path), None)
             _check(part, path)
             return path.replace(folder / part.file_name)
     except (OSError, SourceError) as error:
@@ -48,37 +53,6 @@ def download(part: Part) -> Path:
             f"Cannot get {part.file_name} from {part.url}: {error}\nDownload it by hand and put "
             f"it in {folder}, or in the folder that DRIFTLOOP_DATA names."
         ) from None
-
-
-class _ProgressBar:
-    """A bar on standard error, with the interface that pooch expects."""
-
-    def __init__(self, name: str) -> None:
-        from rich.console import Console
-        from rich.progress import DownloadColumn, Progress
-
-        self.total = 0
-        columns = (*Progress.get_default_columns(), DownloadColumn())
-        self.display = Progress(*columns, console=Console(stderr=True))
-        self._task = self.display.add_task(f"Downloading {name}", total=None)
-
-    def update(self, size: int) -> None:
-        self.display.update(self._task, total=self.total or None, advance=size)
-
-    def reset(self) -> None:
-        self.display.reset(self._task)
-
-    def close(self) -> None:
-        self.display.refresh()
-
-
-def _fetch(part: Part, path: Path) -> None:
-    import pooch
-
-    bar = _ProgressBar(part.file_name)
-    with bar.display:
-        fetch = pooch.HTTPDownloader(progressbar=bar, chunk_size=2**16, timeout=_TIMEOUT_SECONDS)
-        fetch(part.url, str(path), None)
 
 
 def _check(part: Part, path: Path) -> None:
