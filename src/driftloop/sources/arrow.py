@@ -12,10 +12,10 @@ from driftloop.encoding.columns import Categories, Column, Label
 from driftloop.errors import SourceError
 from driftloop.sources.base import Batch, recode
 from driftloop.sources.roles import Roles, category_of, label_of, not_a_class, shown
-from driftloop.sources.text import decode
+from driftloop.sources.text import as_utf8
 
 _BATCH_VALUES = 2**18
-_TEXT = pa.dictionary(pa.int32(), pa.binary())
+_TEXT = pa.dictionary(pa.int32(), pa.string())
 _PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
@@ -48,7 +48,7 @@ def read_tidy(
                 return None
             columns.append(values)
         else:
-            texts = list(map(decode, array.dictionary.to_pylist()))
+            texts = array.dictionary.to_pylist()
             columns.append(Categories(_to_numpy(array.indices, np.int32, -1), texts))
     return columns
 
@@ -160,7 +160,8 @@ def _distinct(name: str, array: Any) -> Categories:
     if pa.types.is_null(array.type):
         return Categories(np.full(len(array), -1, np.int32), [])
     coded = array.dictionary_encode()
-    values = [decode(v) if isinstance(v, bytes) else v for v in coded.dictionary.to_pylist()]
+    stored = coded.dictionary.to_pylist()
+    values = [as_utf8(v).decode() if isinstance(v, bytes) else v for v in stored]
     return Categories(_to_numpy(coded.indices, np.int32, -1), values)
 
 

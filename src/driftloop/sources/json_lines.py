@@ -12,7 +12,7 @@ from driftloop.encoding.columns import Label
 from driftloop.errors import SourceError
 from driftloop.sources.base import Batch, categories
 from driftloop.sources.roles import Roles, category_of, find_column, not_a_class, shown
-from driftloop.sources.text import PADDING, Chunk, chunks, decode
+from driftloop.sources.text import PADDING, Chunk, chunks
 
 Record: TypeAlias = dict[str, Any]
 Keys: TypeAlias = tuple[str, ...]
@@ -107,7 +107,7 @@ def _records(chunk: Chunk) -> Iterator[tuple[int, Record]]:
         try:
             value = orjson.loads(data)
         except orjson.JSONDecodeError:
-            value = _lenient(decode(data), line)
+            value = _lenient(data.decode(), line)
         if len(data) > 2 * _MOST_NESTING or b"\\u" in data:
             _check_writable(value, line)
         for record in value if isinstance(value, list) else [value]:
@@ -125,7 +125,7 @@ def _check_writable(value: Any, line: int) -> None:
 
 
 def _lenient(text: str, line: int) -> Any:
-    """Allow what orjson does not: blank lines, Windows-1252, Python's NaN, an array's frame."""
+    """Allow what orjson does not: blank lines, Python's NaN, an array's frame."""
     text = text.strip(PADDING).removesuffix(",")
     if text in ("", "[", "]"):
         return []

@@ -3,50 +3,51 @@
 import codecs
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
+from math import inf
 from typing import NamedTuple
 
 from driftloop.errors import SourceError
 
 MAX_ROW_BYTES = 16 * 2**20
 
-# The UTF-32 marks come first, since one of them starts like one of UTF-16's.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
+_NARROW = ["utf_8", "cp1252", "latin_1"]
+_WIDE = ["utf_8", "utf_16", "utf_32", "utf_16_le", "utf_16_be", "latin_1"]
 # Spaces, byte-order marks where files were joined, and the end-of-file mark of DOS.
 PADDING = " \t\xa0\u2007\u202f\u3000\u200b\ufeff\x1a"
 
 
 class Chunk(NamedTuple):
-    """Whole rows, each ending in a line feed, and the number of their first line."""
+    """Whole rows in UTF-8, each ending in a line feed, and the number of their first line."""
 
     data: bytes
     line: int
 
     def lines(self) -> Iterator[tuple[int, str]]:
-        return enumerate(map(decode, self.data.split(b"\n")[:-1]), self.line)
+        return enumerate(self.data.decode().split("\n")[:-1], self.line)
 
 
-def decode(data: bytes) -> str:
-    """Read UTF-8 or, failing that, Windows-1252, which is what spreadsheets otherwise write."""
-    try:
-        return data.decode()
-    except UnicodeDecodeError:
-        return data.decode("cp1252", "backslashreplace")
+def _encodings(data: bytes, among: list[str]) -> list[str]:
+    """The encodings that the bytes could be in, the likeliest first."""
+    from charset_normalizer import from_bytes
+
+    # Tables are too unlike prose for the default threshold.
+    found = from_bytes(data, threshold=inf, cp_isolation=among, preemptive_behaviour=False)
+    return [match.encoding for match in found]
+
+
+def as_utf8(data: bytes) -> bytes:
+    if data.isascii():
+        return data
+    return data.decode(min(_encodings(data, _NARROW), key=_NARROW.index)).encode()
 
 
 def plain_bytes(pieces: Iterable[bytes]) -> Iterator[bytes]:
     """The text with ASCII as single bytes, no byte-order mark and line feeds as line ends."""
     head, rest = take_head(pieces, lambda head: len(head) >= 4)
-    encoding = next((name for mark, name in _MARKS.items() if head.startswith(mark)), None)
-    if encoding is None and b"\0" in head[:2] and b"\0" in head[2:4]:
-        encoding = "utf-16-le" if head[0] else "utf-16-be"
     pieces = chain([head.removeprefix(codecs.BOM_UTF8)], rest)
-    if encoding:
-        pieces = map(str.encode, codecs.iterdecode(pieces, encoding))
+    if b"\0" in head[:64]:
+        whole_characters = head[: head.rfind(b"\n") // 4 * 4]
+        pieces = map(str.encode, codecs.iterdecode(pieces, _encodings(whole_characters, _WIDE)[0]))
     after_return = False
     for piece in pieces:
         plain = piece.removeprefix(b"\n") if after_return else piece
@@ -79,7 +80,7 @@ def chunks(
         data = rest + piece
         end = boundary(data)
         if end:
-            yield Chunk(data[:end], line)
+            yield Chunk(as_utf8(data[:end]), line)
             line += data.count(b"\n", 0, end)
         rest = data[end:]
         if len(rest) > MAX_ROW_BYTES:
@@ -88,4 +89,4 @@ def chunks(
                 "Look for a quote that is never closed, or for missing line ends."
             )
     if rest:
-        yield Chunk(rest if rest.endswith(b"\n") else rest + b"\n", line)
+        yield Chunk(as_utf8(rest.removesuffix(b"\n") + b"\n"), line)

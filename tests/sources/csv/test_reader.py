@@ -107,6 +107,13 @@ def test_numbers_can_be_names(save, header):
     assert read(save(f"{header}\n0.5,7,1\n0.1,8,0\n"))[0] == ({first: 0.5, second: 7}, 1)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("word", ["€±§¶™", "日本語", "😀😀😀", "Ã é"])
+def test_text_that_is_unlike_prose_keeps_its_encoding(save, encoding, word):
+    rows = read(save((f"{word},y\n" + f"{word},u\n1{word},d\n" * 99).encode(encoding)))
+    assert rows[-2:] == [({word: word}, "u"), ({word: f"1{word}"}, "d")]
+
+
 def test_windows_1252_may_first_show_late(save):
     rows = read(save(("a,city,y\n" + "1,Oslo,u\n" * 500 + "2,Málaga €,d\n").encode("cp1252")))
     assert rows[-1] == ({"a": 2, "city": "Málaga €"}, "d")

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from driftloop.errors import SourceError
 from driftloop.sources.csv.numbers import MISSING, readings
 from driftloop.sources.roles import shown
-from driftloop.sources.text import MAX_ROW_BYTES, PADDING, Chunk
+from driftloop.sources.text import MAX_ROW_BYTES, PADDING, Chunk, after_last_line, as_utf8
 
 SAMPLE_ROWS = 50
 # In order of preference: `0,5;0,7` also splits evenly at its commas.
@@ -52,7 +52,8 @@ def split_rows(chunk: Chunk, delimiter: str, *, strict: bool = True) -> Iterator
 
 def find_layout(head: bytes) -> Layout:
     """Judge by the first rows, of which the last may be cut short."""
-    sample = Chunk(head[: head.rfind(b"\n") + 1] if head.count(b"\n") > 9 else head + b"\n", 1)
+    lines = head[: after_last_line(head)] if head.count(b"\n") > 9 else head + b"\n"
+    sample = Chunk(as_utf8(lines), 1)
     delimiter, width, rows = _best_split(sample)
     if width < 2:
         delimiter, width, rows = _best_split(sample, " ")
