@@ -1,6 +1,7 @@
 """The label loop over encoded rows. Workers, `evaluate` and the tests all drive this object."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ from driftloop.kernels.labelling.engine import (
 )
 from driftloop.kernels.labelling.ledger import Ledger
 from driftloop.kernels.labelling.requests import REASONS
-from driftloop.kernels.labelling.window import NO_LABEL
+from driftloop.kernels.labelling.window import NO_LABEL, OPEN
 from driftloop.kernels.model import Model
 from driftloop.labelling.estimates import estimate
 from driftloop.labelling.policy import Policy
@@ -175,6 +176,30 @@ class Engine:
             done = self.core.answer_all(numbers, codes, done, outcomes)
             self.upkeep()
         return outcomes
+
+    @contextmanager
+    def not_asking(self) -> Iterator[None]:
+        """Meanwhile no label is asked for, and unlabelled rows are left out of the estimates."""
+        most, self.ledger.max_open = self.ledger.max_open, 0  # type: ignore[misc]
+        try:
+            yield
+        finally:
+            self.ledger.max_open = most  # type: ignore[misc]
+
+    def impose(self, number: int, reason: int) -> bool:
+        """Open a request that was published already, whatever the budget says."""
+        ledger = self.ledger
+        if not ledger.available(number):
+            return False
+        recent, slot = ledger.recent, ledger.recent_slot(number)
+        recent.request[slot], recent.reason[slot] = OPEN, reason
+        recent.asked_at[slot] = ledger.clock
+        ledger.credit, ledger.asked, ledger.open = (
+            ledger.credit - 1,
+            ledger.asked + 1,
+            ledger.open + 1,
+        )
+        return True
 
     def learn_unjoined(self, rows: Floats2, labels: Codes | Sequence[int]) -> None:
         """Learn labels that bring their own features. They are not scored."""

@@ -1,10 +1,12 @@
 """One learner on one partition: records in, records out."""
 
 from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any, Self
 
 from driftloop.errors import StateError
+from driftloop.labelling.engine import REASONS
 from driftloop.learners.base import Estimator
 from driftloop.learners.registry import build
 from driftloop.loop import health
@@ -58,6 +60,10 @@ class Loop:
         return self._learner.engine.version
 
     @property
+    def requests(self) -> int:
+        return self._learner.engine.ledger.asked
+
+    @property
     def early_labels(self) -> int:
         """How many labels are being held for rows that have not come."""
         return self._desk.waiting.count
@@ -87,6 +93,19 @@ class Loop:
         self._learner.engine.tick(now)
         self._desk.tick(now, caught_up)
         self._outbox.seal()
+
+    def not_asking(self) -> AbstractContextManager[None]:
+        return self._learner.engine.not_asking()
+
+    def impose(self, requests: dict[str, str]) -> None:
+        """Open those of `requests` (id to reason) whose rows are here, and strike them off."""
+        learner, index = self._learner, self._desk.index
+        oldest = learner.oldest_recent
+        for identifier, reason in list(requests.items()):
+            number = index.latest(identifier, oldest)
+            if number is not None and learner.engine.impose(number, REASONS.index(reason)):
+                index.add_requests([(identifier, number)])
+                del requests[identifier]
 
     def drain(self) -> Output:
         self._collect_events()

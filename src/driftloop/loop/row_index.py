@@ -56,12 +56,7 @@ class RowIndex:
         If an id was used more than once, an answer is for its oldest unanswered request, and any
         other label for its latest row.
         """
-        if self._deferred:
-            self._catch_up()
-        latest = self._young.get(identifier)
-        if latest is None:
-            latest = self._old.get(identifier)
-        number = latest if latest is not None and latest >= oldest_recent else None
+        number = self.latest(identifier, oldest_recent)
         asked = self._asked.get(identifier)
         if asked is None:
             return number
@@ -74,6 +69,14 @@ class RowIndex:
         if not asked:
             del self._asked[identifier]
         return number
+
+    def latest(self, identifier: str, oldest_recent: int) -> int | None:
+        if self._deferred:
+            self._catch_up()
+        latest = self._young.get(identifier)
+        if latest is None:
+            latest = self._old.get(identifier)
+        return latest if latest is not None and latest >= oldest_recent else None
 
     def remember(self, identifier: str, code: int) -> None:
         self.learned[identifier] = code
