@@ -15,7 +15,7 @@ from driftloop.evaluation.page import (
     render,
 )
 from driftloop.evaluation.result import Result
-from driftloop.evaluation.summary import baselines, summary
+from driftloop.evaluation.summary import baselines, summary, warnings
 from driftloop.sources import Source
 
 _MAX_MARKED_DRIFTS = 100
@@ -37,15 +37,9 @@ def report(
         "learner bought, as it must in production. Gain is in points, over the same learner "
         "spending as many labels at random."
     )
-    warnings = dict.fromkeys(warning for result in results for warning in result.warnings)
-    overview: list[str | HtmlTable] = [
-        about_table,
-        summary(results, controls),
-        baselines(first),
-        *warnings,
-    ]
+    table, notes = summary(results, controls), warnings(results)
     sections = [
-        Section("Results", overview),
+        Section("Results", [about_table, table, baselines(first), *notes]),
         Section("Accuracy against budget", [_budget_chart(results, controls, colours)]),
         Section("Accuracy over time", _time_charts(source, results, colours)),
         Section("Recall by class", _recall(results)),

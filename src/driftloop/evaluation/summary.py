@@ -32,6 +32,10 @@ def baselines(result: Result) -> str:
     )
 
 
+def warnings(results: Sequence[Result]) -> list[str]:
+    return list(dict.fromkeys(warning for result in results for warning in result.warnings))
+
+
 def _estimate(result: Result) -> str:
     value, low, high = (result.estimated_accuracy.get(part) for part in ("value", "low", "high"))
     if not (isinstance(value, float) and isinstance(low, float) and isinstance(high, float)):

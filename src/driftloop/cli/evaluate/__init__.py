@@ -4,7 +4,7 @@ import os
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -16,9 +16,6 @@ from driftloop.cli.options import (
     threshold_options,
 )
 from driftloop.settings import load_settings
-
-if TYPE_CHECKING:
-    from driftloop.evaluation.result import Result
 
 _OUTPUT = click.Path(dir_okay=False, writable=True, path_type=Path)
 
@@ -94,6 +91,8 @@ def command(
 
     from driftloop.cli.evaluate import output
     from driftloop.evaluation.comparison import play, random_controls, rereadable
+    from driftloop.evaluation.report import report as page
+    from driftloop.evaluation.result import Result
     from driftloop.evaluation.run import Evaluation
     from driftloop.sources import open_source
     from driftloop.storage.disk import save_model
@@ -123,7 +122,8 @@ def command(
                 controls = random_controls(batches, specs, results, start)
     output.print_results(results, controls, as_json)
     if report:
-        output.write_report(report, stream, delay, results, controls)
+        report.write_text(page(stream, delay, results, controls), encoding="utf-8")
+        click.echo(f"Wrote {report}", err=True)
     if save:
         save_model(save, results[0].model, specs[0], key, runs[0].engine.version)
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 
 import click
 import orjson
@@ -12,9 +11,8 @@ from rich.progress import MofNCompleteColumn, Progress
 from rich.table import Column, Table
 
 from driftloop.evaluation import page
-from driftloop.evaluation.report import report
 from driftloop.evaluation.result import Result
-from driftloop.evaluation.summary import baselines, summary
+from driftloop.evaluation.summary import baselines, summary, warnings
 from driftloop.sources import Batch, Source
 
 
@@ -42,7 +40,7 @@ def batches_with_progress(source: Source, doing: str) -> Iterator[Iterator[Batch
 def print_results(
     results: Sequence[Result], controls: Sequence[Result | None], as_json: bool
 ) -> None:
-    for warning in dict.fromkeys(warning for result in results for warning in result.warnings):
+    for warning in warnings(results):
         click.echo(f"Warning: {warning}", err=True)
     if as_json:
         for result in results:
@@ -62,14 +60,3 @@ def print_table(content: page.HtmlTable, caption: str) -> None:
         console.width = 200
     console.print(table)
     console.print(f"\n{caption}")
-
-
-def write_report(
-    path: Path,
-    source: Source,
-    delay: int,
-    results: Sequence[Result],
-    controls: Sequence[Result | None],
-) -> None:
-    path.write_text(report(source, delay, results, controls), encoding="utf-8")
-    click.echo(f"Wrote {path}", err=True)

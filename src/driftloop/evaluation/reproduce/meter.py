@@ -31,8 +31,8 @@ ROWS_AFTER_DRIFT = 20_000
 _GENERATED_STEP, _REAL_STEP = 10_000, 2_000
 
 
-class Stretch(NamedTuple):
-    """Encoded rows, in which no feature, category or class appears after the first."""
+class Encoded(NamedTuple):
+    """Rows in which no feature, category or class appears after the first."""
 
     rows: Floats2
     labels: Codes
@@ -44,15 +44,15 @@ def fully_labelled(source: Source, specs: Sequence[LearnerSpec], advance: Advanc
     schedule = source.schedule if isinstance(source, GeneratedSource) else None
     step = _GENERATED_STEP if schedule else _REAL_STEP
     meters, trivial = [Meter(spec, schedule, step) for spec in specs], Scores()
-    for stretch in _stretches(source, step):
-        trivial.add(stretch.labels, stretch.labels, stretch.n_classes, 0)
+    for part in encoded_parts(source, step):
+        trivial.add(part.labels, part.labels, part.n_classes, 0)
         for meter in meters:
-            meter.feed(stretch)
-        advance(len(stretch.labels) * len(meters))
+            meter.feed(part)
+        advance(len(part.labels) * len(meters))
     return [meter.outcome(source.drifts) | in_percent(trivial.baselines) for meter in meters]
 
 
-def _stretches(source: Source, step: int) -> Iterator[Stretch]:
+def encoded_parts(source: Source, step: int = _GENERATED_STEP) -> Iterator[Encoded]:
     """The stream, cut also at every multiple of `step` rows."""
     features, classes, done = FeatureEncoder(), ClassEncoder(), 0
     for batch in source.batches():
@@ -61,13 +61,13 @@ def _stretches(source: Source, step: int) -> Iterator[Stretch]:
         for start, stop, n_classes in cut_at_new_classes(labels, known):
             part = batch[start:stop].features
             if isinstance(part, list) or labels[start:stop].min() < 0:
-                raise SourceError(f"{source.name} must be an ARFF file with a label in every row.")
+                raise SourceError(f"{source.name} must be a table with a label for every row.")
             for rows in features.encode_columns(part):
                 cardinalities = tuple(features.cardinalities)
                 cuts = [0, *range(step - done % step, len(rows), step), len(rows)]
                 own = labels[done - first :]
                 for a, b in pairwise(cuts):
-                    yield Stretch(rows[a:b], own[a:b], cardinalities, n_classes)
+                    yield Encoded(rows[a:b], own[a:b], cardinalities, n_classes)
                 done += len(rows)
 
 
@@ -81,8 +81,8 @@ class Meter:
         self._switches: list[int] = []
         self._trace: list[tuple[int, float, float]] = []
 
-    def feed(self, stretch: Stretch) -> None:
-        rows, labels, cardinalities, n_classes = stretch
+    def feed(self, part: Encoded) -> None:
+        rows, labels, cardinalities, n_classes = part
         new_class = n_classes > self._declared[1]
         if (cardinalities, n_classes) != self._declared:
             self._declared = (cardinalities, n_classes)
@@ -108,11 +108,9 @@ class Meter:
 
     def _count(self, correct: Flags) -> None:
         into = self._rows % WINDOW_ROWS
-        padded = np.concatenate([np.zeros(into, bool), correct])
-        hits = np.add.reduceat(padded, range(0, len(padded), WINDOW_ROWS), dtype=int).tolist()
-        if into:
-            hits[0] += self._hits.pop()
-        self._hits += hits
+        hits = np.bincount((into + np.arange(len(correct))) // WINDOW_ROWS, correct).astype(int)
+        hits[0] += self._hits.pop() if into else 0
+        self._hits += hits.tolist()
         self._rows += len(correct)
 
     def _read_model(self) -> None:

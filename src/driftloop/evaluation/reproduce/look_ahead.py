@@ -4,14 +4,12 @@ Each chunk is buffered, a share of it is labelled and learned, and then the whol
 No live system can do that, so these figures serve only to check the paper's.
 """
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from driftloop.encoding.features import ClassEncoder, FeatureEncoder
-from driftloop.errors import SourceError
-from driftloop.kernels.arrays import Codes, Floats2, resized
+from driftloop.evaluation.reproduce.meter import Encoded, encoded_parts
+from driftloop.kernels.arrays import resized
 from driftloop.kernels.onpeal.paper import PaperPair
 from driftloop.kernels.trees.hoeffding import Tree
 from driftloop.learners.checks import check_count
@@ -23,42 +21,22 @@ SEED_SHARE = 0.3
 RANDOM_SHARE = 0.01
 
 
-class EncodedStream(NamedTuple):
-    """A whole stream in memory, to be run many times."""
-
-    rows: Floats2
-    labels: Codes
-    cardinalities: Codes
-    n_classes: int
-
-
-@dataclass(frozen=True)
-class LookAheadResult:
+class LookAheadResult(NamedTuple):
     rows: int
     labels: int
     accuracy: float
 
 
-def encode_stream(source: Source) -> EncodedStream:
-    features, classes = FeatureEncoder(), ClassEncoder()
-    blocks: list[Floats2] = []
-    codes = []
-    for batch in source.batches():
-        codes.append(classes.codes(batch.labels))
-        if isinstance(batch.features, list):
-            blocks += features.encode_dicts(batch.features)
-        else:
-            blocks += features.encode_columns(batch.features, rows=len(batch))
-    if not codes or min(part.min() for part in codes) < 0:
-        raise SourceError(f"The paper's protocol needs a label for every row of {source.name}.")
-    width = len(features.names)
-    rows = np.concatenate([resized(block, (len(block), width), np.nan) for block in blocks])
-    labels = np.concatenate(codes).astype(np.int32)
-    return EncodedStream(rows, labels, np.array(features.cardinalities, np.int32), len(classes))
+def encode_stream(source: Source) -> Encoded:
+    """A whole stream in memory, to be run many times."""
+    parts = list(encoded_parts(source))
+    last, width = parts[-1], len(parts[-1].cardinalities)
+    rows = np.concatenate([resized(part.rows, (len(part.rows), width), np.nan) for part in parts])
+    return last._replace(rows=rows, labels=np.concatenate([part.labels for part in parts]))
 
 
 def run_paper_protocol(
-    stream: EncodedStream, *, chunk_size: int = 500, budget: float | None = None, seed: int = 0
+    stream: Encoded, *, chunk_size: int = 500, budget: float | None = None, seed: int = 0
 ) -> LookAheadResult:
     """Without a `budget`, 30% of each chunk is labelled ahead, as in the paper's Table 2.
 
@@ -69,7 +47,7 @@ def run_paper_protocol(
         check_budget(budget)
     stable, dynamic = Tree(), Tree()
     for tree in (stable, dynamic):
-        tree.declare(stream.cardinalities, stream.n_classes)
+        tree.declare(np.array(stream.cardinalities, np.int32), stream.n_classes)
     pair = PaperPair(stable, dynamic, RANDOM_SHARE, seed)
     random = np.random.default_rng(seed)
     predictions = np.empty_like(stream.labels)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from driftloop.errors import SourceError
-from driftloop.evaluation.onpeal_paper import EncodedStream, encode_stream, run_paper_protocol
+from driftloop.evaluation.reproduce.look_ahead import Encoded, encode_stream, run_paper_protocol
 from driftloop.sources import open_source
 
 
@@ -16,7 +16,7 @@ def test_electricity_is_within_two_points_of_table_2(data_dir):
 def test_it_looks_ahead():
     """Each chunk has one class, drawn at random, which no prediction on arrival could know."""
     labels = np.random.default_rng(0).integers(0, 2, 100, np.int32).repeat(100)
-    stream = EncodedStream(np.zeros((len(labels), 1)), labels, np.zeros(1, np.int32), 2)
+    stream = Encoded(np.zeros((len(labels), 1)), labels, np.zeros(1, np.int32), 2)
     assert run_paper_protocol(stream, chunk_size=100).accuracy > 0.9
 
 
