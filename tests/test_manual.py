@@ -1,9 +1,12 @@
 """The README and the pages that no other test covers: their examples run, and their links hold."""
 
+import doctest
 import re
 import shlex
 import subprocess
 import sys
+from importlib import import_module
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
@@ -11,10 +14,17 @@ from click.testing import CliRunner
 import driftloop
 from driftloop.cli import main
 from driftloop.streaming.kafka.topics import ensure_topics
+from scripts import reference
 from tests.support.kafka import flags, running
 from tests.support.manual import DOCS, examples
 
 PAGES = [DOCS.parent / "README.md", *sorted(DOCS.glob("*.md"))]
+PACKAGE = Path(driftloop.__file__).parent
+MODULES_WITH_EXAMPLES = [
+    ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(".__init__")
+    for path in sorted(PACKAGE.rglob("*.py"))
+    if ">>> " in path.read_text()
+]
 
 
 def anchors(page):
@@ -35,10 +45,20 @@ def test_the_readme_lists_every_page():
 
 
 def test_every_public_name_exists_and_is_in_the_manual():
-    manual = "".join(page.read_text() for page in PAGES)
+    manual = "".join(page.read_text() for page in PAGES if page != reference.PAGE)
     for name in driftloop.__all__:
         assert getattr(driftloop, name).__name__ == name
         assert re.search(rf"`{name}\b|import .*\b{name}\b", manual), name
+
+
+def test_the_reference_is_current():
+    assert reference.PAGE.read_text() == reference.render(), "Run python -m scripts.reference"
+
+
+@pytest.mark.parametrize("module", MODULES_WITH_EXAMPLES)
+def test_the_examples_in_docstrings_run(module):
+    outcome = doctest.testmod(import_module(module))
+    assert outcome.attempted and not outcome.failed
 
 
 @pytest.mark.parametrize("page", ["../README", "labels"])
