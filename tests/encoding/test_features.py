@@ -56,7 +56,7 @@ def test_reading_without_growing_leaves_the_schema_alone(first, second):
     encoder = FeatureEncoder(nominal=["declared"])
     list(encoder.encode_dicts(first))
     before = encoder.export()
-    expected = with_schemas(encoder, ([encoder.peek(x)] for x in second))
+    expected = with_schemas(encoder, ([encoder.encode(x, grow=False)] for x in second))
     assert with_schemas(encoder, encoder.encode_dicts(second, grow=False)) == expected
     assert with_schemas(encoder, encoder.encode_columns(as_columns(second), False)) == expected
     assert encoder.export() == before

@@ -34,39 +34,31 @@ class FeatureEncoder(Schema):
     by value, with the same result. A refused row changes nothing.
     """
 
-    def __init__(self, nominal: Iterable[str] = (), numeric: Iterable[str] = ()) -> None:
-        super().__init__(nominal, numeric)
-        self._memory = memoryview(bytearray())
-        self.row: Block = np.frombuffer(self._memory)
-        self._prepare(self.names)
+    _prepared_for: tuple[int, int] | None = None
 
     def encode(self, features: Features, grow: bool = True) -> Block:
-        """Encode one row into `self.row`, which the next call overwrites."""
-        if type(features) is dict and len(features) == self._width:
+        """One row. Without `grow`, new features and categories are read as missing."""
+        if type(features) is dict and len(features) == len(self.names):
+            self._prepare(features)
             try:
-                values = self._values_of(features)
-                if self._nominal_columns:
-                    values = self._with_codes(values)
+                values = self._with_codes(self._values_of(features))
                 if hypot(*values) <= HUGE:
-                    self._memory[:] = self._pack(*values)
-                    return self.row
+                    return np.frombuffer(bytearray(self._pack(*values)))
             except _UNUSUAL:
                 pass
-        return self._encode_any(features, grow)
-
-    def peek(self, features: Features) -> Block:
-        """Like `encode`, but new features and categories are read as missing and not kept."""
-        return self.encode(features, False)
+        row: Block = next(self._encode_each([features], grow))[0]
+        return row
 
     def encode_usual(self, dicts: Sequence[Any]) -> Block | None:
         """Encode flat dicts that hold exactly the known features; None if any row does not."""
-        if set(map(type, dicts)) != {dict} or sum(map(len, dicts)) != self._width * len(dicts):
+        width = len(self.names)
+        if set(map(type, dicts)) != {dict} or sum(map(len, dicts)) != width * len(dicts):
             return None
+        self._prepare(dicts[0])
         try:
-            packed = self._pack_all(dicts)
+            block = np.frombuffer(self._pack_all(dicts)).reshape(len(dicts), width)
         except _UNUSUAL:
             return None
-        block = np.frombuffer(packed).reshape(len(dicts), self._width)
         return None if (np.abs(block) > HUGE).any() else block
 
     def encode_dicts(self, dicts: Iterable[Features], grow: bool = True) -> Iterator[Block]:
@@ -84,9 +76,7 @@ class FeatureEncoder(Schema):
 
     def decode(self, row: Block) -> dict[str, float | str]:
         """The features that a row stands for, without the missing ones. Categories are text."""
-        texts = self._texts
-        if len(texts) != len(self.categories):
-            texts.update((name, list(codes)[1:]) for name, codes in self.categories.items())
+        texts = {name: list(codes)[1:] for name, codes in self.categories.items()}
         return {
             name: texts[name][int(value)] if name in texts else value
             for name, value in zip(self.names, row.tolist(), strict=False)
@@ -108,14 +98,6 @@ class FeatureEncoder(Schema):
     def restore_rows(self, texts: Iterable[str], held_rows: Callable[[], Block]) -> None:
         """Take back what `export_rows` gave."""
 
-    def admit(self, fresh: Mapping[str, Any]) -> None:
-        super().admit(fresh)
-        self._prepare(self.names)
-
-    def restore(self, state: Mapping[str, Any]) -> None:
-        super().restore(state)
-        self._prepare(self.names)
-
     def __getstate__(self) -> dict[str, Any]:
         return self.export() | {"revision": self.revision}
 
@@ -124,9 +106,13 @@ class FeatureEncoder(Schema):
         self.restore(state)
         self.revision = state["revision"]
 
-    def _prepare(self, keys: Sequence[Any]) -> None:
-        """Set up the fast paths for today's schema."""
-        self._width = len(keys)
+    def _prepare(self, example: Features) -> None:
+        """Set up the fast paths for today's schema. river's generators number their features."""
+        if self._prepared_for == (self.revision, len(self.crowded)):
+            return
+        self._prepared_for = (self.revision, len(self.crowded))
+        key_of = {str(key): key for key in example}
+        keys = [key_of.get(name, name) for name in self.names]
         self._values_of = _tuple_getter(keys)
         self._pack = struct.Struct(f"{len(keys)}d").pack
         # An unknown category gets "", which no fast path can pack, unless it is to be left out.
@@ -134,10 +120,6 @@ class FeatureEncoder(Schema):
             (self.columns[name], name, codes.get, math.nan if name in self.crowded else "")
             for name, codes in self.categories.items()
         ]
-        self._texts: dict[str, list[str]] = {}
-        if len(self.row) != len(keys):
-            self._memory = memoryview(bytearray(8 * len(keys)))
-            self.row = np.frombuffer(self._memory)
 
     def _with_codes(self, values: Sequence[Any]) -> list[Any]:
         coded = list(values)
@@ -148,7 +130,7 @@ class FeatureEncoder(Schema):
         return coded
 
     def _pack_all(self, dicts: Sequence[Any]) -> bytearray:
-        width = self._width
+        width = len(self.names)
         if not self._nominal_columns:
             with suppress(struct.error):
                 return bytearray().join(starmap(self._pack, map(self._values_of, dicts)))
@@ -163,19 +145,6 @@ class FeatureEncoder(Schema):
             return bytearray(layout.pack(*values))
         except struct.error:
             return bytearray(layout.pack(*[math.nan if v is None else v for v in values]))
-
-    def _encode_any(self, features: Features, grow: bool) -> Block:
-        flat = flat_features(features)
-        values, fresh = self.read(flat)
-        if fresh and grow:
-            self.admit(fresh)
-            values, _ = self.read(flat)
-        if len(features) == self._width and not isinstance(next(iter(features), ""), str):
-            # river's generators number their features; such rows should be fast as well.
-            keys = {str(key): key for key in features}
-            self._values_of = _tuple_getter([keys.get(name, name) for name in self.names])
-        self._memory[:] = self._pack(*values)
-        return self.row
 
     def _encode_each(self, dicts: list[Features], grow: bool) -> Iterator[Block]:
         rows: list[list[float]] = []

@@ -123,7 +123,7 @@ def test_what_was_learned_survives_a_wider_schema():
     rows, labels = half_plane(150, width=7)
     rows[:, [1, 4]] = np.floor(rows[:, [1, 4]] * 3)
     rows[:, 2] = np.nan
-    model = declared(Tree(), [0, 3, 0, 0, 3, 0, 0], 2)
+    model = declared(Tree(), [0, 3, 1, 0, 3, 0, 0], 2)
     play(model, rows, labels)
     before = [predicted(model, row) for row in rows]
     declared(model, [0, 40, 2, 0, 3, 0, 0, 5, 0], 2)

@@ -8,6 +8,7 @@
 The layout depends on the declared features alone, so equal input gives equal arrays.
 """
 
+from itertools import pairwise
 from typing import Final
 
 import numpy as np
@@ -59,19 +60,19 @@ class ProfileLayout(State):
         self.first_cells = _in_lanes(counts + np.cumsum(sizes) - sizes)
         self.size = counts + padded(int(sizes.sum()))
 
-    def blank(self, profiles: Floats2) -> None:
-        """Turn rows of zeros into profiles that have seen nothing."""
-        for start, value in (SHARPNESS, CONSTANT), (LOWEST, np.inf), (HIGHEST, -np.inf):
-            groups = np.arange(HEADER + start, self.denominators, GROUP)
-            profiles[:, groups[:, None] + np.arange(WIDTH)] = value
-
-    def cells_of(self, rooms: Ints) -> Ints:
-        """The cells of the first features, had they these `rooms`; -1 leaves a feature out."""
-        numeric = self.numeric_columns[: self.n_numeric].searchsorted(np.flatnonzero(rooms == 0))
-        nominal = self.nominal_columns[: self.n_nominal].searchsorted(np.flatnonzero(rooms > 0))
-        means = HEADER + numeric // WIDTH * GROUP + numeric % WIDTH
-        gaussians = (means[:, None] + np.arange(0, GROUP, WIDTH)).ravel()
-        sizes = rooms[rooms > 0]
-        shifts = self.first_cells[nominal] - (np.cumsum(sizes) - sizes)
-        counts = np.arange(sizes.sum()) + np.repeat(shifts, sizes)
-        return np.concatenate([np.arange(HEADER), gaussians, self.denominators + nominal, counts])
+    def fill(self, profiles: Floats2, old: "ProfileLayout", old_profiles: Floats2) -> None:
+        """Copy profiles into rows of zeros, from a layout of fewer features or categories."""
+        profiles[:, : old.denominators] = old_profiles[:, : old.denominators]
+        new = np.arange(old.n_numeric, len(self.numeric_columns))
+        means = HEADER + new // WIDTH * GROUP + new % WIDTH
+        for start, value in (SHARPNESS, CONSTANT), (SEEN, 0), (LOWEST, np.inf), (HIGHEST, -np.inf):
+            profiles[:, means + start] = value
+        count = old.n_nominal
+        runs = [(self.denominators, old.denominators, count)]
+        # Counts move in runs, each of which ends with a feature that has outgrown its room.
+        grown = np.flatnonzero(old.nominal_rooms[:count] < self.nominal_rooms[:count]) + 1
+        for first, end in pairwise(sorted({0, *grown.tolist(), count})):
+            size = old.nominal_rooms[first:end].sum()
+            runs.append((self.first_cells[first], old.first_cells[first], size))
+        for to, start, size in runs:
+            profiles[:, to : to + size] = old_profiles[:, start : start + size]

@@ -220,14 +220,9 @@ class Profiles(State):
     def widen(self, rooms: Ints) -> None:
         """Move every profile to the layout for more features or categories."""
         old_table, old_layout = self.table[: self.pool.used], self.layout
-        same_kind = (self.rooms > 0) == (rooms[: len(self.rooms)] > 0)
-        kept = np.where(same_kind, self.rooms, -1)
         self._lay_out(rooms)
         self.table = np.zeros((self.pool.capacity(), self.layout.size))
-        if len(old_table):
-            table = self.table[: len(old_table)]
-            self.layout.blank(table)
-            table[:, self.layout.cells_of(kept)] = old_table[:, old_layout.cells_of(kept)]
+        self.layout.fill(self.table[: len(old_table)], old_layout, old_table)
 
     def _lay_out(self, rooms: Ints) -> None:
         self.rooms, self.layout = rooms, ProfileLayout(rooms)

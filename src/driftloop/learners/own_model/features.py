@@ -51,11 +51,7 @@ class RawFeatures(FeatureEncoder):
 
     def encode(self, features: Features, grow: bool = True) -> Block:
         self._forget_unheld()
-        self.row[:] = self._keep(self._checked(features, grow))
-        return self.row
-
-    def encode_usual(self, dicts: Sequence[Any]) -> Block | None:
-        return None
+        return np.array(self._keep(self._checked(features, grow)))
 
     def encode_dicts(self, dicts: Iterable[Features], grow: bool = True) -> Iterator[Block]:
         remaining = iter(dicts)
