@@ -162,3 +162,10 @@ def test_it_switches_within_two_minutes_of_the_demos_stream():
 
 def test_accuracy_on_poker_is_no_worse_than_the_papers(data_dir):
     assert evaluate("poker", "vacs").accuracy > 0.71
+
+
+def test_unset_options_resolve_to_the_numbers_they_stand_for():
+    unset = {"volatility_window": 20_000, "min_difference": None, "interval": None}
+    assert VACS.resolve(unset) == unset | {"min_difference": 3, "interval": 10_000}
+    self_sizing = unset | {"volatility_window": None}
+    assert VACS.resolve(self_sizing) == self_sizing

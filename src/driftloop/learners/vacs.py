@@ -85,6 +85,12 @@ class VACS(Estimator):
         """Which model is serving: "low" or "high"."""
         return str(self.model.status()["mode"])
 
+    @staticmethod
+    def resolve(options: dict[str, Any]) -> dict[str, Any]:
+        """The options, with the number that each unset one stands for."""
+        unset = {"min_difference": 3.0, "interval": 10_000} if options["volatility_window"] else {}
+        return options | {name: value for name, value in unset.items() if options[name] is None}
+
     def _new_model(self) -> Model:
         tree: dict[str, Any] = {"grace_period": self.grace_period, "max_bytes": self.max_bytes}
         low = HoeffdingTree(**tree) if self.low is None else self.low
@@ -105,8 +111,8 @@ class VACS(Estimator):
                     "Leave them out, or set volatility_window."
                 )
             return SelfSizing()
-        difference = 3.0 if self.min_difference is None else self.min_difference
-        interval = 10_000 if self.interval is None else self.interval
+        options = self.resolve(vars(self))
+        difference, interval = options["min_difference"], options["interval"]
         check_count("volatility_window", self.volatility_window, 1)
         check_range("min_difference", difference, 0)
         check_count("interval", interval, 1)
