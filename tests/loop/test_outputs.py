@@ -123,3 +123,17 @@ def test_a_long_array_with_many_classes_reaches_the_engine_in_pieces(nested, mon
     predictions = driver.send([[row(number) for number in range(1500)]])
     assert [(p["id"], p["index"]) for p in predictions] == [(n, n) for n in range(1500)]
     assert max(sizes) <= 512
+
+
+@pytest.mark.parametrize("arrays", [False, True])
+def test_output_too_large_to_hold_is_compressed_and_comes_back_the_same(arrays, monkeypatch):
+    def served():
+        driver = Driver(batch_output=arrays)
+        driver.send([list(stream(9000, labelled=False))])
+        return driver.output
+
+    plain = served()
+    monkeypatch.setattr("driftloop.loop.outputs._MOST_PLAIN_BYTES", 100_000)
+    packed = served()
+    assert type(packed.predictions) is type(packed.requests) is not list
+    assert [list(part) for part in packed[:2]] == list(plain[:2])

@@ -1,8 +1,7 @@
 """Writes the records that the loop publishes. Each fits a Kafka record, whatever came in."""
 
-from collections.abc import Iterator
-from itertools import groupby, pairwise, repeat
-from operator import itemgetter
+from collections.abc import Collection, Iterator
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +20,7 @@ from driftloop.reading.records import MAX_KEY_BYTES, Id, Origin
 MAX_OUTPUT_BYTES = 900_000
 # The features of a row that is kept, or passed on, are cut to about this size.
 MAX_ROW_BYTES = 128 * 1024
+_MOST_PLAIN_BYTES = 32 * 2**20
 
 Message = tuple[Key, bytes]
 
@@ -28,26 +28,30 @@ Message = tuple[Key, bytes]
 class Output(NamedTuple):
     """Records to publish as `(key, value)`, routed ones as `(partition, key, value)`."""
 
-    predictions: list[Message]
-    requests: list[Message]
-    dead_letters: list[Message]
+    predictions: Collection[Message]
+    requests: Collection[Message]
+    dead_letters: Collection[Message]
     routed: list[tuple[int, Key, bytes]]
     events: list[dict[str, Any]]
 
 
-class _Rows(NamedTuple):
-    """JSON objects with commas between them."""
+class Compressed(Collection[Message]):
+    """Messages too large to hold at once. They are expanded a block at a time."""
 
-    cause: object
-    key: Key
-    text: bytes | memoryview
-    # Where each starts and the next would, counted from any point. None for a lone one.
-    bounds: Ints | None = None
+    def __init__(self, keys: list[Key], blocks: list[tuple[Any, list[int]]]) -> None:
+        self._keys, self._blocks = keys, blocks
 
-    def cut(self) -> list[bytes | memoryview]:
-        if self.bounds is None:
-            return [self.text]
-        return [self.text[a : b - 1] for a, b in pairwise((self.bounds - self.bounds[0]).tolist())]
+    def __len__(self) -> int:
+        return len(self._keys)
+
+    def __contains__(self, message: object) -> bool:
+        return any(message == each for each in self)
+
+    def __iter__(self) -> Iterator[Message]:
+        keys = iter(self._keys)
+        for block, bounds in self._blocks:
+            text = _zstd().decompress(block, bounds[-1], asbytes=True)
+            yield from ((next(keys), text[a:b]) for a, b in pairwise(bounds))
 
 
 class Channel:
@@ -55,53 +59,64 @@ class Channel:
 
     def __init__(self, arrays: bool) -> None:
         self._arrays = arrays
-        self._messages: list[Message] = []
-        self._open: list[_Rows] = []
+        self._keys: list[Key] = []
+        self._values: list[bytes] = []
+        self._blocks: list[tuple[Any, list[int]]] = []
+        self._open: list[bytes | memoryview] = []
+        self._open_for: tuple[object, Key] = None, None
+        self._bytes = self._open_bytes = 0
 
-    def add(self, cause: object, key: Key, row: bytes) -> None:
-        if self._arrays:
-            self._open.append(_Rows(cause, key, row))
-        else:
-            self._messages.append((key, row))
+    def add(self, cause: object, key: Key, row: bytes | memoryview) -> None:
+        if not self._arrays:
+            return self._extend([key], [bytes(row)], len(row))
+        if (cause, key) != self._open_for or self._open_bytes + len(row) + 2 > MAX_OUTPUT_BYTES:
+            self.seal()
+        self._open.append(row)
+        self._open_for, self._open_bytes = (cause, key), self._open_bytes + len(row) + 1
+        return None
 
     def add_many(self, causes: Ints, keys: list[Key], rows: memoryview, bounds: Ints) -> None:
         """Add `rows`, which start at `bounds` and are each followed by a comma."""
         if not self._arrays:
             text, spans = bytes(rows[: bounds[-1]]), pairwise(bounds.tolist())
-            self._messages += zip(keys, [text[a : b - 1] for a, b in spans], strict=True)
-            return
+            return self._extend(keys, [text[a : b - 1] for a, b in spans], len(text))
         changes = np.flatnonzero(causes[1:] != causes[:-1]) + 1
         for first, end in pairwise([0, *changes.tolist(), len(keys)]):
-            part = rows[bounds[first] : bounds[end] - 1]
-            self._open.append(_Rows(int(causes[first]), keys[first], part, bounds[first : end + 1]))
+            fits = self._open_bytes + bounds[end] - bounds[first] < MAX_OUTPUT_BYTES
+            for a, b in [(first, end)] if fits else pairwise(range(first, end + 1)):
+                self.add(int(causes[first]), keys[first], rows[bounds[a] : bounds[b] - 1])
+        return None
 
     def seal(self) -> None:
-        """Close the open arrays. Only between input records, or batching would show."""
-        for (_, key), group in groupby(self._open, itemgetter(0, 1)):
-            parts = list(group)
-            texts = [part.text for part in parts]
-            if not _fit(texts):
-                texts = [row for part in parts for row in part.cut()]
-            self._messages += zip(repeat(key), _arrays(texts))
-        self._open = []
+        """Close the open array. Only between input records, or batching would show."""
+        if self._open:
+            self._extend([self._open_for[1]], [b"[%b]" % b",".join(self._open)], self._open_bytes)
+            self._open, self._open_bytes = [], 0
 
-    def take(self) -> list[Message]:
-        messages, self._messages = self._messages, []
-        return messages
+    def take(self) -> Collection[Message]:
+        if self._blocks:
+            self._compress()
+        keys, values, blocks = self._keys, self._values, self._blocks
+        self._keys, self._values, self._blocks, self._bytes = [], [], [], 0
+        return Compressed(keys, blocks) if blocks else list(zip(keys, values, strict=True))
+
+    def _extend(self, keys: list[Key], values: list[bytes], size: int) -> None:
+        self._keys += keys
+        self._values += values
+        self._bytes += size
+        if self._bytes > _MOST_PLAIN_BYTES:
+            self._compress()
+
+    def _compress(self) -> None:
+        block = _zstd().compress(b"".join(self._values), asbytes=True)
+        self._blocks.append((block, [0, *accumulate(map(len, self._values))]))
+        self._values, self._bytes = [], 0
 
 
-def _fit(rows: list[bytes | memoryview]) -> bool:
-    return sum(map(len, rows)) + len(rows) < MAX_OUTPUT_BYTES
+def _zstd() -> Any:
+    import pyarrow
 
-
-def _arrays(rows: list[bytes | memoryview]) -> Iterator[bytes]:
-    if len(rows) == 1:
-        yield b"".join((b"[", rows[0], b"]"))
-    elif _fit(rows):
-        yield b"[%b]" % b",".join(rows)
-    else:
-        yield from _arrays(rows[: len(rows) // 2])
-        yield from _arrays(rows[len(rows) // 2 :])
+    return pyarrow.Codec("zstd")
 
 
 class Outbox:
