@@ -60,13 +60,12 @@ class ActiveLearner:
         model = self._estimator.model
         self._engine = Engine(model, Policy(spec.share, per_hour, max_open, window), seed)
         self._recent: deque[Mapping[Any, Any]] = deque(maxlen=model.lookback + 1)
-        self._declared = (-1, -1)
 
     def observe(self, features: Mapping[Any, Any]) -> Decision:
         """Predict the next row. Its requests are charged to the budget at once."""
         self._estimator.features.release(self._engine.held_rows)
         row = self._estimator.features.encode(features)
-        self._declare()
+        self._estimator.declare(self._engine)
         self._recent.append(dict(features))
         self._engine.tick(time.time())
         arrival = self._engine.arrive(row[np.newaxis])
@@ -88,15 +87,9 @@ class ActiveLearner:
         code = self._estimator.classes.code(label)
         if code < 0:
             raise InvalidValue(f"The label is {label!r}. Answer only with a class.", "label")
-        self._declare()
+        self._estimator.declare(self._engine)
         return self._engine.answer([row], [code])[0] in (LEARNED, CORRECTED)
 
     def status(self) -> dict[str, Any]:
         """Labels spent, open requests and the accuracy estimates, as on the metrics topic."""
         return self._engine.status(self._estimator.classes.values)
-
-    def _declare(self) -> None:
-        features, classes = self._estimator.features, self._estimator.classes
-        if self._declared != (features.revision, len(classes)):
-            self._declared = (features.revision, len(classes))
-            self._engine.declare(np.array(features.cardinalities, np.int32), len(classes))

@@ -114,19 +114,20 @@ class Engine:
         self.ledger.tally.widen(n_classes)
 
     def reserve(self, rows: int) -> None:
-        """Make room for that many more rows, and for every request that they could bring."""
-        ledger = self.ledger
-        ledger.recent.reserve(rows)
-        ledger.overdue.reserve(min(rows, ledger.recent.count + rows - ledger.recent.size))
-        ledger._outbox.reserve(int(ledger.credit) + rows + 2, self._n_classes)
+        """Make room for every request that so many more rows could bring."""
+        self.ledger._outbox.reserve(int(self.ledger.credit) + rows + 2, self._n_classes)
 
     def upkeep(self) -> bool:
-        """Serve the model if it asked for it, and say whether it did."""
-        if not self.core._upkeep_due:
-            return False
-        self.model.upkeep()
-        self.core._upkeep_due = False
-        return True
+        """Serve the model and the shelves if one asked for it, and say whether one did."""
+        core = self.core
+        served = core._upkeep_due or core._cramped
+        if core._upkeep_due:
+            self.model.upkeep()
+        if core._cramped:
+            self.ledger.recent.make_room()
+            self.ledger.overdue.make_room()
+        core._upkeep_due = core._cramped = False
+        return served
 
     def arrive(self, rows: Floats2, labels: Codes | None = None, ask: bool = True) -> Arrivals:
         """Predict each row, then learn it if its label is not -1, or else consider asking.
@@ -222,7 +223,7 @@ class Engine:
     def held_rows(self) -> Floats2:
         """Every row that a label could still be joined to."""
         shelves = (self.ledger.recent, self.ledger.overdue)
-        return np.concatenate([shelf.features[: shelf.used()] for shelf in shelves])
+        return np.concatenate([rows for shelf in shelves for rows in shelf.blocks()])
 
     def tick(self, now: float) -> None:
         """Move time on to `now`, in seconds. It counts from the first tick, and never goes back."""

@@ -34,6 +34,7 @@ class Estimator(MiniBatchClassifier):
     _revision: int
     _reader_revision: int
     _n_classes: int
+    _engine: Any = None
 
     def __init__(self, nominal: Sequence[str] = ()) -> None:
         if isinstance(nominal, str):
@@ -142,7 +143,7 @@ class Estimator(MiniBatchClassifier):
     def _catch_up(self, x: dict[Any, Any]) -> None:
         """Bring the model, and the reader of rows like `x`, level with the encoders."""
         features = self.features
-        self._declare(len(self.classes))
+        self.declare()
         if self._reader_revision == self._revision or self.model.interpreted or not self._n_classes:
             return
         # river's generators number their features.
@@ -158,7 +159,7 @@ class Estimator(MiniBatchClassifier):
         self._probabilities, self._reader_revision = reader.probabilities, self._revision
 
     def _score_frame(self, frame: "pd.DataFrame") -> Floats2:
-        self._declare(len(self.classes))
+        self.declare()
         scores = np.empty((len(frame), self._n_classes))
         start = 0
         for rows in encode_frame(self.features, frame, grow=False):
@@ -171,15 +172,19 @@ class Estimator(MiniBatchClassifier):
         known = len(self.classes)
         codes = np.array([self.classes.code(label) for label in labels], np.int32)
         for start, stop, n_classes in cut_at_new_classes(codes, known):
-            self._declare(n_classes)
+            self.declare(None, n_classes)
             self.model.learn_rows(rows[start:stop], codes[start:stop])
 
-    def _declare(self, n_classes: int) -> None:
-        if (self.features.revision, n_classes) == (self._revision, self._n_classes):
-            return
-        self.model.declare(np.array(self.features.cardinalities, np.int32), n_classes)
-        self._revision, self._n_classes = self.features.revision, n_classes
-        self._probabilities, self._reader_revision = np.zeros(n_classes), -1
+    def declare(self, engine: Any = None, n_classes: int | None = None) -> None:
+        """Tell the model, or the engine around it, of what is new in the encoders."""
+        n_classes = len(self.classes) if n_classes is None else n_classes
+        told = (self.features.revision, n_classes, engine)
+        if told != (self._revision, self._n_classes, self._engine):
+            (engine or self.model).declare(
+                np.array(self.features.cardinalities, np.int32), n_classes
+            )
+            self._revision, self._n_classes, self._engine = told
+            self._probabilities, self._reader_revision = np.zeros(n_classes), -1
 
     def _forget_declared(self) -> None:
         self._revision = self._reader_revision = self._n_classes = -1

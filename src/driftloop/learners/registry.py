@@ -85,7 +85,8 @@ def resolved_options(spec: LearnerSpec) -> dict[str, Any]:
                 raise SettingsError(unknown(f"{spec.kind} option", key, options))
             value = _convert(key, given, get_type_hints(_class_of(spec.kind).__init__)[key])
         options[key] = value
-    return options
+    built_in = not names_factory(spec.kind)
+    return getattr(_class_of(spec.kind), "resolve", dict)(options) if built_in else options
 
 
 def defaults_of(spec: LearnerSpec) -> dict[str, dict[str, Any]]:

@@ -75,7 +75,7 @@ class LabelDesk:
         self.counts["early"] += len(strays)
         for stray in strays:
             self._claim(stray)
-        return strays
+        return [stray for stray in strays if not self._is_repeat(stray, note=True)]
 
     def teach(self, number: int, label: Label | None, strays: list[Stray]) -> None:
         """Learn the labels of the row that has just been predicted."""
@@ -106,15 +106,25 @@ class LabelDesk:
         code = self.learner.classes.find(label.label)
         if label.id is None:
             return False
+        if self._is_repeat(label):
+            return True
         identifier = str(label.id)
         number = self.index.take(identifier, label.addressed, self._oldest_recent)
         if number is None:
             return False
+        self.index.note_applied(label)
         code = self._queue(number, label.label, code)
         # An answer's repeat may bring features, and come after the row has left the window.
         if label.addressed or number < self._oldest_recent or identifier in self.index.learned:
             self.index.remember(identifier, code)
         return True
+
+    def _is_repeat(self, label: LabelRow | Stray, note: bool = False) -> bool:
+        repeat = self.index.is_repeat(label)
+        self.counts["repeated"] += repeat
+        if note:
+            self.index.note_applied(label)
+        return repeat
 
     def _queue(self, number: int, label: Label, code: int | None = None) -> int:
         if code is None:
@@ -130,17 +140,8 @@ class LabelDesk:
         features = label.features
         if features is not None:
             features = shortened(flatten(self._reader.own_features(features)))
-        origin = origin_of(topic, record, index, row)
-        return Stray(
-            OWN,
-            label.id,
-            label.label,
-            features,
-            label.addressed,
-            self._partition,
-            record.key,
-            origin,
-        )
+        sent = self._partition, record.key, origin_of(topic, record, index, row)
+        return Stray(OWN, label.id, label.label, features, label.addressed, *sent, label.label_id)
 
     def _place(self, stray: Stray, partition: Any) -> None:
         """Send a label that did not join to where its row may be."""
@@ -190,7 +191,8 @@ class LabelDesk:
     def _settle(self, stray: Stray) -> None:
         """Decide the fate of a label whose row will not be found."""
         earlier = None if stray.id is None else self.index.learned.get(str(stray.id))
-        if earlier is not None and earlier == self.learner.classes.known(stray.label):
+        same = earlier is not None and earlier == self.learner.classes.known(stray.label)
+        if same or self.index.is_repeat(stray):
             self.counts["repeated"] += 1
             self._claim(stray)
         elif stray.features is not None:
@@ -214,6 +216,7 @@ class LabelDesk:
         code = learner.code(stray.label)
         learner.engine.learn_unjoined(row[np.newaxis], [code])
         self.counts["unjoined"] += 1
+        self.index.note_applied(stray)
         if stray.id is not None:
             self.index.remember(str(stray.id), code)
 

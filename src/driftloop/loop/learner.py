@@ -1,7 +1,5 @@
 """An estimator under an engine, kept in step with its encoders."""
 
-import numpy as np
-
 from driftloop.encoding.columns import Label
 from driftloop.errors import InvalidValue, SettingsError, StateError
 from driftloop.labelling.engine import Engine
@@ -51,14 +49,11 @@ class Learner:
         return code
 
     def declare(self) -> None:
-        n_classes = len(self.classes)
-        if self.features.revision == self.revision and n_classes == self._n_classes:
-            return
-        self.engine.declare(np.array(self.features.cardinalities, np.int32), n_classes)
-        if n_classes != self._n_classes:
+        self.estimator.declare(self.engine)
+        if len(self.classes) != self._n_classes:
             self._outbox.name_classes(self.classes)
             self.engine.threshold_class = self.classes.known(self._config.positive_label)
-        self.revision, self._n_classes = self.features.revision, n_classes
+        self.revision, self._n_classes = self.features.revision, len(self.classes)
 
     def _fix_types(self, nominal: list[str], numeric: list[str]) -> None:
         features = self.features

@@ -7,9 +7,12 @@ from itertools import compress
 from operator import itemgetter
 from typing import Any
 
+from driftloop.kernels.labelling.ledger import OVERDUE_REQUESTS
 from driftloop.loop.deferred import Deferred
 from driftloop.loop.learner import Learner
 from driftloop.loop.runs import Ids
+from driftloop.loop.strays import Stray
+from driftloop.reading.mapping import LabelRow
 from driftloop.reading.records import Id
 from driftloop.storage.container import require
 
@@ -32,6 +35,8 @@ class RowIndex:
         self._asks_until_pruning = self._window
         # The class last learned for answered ids and those beyond the window, to know repeats by.
         self.learned: OrderedDict[str, int] = OrderedDict()
+        # The latest labels that can be told from any other, should they be delivered again.
+        self._applied: OrderedDict[str, None] = OrderedDict()
 
     def add(self, ids: Ids, first: int, count: int) -> None:
         self._deferred.add(count, (ids, range(first, first + count)))
@@ -83,6 +88,17 @@ class RowIndex:
         if len(self.learned) > self._window:
             self.learned.popitem(last=False)
 
+    def is_repeat(self, label: LabelRow | Stray) -> bool:
+        """An answer with no `label_id` is new if its row has been asked about again."""
+        asked_again = label.label_id is None and str(label.id) in self._asked
+        return _mark(label) in self._applied and not asked_again
+
+    def note_applied(self, label: LabelRow | Stray) -> None:
+        if mark := _mark(label):
+            self._applied[mark] = None
+            if len(self._applied) > 2 * max(self._window, OVERDUE_REQUESTS):
+                self._applied.popitem(last=False)
+
     def _requests(self) -> list[tuple[str, int]]:
         pairs = [(name, number) for name, numbers in self._asked.items() for number in numbers]
         return list(compress(pairs, self._learner.engine.holds([pair[1] for pair in pairs])))
@@ -103,6 +119,7 @@ class RowIndex:
             "recent": recent,
             "asked": sorted(self._requests(), key=itemgetter(1)),
             "learned": list(self.learned.items()),
+            "applied": list(self._applied),
         }
 
     def restore(self, state: dict[str, Any]) -> None:
@@ -114,5 +131,12 @@ class RowIndex:
             sound = (type(name) is str and type(n) is int and 0 <= n < end for name, n in pairs)
             require(all(sound), "its requests")
         self.add_requests(state["asked"])
+        self._applied = OrderedDict.fromkeys(map(str, state["applied"]))
         for identifier, code in state["learned"]:
             self.remember(identifier, code)
+
+
+def _mark(label: LabelRow | Stray) -> str | None:
+    if label.label_id is not None:
+        return f"{label.id}\n{label.label_id}"
+    return f"{label.id}\t{label.label}" if label.addressed and label.id is not None else None

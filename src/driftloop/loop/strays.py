@@ -44,6 +44,7 @@ class Stray(NamedTuple):
     sender: int
     key: Key
     origin: Origin
+    label_id: Id | None = None
 
     def to_bytes(self) -> bytes:
         fields = self._asdict() | {"key": key_to_text(self.key), "origin": list(self.origin)}
@@ -70,6 +71,7 @@ class Stray(NamedTuple):
         topic, *numbers, excerpt = self.origin
         return (
             self.role in (OWN, SHARED, COPY, CLAIM)
+            and read_id(self.label_id, "label_id") == self.label_id
             and read_id(self.id, "id") == self.id
             and read_label(self.label) != ""
             and all(type(number) is int for number in (self.sender, *numbers))

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from driftloop.encoding.features import FeatureEncoder
 from driftloop.errors import InvalidValue, StateError
 from driftloop.kernels.arrays import Floats2
+from driftloop.kernels.labelling.cells import packed
 from driftloop.loop.learner import Learner
 from driftloop.storage import saved_model
 from driftloop.storage.container import Contents
@@ -25,12 +26,14 @@ def transplant(trained: Trained, current: Learner, state: Contents) -> Contents:
             f"The model file's classes are not those of this stream. {error}"
         ) from None
     _admit_all(current.features, features)
-    estimator.model.declare(np.array(features.cardinalities, np.int32), len(classes))
+    estimator.declare()
 
     arrays = {name: array for name, array in state.arrays.items() if not name.startswith("model.")}
-    for shelf in ("ledger.recent", "ledger.overdue"):
-        rows = f"{shelf}.features"
-        arrays[rows] = _reencoded(arrays[rows], current.features, features)
+    for name in ("recent", "overdue"):
+        shelf, blocks = f"ledger.{name}", getattr(current.engine.ledger, name).blocks()
+        parts = [packed(_reencoded(rows, current.features, features)) for rows in blocks]
+        cells, lengths = map(np.concatenate, zip(*parts, strict=True))
+        arrays[f"{shelf}.cells"], arrays[f"{shelf}.length"] = cells, lengths
         for codes in (f"{shelf}.prediction", f"{shelf}.label"):
             arrays[codes] = np.array([*class_of, -1], np.int32)[arrays[codes]]
     shares, counts = "ledger.recent.probabilities", "ledger.tally.classes"

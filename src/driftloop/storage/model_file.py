@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from driftloop.learners.base import Estimator
 from driftloop.learners.spec import LearnerSpec
 from driftloop.storage import saved_model
@@ -33,7 +31,7 @@ def dump(
 ) -> bytes:
     """`labels_learned` becomes a worker's `model_version`. Unknown, it is one for each class."""
     key = saved_model.key_for(spec, signing_key)
-    _declare(estimator)
+    estimator.declare()
     labels_learned = len(estimator.classes) if labels_learned is None else labels_learned
     document = saved_model.describe(estimator, spec) | {"labels_learned": labels_learned}
     return pack(MODEL_FILE, document, saved_model.beneath("model", estimator.model.export()), key)
@@ -65,15 +63,10 @@ def _trained(
         spec = saved_model.continuing(spec, wanted, "choose another model file")
     estimator = saved_model.with_saved_encoders(spec, contents.document)
     model, n_classes = estimator.model, len(estimator.classes)
-    _declare(estimator)
+    estimator.declare()
     model.restore(saved_model.model_arrays(model, contents))
     schema = len(estimator.features.cardinalities), n_classes
     require((model.n_features, model.n_classes) == schema, "its features and classes")
     most = 2**62 if n_classes else 0
     require(type(labels_learned) is int and 0 <= labels_learned <= most, "its count of labels")
     return Trained(estimator, spec, labels_learned)
-
-
-def _declare(estimator: Estimator) -> None:
-    cardinalities = np.array(estimator.features.cardinalities, np.int32)
-    estimator.model.declare(cardinalities, len(estimator.classes))

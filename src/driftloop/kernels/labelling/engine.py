@@ -32,6 +32,7 @@ class Core(State):
     _threshold_class: int
     _threshold: float
     _upkeep_due: bool
+    _cramped: bool
     # The window's slot for the newest row.
     _slot: int
 
@@ -92,6 +93,9 @@ class Core(State):
             self.defaulted_early += self.settle()
             if self._upkeep_due:
                 return False
+        if not (recent.has_room() and ledger.overdue.has_room()):
+            self._cramped = True
+            return False
         slot = self._slot = self._shelve(row, label)
         probabilities = recent.probabilities[slot]
         if label >= 0:
@@ -143,8 +147,9 @@ class Core(State):
     def _teach(self, shelf: Shelf, slot: int, label: int) -> None:
         shelf.label[slot] = label
         self.version += 1
+        shelf.fetch(slot)
         self._upkeep_due = self.model.learn_answer(
-            shelf.features[slot], label, shelf.number[slot], shelf.reason[slot]
+            shelf._row, label, shelf.number[slot], shelf.reason[slot]
         )
 
     @method

@@ -1,6 +1,6 @@
 """The rows that a late label can still be joined to."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, Final
 
 import numpy as np
@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from driftloop.kernels.arrays import Bytes, Codes, Floats, Floats2, Ints, resized
 from driftloop.kernels.jit.compile import inlined, inner
-from driftloop.kernels.jit.state import Arrays, State
+from driftloop.kernels.jit.state import Arrays, State, method
+from driftloop.kernels.labelling.cells import most_cells, pack, packed, unpack
 from driftloop.kernels.labelling.requests import REASONS
 from driftloop.kernels.labelling.tally import LEFT_OUT
 
@@ -26,7 +27,12 @@ class Shelf(State):
     # `count % size`, the slot of the next row: a division costs as much as a prediction.
     _next: int
     number: Ints
-    features: Floats2
+    # Each row's features are `length` cells from `_start`. Those of the newest end at `_end`.
+    cells: Floats
+    length: Codes
+    _start: Ints
+    _end: int
+    _row: Floats
     probabilities: Floats2
     prediction: Codes
     label: Codes
@@ -39,9 +45,9 @@ class Shelf(State):
 
     def __init__(self, size: int) -> None:
         self.size = size
-        self.number = np.zeros(0, np.int64)
-        self.features, self.probabilities = np.zeros((0, 0)), np.zeros((0, 0))
-        self.prediction, self.label = np.zeros(0, np.int32), np.zeros(0, np.int32)
+        self.number, self._start = np.zeros(0, np.int64), np.zeros(0, np.int64)
+        self.cells, self._row, self.probabilities = np.zeros(0), np.zeros(0), np.zeros((0, 0))
+        self.prediction, self.label, self.length = (np.zeros(0, np.int32) for _ in range(3))
         self.request, self.reason, self.stratum = (np.zeros(0, np.uint8) for _ in range(3))
         self.weight, self.arrived_at, self.asked_at = (np.zeros(0) for _ in range(3))
 
@@ -56,20 +62,56 @@ class Shelf(State):
         self._next = slot + 1 if slot + 1 < self.size else 0
         self.count += 1
         self.number[slot] = number
-        features = self.features[slot]
-        for feature in range(len(row)):
-            features[feature] = row[feature]
+        self._start[slot] = self._end
+        self._end = pack(row, self.cells, self._end)
+        self.length[slot] = self._end - self._start[slot]
         return slot
+
+    @inlined
+    def has_room(self) -> bool:
+        return self._end + most_cells(len(self._row)) <= len(self.cells) and (
+            self._next < len(self.number)
+        )
+
+    @inner
+    def fetch(self, slot: int) -> None:
+        """Put a row's features in `_row`, at today's width."""
+        unpack(self.cells, self._start[slot], self._start[slot] + self.length[slot], self._row)
+
+    @method
+    def _unpack(self, slots: Ints, rows: Floats2) -> bool:
+        sound = True
+        for index in range(len(slots)):
+            start = self._start[slots[index]]
+            sound &= unpack(self.cells, start, start + self.length[slots[index]], rows[index])
+        return sound
+
+    def blocks(self) -> Iterator[Floats2]:
+        """Every row at today's width, oldest first, a few at a time."""
+        for slots in np.array_split(self._order(), 1 + self.used() * len(self._row) // 2**18):
+            rows = np.empty((len(slots), len(self._row)))
+            self.require(self._unpack(slots, rows), "its rows have another width")
+            yield rows
+
+    def _order(self) -> Ints:
+        return np.arange(self.count - self.used(), self.count) % self.size
+
+    def _first_cell(self) -> int:
+        return int(self._start[(self.count - self.used()) % self.size]) if self.count else 0
 
     @inner
     def skip(self, rows: int) -> None:
+        """Count rows as having come and gone. A shelfful of others must follow."""
+        for slot in range(len(self._start)):
+            self._start[slot] = self._end
         self.count += rows
         self._next = self.count % self.size
 
     @inner
     def adopt(self, source: "Shelf", origin: int) -> None:
         """Take over a row, but for its probabilities: those are needed only for asking."""
-        slot = self.claim(source.number[origin], source.features[origin])
+        source.fetch(origin)
+        slot = self.claim(source.number[origin], source._row)
         self.prediction[slot] = source.prediction[origin]
         self.label[slot] = source.label[origin]
         self.request[slot] = source.request[origin]
@@ -94,26 +136,45 @@ class Shelf(State):
                 high = middle
         return -1
 
-    def reserve(self, rows: int) -> None:
-        slots = len(self.number)
-        if slots < min(self.size, self.count + rows):
-            self._resize(min(self.size, max(2 * slots, self.count + rows)))
+    def make_room(self) -> None:
+        """Take more slots if they are used up, and drop the cells of rows that have left."""
+        if self.has_room():
+            return
+        if self._next >= len(self.number):
+            slots = min(self.size, max(2 * self._next, 256))
+            for name in (*_PER_ROW, "_start"):
+                array = getattr(self, name)
+                setattr(self, name, resized(array, (slots, *array.shape[1:])))
+        first = self._first_cell()
+        kept = self._end - first
+        room = kept + max(kept // 2, 2**14, 4 * len(self._row))
+        if not room <= len(self.cells) <= 2 * room:
+            self.cells = resized(self.cells[first : self._end].copy(), (room,))
+        elif first:
+            self.cells[:kept] = self.cells[first : self._end]
+        self._start -= first
+        self._end = kept
 
     def widen(self, n_features: int, n_classes: int) -> None:
-        slots = len(self.number)
-        self.features = resized(self.features, (slots, n_features), np.nan)
-        self.probabilities = resized(self.probabilities, (slots, n_classes))
-
-    def _resize(self, slots: int) -> None:
-        for name in _PER_ROW:
-            array = getattr(self, name)
-            setattr(self, name, resized(array, (slots, *array.shape[1:])))
+        self._row = np.zeros(n_features)
+        self.probabilities = resized(self.probabilities, (len(self.number), n_classes))
 
     def export(self) -> Arrays:
         """Oldest row first, so that a shelf of another size can take them."""
-        order = np.arange(self.count - self.used(), self.count) % self.size
+        order, cells = self._order(), self.cells[self._first_cell() : self._end].copy()
         rows = {name: getattr(self, name)[order] for name in _PER_ROW}
-        return rows | {"count": np.asarray(self.count)}
+        return rows | {"count": np.asarray(self.count), "cells": cells}
+
+    def __setstate__(self, values: dict[str, Any]) -> None:
+        Shelf.__init__(self, values["size"])
+        rows = values.pop("features", None)
+        super().__setstate__(values)
+        if rows is not None:  # A pickle of format 1, with every row at the full width.
+            self._row, order = np.zeros(rows.shape[1]), self._order()
+            self._start, self.length = np.zeros_like(self.number), np.zeros_like(self.label)
+            self.cells, self.length[order] = packed(rows[order])
+            self._start[order] = self.length[order].cumsum() - self.length[order]
+            self._end = len(self.cells)
 
     def restore(self, arrays: Mapping[str, NDArray[Any]]) -> None:
         super().restore(arrays)
@@ -122,7 +183,8 @@ class Shelf(State):
         if kept < min(self.count, self.size):
             self.count = kept
         self._next = self.count % self.size
-        for name in _PER_ROW:
+        self._start, self._end = self.length.cumsum() - self.length, len(self.cells)
+        for name in (*_PER_ROW, "_start"):
             rows = getattr(self, name)[len(getattr(self, name)) - kept :]
             setattr(self, name, np.roll(rows, self._next - kept, axis=0))
 
@@ -134,19 +196,21 @@ class Shelf(State):
         self.require(np.all(self.request <= CLOSED), "a request is in no known state")
         self.require(np.all(self.reason < len(REASONS)), "a request has no known reason")
         self.require(np.all(self.stratum <= LEFT_OUT), "a row is in no known stratum")
-        self.require(not np.isinf(self.features).any(), "a feature is infinite")
+        self.require(not np.isinf(self.cells).any(), "a feature is infinite")
+        fits = np.all(self.length >= 0) and self.length.sum() == len(self.cells)
+        self.require(fits, "its cells are not those of its rows")
         for array in (self.probabilities, self.weight, self.arrived_at, self.asked_at):
             self.require(np.all((array >= 0) & (array < 1e18)), "a number is out of range")
 
     def check_codes(self, n_classes: int, cardinalities: Codes) -> None:
         """Check restored rows against the schema, which the shelf does not keep."""
-        self.require(self.features.shape[1] == len(cardinalities), "its rows have another width")
         for codes in (self.prediction, self.label):
             self.require(np.all((codes >= -1) & (codes < n_classes)), "a class is unknown")
-        nominal = np.flatnonzero(cardinalities)
-        values = self.features[:, nominal]
-        unknown = (values < 0) | (values >= cardinalities[nominal])
-        self.require(not unknown.any(), "a category is unknown")
+        for rows in self.blocks():
+            unknown = (cardinalities > 0) & ((rows < 0) | (rows >= cardinalities))
+            self.require(not unknown.any(), "a category is unknown")
 
 
-_PER_ROW = [name for name in Shelf._fields if name not in ("size", "count", "_next")]
+_PER_ROW = [
+    name for name in Shelf._fields if name not in ("size", "count", "cells") and name[0] != "_"
+]
