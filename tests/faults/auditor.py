@@ -16,7 +16,6 @@ from orjson import loads
 from driftloop.loop import Loop
 from driftloop.streaming.kafka.topics import Topics
 from driftloop.streaming.state.journal import Manifest, Span
-from driftloop.streaming.state.recovery import apply_span
 from tests.faults.topics import by_partition, scan
 from tests.faults.traffic import INVALID_PREFIX
 
@@ -150,5 +149,5 @@ def _apply(loop, entry, inputs, applied):
         start, end = (
             bisect_left(records, at, key=attrgetter("offset")) for at in (step.start, step.end)
         )
-        apply_span(loop, step, records[start:end])
+        step.apply(loop, records[start:end])
         applied.update((step.topic, step.partition, each.offset) for each in records[start:end])

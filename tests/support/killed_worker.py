@@ -1,7 +1,4 @@
-"""The topics that a worker leaves when it is killed, for every learner, as a fixture.
-
-Capturing uses only the public API, so it runs against any release that is on PYTHONPATH.
-"""
+"""The topics that a worker leaves when it is killed, for every learner, as a fixture."""
 
 import base64
 import gzip
@@ -11,9 +8,12 @@ import random
 import signal
 import subprocess
 import sys
+import time
 
-from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
 
+from driftloop.settings import Settings
+from driftloop.streaming.kafka.topics import ensure_topics
 from tests.support.kafka import read, send
 from tests.support.loops import BRISK
 
@@ -75,6 +75,30 @@ def capture(bootstrap, pipeline, folder):
         subprocess.run([sys.executable, "-m", "driftloop", *export], env=environment, check=True)
 
 
+def restore(bootstrap, pipeline, name, folder):
+    """Fill a new pipeline with what one learner left. Returns its settings."""
+    fixture = json.loads(gzip.decompress((folder / "killed-worker.json.gz").read_bytes()))
+    where = {"bootstrap": bootstrap, "pipeline": pipeline, "name": name}
+    settings = Settings(**where, **COMMON, **LEARNERS[name])
+    ensure_topics(settings, name)
+    now = int(time.time() * 1000) - max(each[2] for each in fixture["topics"][f"{name}.state"])
+    producer = Producer({"bootstrap.servers": bootstrap, "enable.idempotence": True})
+    for role, records in fixture["topics"].items():
+        if role.endswith(".state") and role != f"{name}.state":
+            continue
+        for key, value, timestamp in map(_decoded, records):
+            if key in (b"journal", b"snapshot"):
+                value = value.replace(fixture["pipeline"].encode(), pipeline.encode())
+            producer.produce(f"{pipeline}.{role}", value, key or None, timestamp=now + timestamp)
+    assert producer.flush(60) == 0
+    return settings
+
+
+def _decoded(record):
+    key, value, timestamp = record
+    return base64.b64decode(key), base64.b64decode(value), timestamp
+
+
 def _serve(bootstrap, pipeline, numbers, answered):
     """Answer two in three of the requests so far, then send more rows."""
     requests = {
@@ -94,8 +118,7 @@ def _records(bootstrap, topic):
     consumer, found = Consumer(properties), []
     consumer.assign([TopicPartition(topic, 0, OFFSET_BEGINNING)])
     while not (message := consumer.poll(60)).error():
-        found.append(
-            [base64.b64encode(x or b"").decode() for x in (message.key(), message.value())]
-        )
+        texts = [base64.b64encode(x or b"").decode() for x in (message.key(), message.value())]
+        found.append([*texts, message.timestamp()[1]])
     consumer.close()
     return found

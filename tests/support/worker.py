@@ -69,7 +69,8 @@ class Worker:
     """A partition's task without a group or Faust. Leaving the block is a crash unless `clean`."""
 
     def __init__(self, settings, partition=0, clean=False):
-        self.task = LearnerTask(Deployment(settings), partition, Pulse())
+        deployment = settings if isinstance(settings, Deployment) else Deployment(settings)
+        self.task = LearnerTask(deployment, partition, Pulse())
         self.loop, self.clean = self.task.loop, clean
 
     def __enter__(self):

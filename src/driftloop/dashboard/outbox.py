@@ -13,7 +13,7 @@ from driftloop.dashboard.pipeline import Pipeline
 from driftloop.dashboard.questions import Answer
 from driftloop.dashboard.reports import Score
 from driftloop.streaming.kafka import clients
-from driftloop.streaming.kafka.follower import TIMEOUT
+from driftloop.streaming.kafka.reader import PATIENCE_SECONDS
 from driftloop.streaming.kafka.topics import Topics
 
 log = logging.getLogger(__name__)
@@ -27,7 +27,7 @@ class Sender:
 
     def ping(self) -> None:
         """Raise KafkaException if no broker answers."""
-        self._producer.list_topics(self._topics.metrics, TIMEOUT)
+        self._producer.list_topics(self._topics.metrics, PATIENCE_SECONDS)
 
     def send_due(self, now: float) -> None:
         """Send the answers that can no longer be undone. One that fails is tried again."""

@@ -1,5 +1,6 @@
 """What the inbox deals in: a row to label, the classes to choose from, and an answer."""
 
+import uuid
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -42,10 +43,11 @@ class Answer:
     session: str
     due: float
     state: Literal["held", "sending", "failed"] = "held"
+    label_id: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     def records(self) -> list[tuple[bytes | None, bytes]]:
         """Each learner's request with the label added, and its Kafka key."""
-        added = {"label": self.label, "by": self.by}
+        added = {"label": self.label, "by": self.by, "label_id": self.label_id}
         return [
             (key, orjson.dumps(orjson.loads(request) | added))
             for key, request in self.item.requests.values()

@@ -14,8 +14,8 @@ from driftloop.dashboard.inbox import CLOCK_SKEW_SECONDS
 from driftloop.dashboard.outbox import Sender
 from driftloop.dashboard.pipeline import Pipeline
 from driftloop.dashboard.reports import Score, Status
-from driftloop.streaming.kafka.follower import Follower, time_of
-from driftloop.streaming.kafka.reader import objects
+from driftloop.errors import ClusterError
+from driftloop.streaming.kafka.reader import TopicReader, objects, time_of
 from driftloop.streaming.kafka.topics import Topics
 from driftloop.tools.replay.scoring import TopicScorer
 
@@ -43,8 +43,8 @@ class Watcher(threading.Thread):
         settings, now = pipeline.settings, time.time()
         topics = Topics.of(settings)
 
-        def follow(topic: str, since: float | None, last: int) -> Follower:
-            return self._clients.enter_context(closing(Follower(settings, topic, since, last)))
+        def follow(topic: str, since: float | None, last: int) -> TopicReader:
+            return self._clients.enter_context(TopicReader(settings, [topic], last, since, True))
 
         self._metrics = follow(topics.metrics, now - DAY, LAST_METRICS)
         self._dead_letters = follow(topics.dead_letters, now - DAY, LAST_DEAD_LETTERS)
@@ -72,7 +72,7 @@ class Watcher(threading.Thread):
                 started = time.thread_time()
                 try:
                     worked = self._pass()
-                except KafkaException as error:
+                except (ClusterError, KafkaException) as error:
                     self._report(error)
                     worked = False
                 except Exception:
@@ -119,15 +119,16 @@ class Watcher(threading.Thread):
         self._next_refresh = time.monotonic() + REFRESH_SECONDS
         self._loading_until = min(self._loading_until, time.monotonic() + MAX_LOADING_SECONDS)
 
-    def _report(self, error: KafkaException) -> None:
-        message = f"{error.args[0].str()}. Trying again; `driftloop doctor` can say more."
+    def _report(self, error: Exception) -> None:
+        reason = error.args[0].str() if isinstance(error, KafkaException) else error
+        message = f"{reason}. Trying again; `driftloop doctor` can say more."
         if self._pipeline.kafka_error is None:
             log.warning("Pipeline %s: %s", self._pipeline.name, message)
         self._pipeline.kafka_error = message
         self._next_refresh = 0.0
 
     def _read_metrics(self) -> bool:
-        records, pipeline = self._metrics.read(1_000), self._pipeline
+        records, pipeline = self._metrics.poll(limit=1_000), self._pipeline
         with pipeline.lock:
             for record in records:
                 report = pipeline.history.add_record(record.value() or b"")
@@ -139,7 +140,7 @@ class Watcher(threading.Thread):
         return bool(records)
 
     def _read_dead_letters(self) -> bool:
-        records = self._dead_letters.read()
+        records = self._dead_letters.poll()
         with self._pipeline.lock:
             for record in records:
                 for letter in objects(record.value()):
@@ -149,7 +150,7 @@ class Watcher(threading.Thread):
     def _read_requests(self) -> bool:
         # The two topics are read in step, or answered requests would crowd out open ones.
         ahead = self._labels_placed and not self._labels.at_end and self._is_ahead(self._requests)
-        records = [] if ahead else self._requests.read()
+        records = [] if ahead else self._requests.poll()
         with self._pipeline.lock:
             for record in records:
                 for request in objects(record.value()):
@@ -164,14 +165,14 @@ class Watcher(threading.Thread):
             self._labels.restart(since=self._labels_from)
             self._labels_placed = True
         ahead = not self._requests.at_end and self._is_ahead(self._labels)
-        records = [] if ahead else self._labels.read()
+        records = [] if ahead else self._labels.poll()
         with self._pipeline.lock:
             for record in records:
                 for label in objects(record.value()):
                     self._pipeline.inbox.add_label(label, time_of(record))
         return bool(records)
 
-    def _is_ahead(self, follower: Follower) -> bool:
+    def _is_ahead(self, follower: TopicReader) -> bool:
         return follower.time > min(self._requests.time, self._labels.time)
 
     def _note_scores(self, moment: float) -> None:

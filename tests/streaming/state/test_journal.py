@@ -5,10 +5,11 @@ from hypothesis import strategies as st
 
 from driftloop.streaming.kafka.inputs import Record
 from driftloop.streaming.state import journal
+from driftloop.streaming.state.build import this_build
 from driftloop.streaming.state.journal import Entry, Manifest, Span, StateLog, Tick
 
 OFFSETS = {("p.instances", 0): 7}
-ENTRY = Entry([Tick(1.5, True), Span("instances", "p.instances", 0, 4, 7, 3)], OFFSETS, 6, 2)
+ENTRY = Entry([Tick(1.5, True), Span("instances", "p.instances", 0, 4, 7, 3)], OFFSETS, 6, 2, None)
 FORMAT_1 = [
     (b"claim", b"0123"),
     (b"chunk:0", b"mod"),
@@ -35,7 +36,7 @@ def checkpoints(pairs):
 def test_format_1_is_read():
     (checkpoint,) = checkpoints(FORMAT_1)
     assert (checkpoint.offset, checkpoint.data, checkpoint.intact) == (1, b"model", True)
-    assert checkpoint.manifest[1:] == ({("p.instances", 0): 4}, True, None)
+    assert checkpoint.manifest[1:] == ({("p.instances", 0): 4}, True, None, "format 1")
     assert checkpoint.entries == [ENTRY]
 
 
@@ -46,7 +47,7 @@ def test_what_is_written_is_read_back():
     assert max(len(value) for _, value in pairs) < 1_000_000
     assert (checkpoint.data, checkpoint.entries) == (data, [ENTRY])
     assert checkpoint.manifest == Manifest(
-        hashlib.sha256(data).hexdigest(), OFFSETS, False, "a.model"
+        hashlib.sha256(data).hexdigest(), OFFSETS, False, "a.model", this_build()
     )
 
 

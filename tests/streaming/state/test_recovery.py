@@ -1,6 +1,8 @@
 """What a partition does on taking over: after a crash, damage, expiry, or a change of settings."""
 
+import psutil
 import pytest
+from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
 from driftloop.errors import ClusterError, SettingsError, StateError
 from driftloop.loop import Loop
@@ -113,9 +115,34 @@ def test_a_damaged_snapshot_gives_way_to_the_one_before_and_two_are_refused(sett
 
 def test_state_from_a_newer_version_is_refused(settings):
     serve(settings)
-    send(settings.bootstrap, state_source(settings)[0], [{"format": 2}], key=SNAPSHOT)
-    with pytest.raises(StateError, match=r"format 2.*newer version"):
+    send(settings.bootstrap, state_source(settings)[0], [{"format": 99}], key=SNAPSHOT)
+    with pytest.raises(StateError, match=r"format 99.*newer version"):
         Worker(settings)
+
+
+def test_a_replay_that_diverges_within_one_release_is_an_error(settings):
+    publish(settings, "instances", instances(0, 50))
+    serve(settings, rows=50, clean=False)
+    rewrite_state(
+        settings, lambda all: [(k, v.replace(b'"rows":50', b'"rows":51')) for k, v in all]
+    )
+    with pytest.raises(StateError, match=r"replay ends at .*50.* not .*51.*--accept-loss"):
+        Worker(settings)
+
+
+def test_commits_that_keep_failing_name_the_topic_and_leave_no_thread_behind(settings):
+    topic, admin = Topics.of(settings).predictions, clients.admin(settings)
+    limit = ConfigEntry("max.message.bytes", "100", incremental_operation=AlterConfigOpType.SET)
+    resource = ConfigResource("topic", topic, incremental_configs=[limit])
+    admin.incremental_alter_configs([resource])[resource].result()
+    publish(settings, "instances", instances(0, 5))
+    deployment, failures, threads = Deployment(settings), [], []
+    for _ in range(4):
+        with pytest.raises(ClusterError, match=topic) as failure, Worker(deployment) as worker:
+            worker.run_to(rows=5)
+        failures.append(failure)
+        threads.append(psutil.Process().num_threads())
+    assert threads[-1] <= threads[0] + 2
 
 
 def test_expired_state_is_not_taken_for_a_new_learner(settings):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from driftloop.errors import SettingsError, SourceError
 from driftloop.settings import Settings, load_settings
-from driftloop.streaming.kafka.follower import records_written
+from driftloop.streaming.kafka.catalog import Catalog
 from driftloop.streaming.kafka.topics import Topics
 from driftloop.tools.broker.local import HOST, free_ports
 
@@ -86,7 +86,7 @@ class Plan:
 
     def check_fresh(self) -> None:
         topic = Topics.of(self.watched).instances
-        if self.rows and records_written(self.settings, topic):
+        if self.rows and Catalog(self.settings).records_written(topic):
             raise SettingsError(
                 f"{topic} already has records, and with --rows the demo starts from fresh state. "
                 "Choose another --pipeline, or leave it out to get a new one."

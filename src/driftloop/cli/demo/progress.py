@@ -4,14 +4,12 @@ import time
 from collections import Counter
 from typing import Any
 
-from confluent_kafka import KafkaException
-
 from driftloop.cli.demo.plan import LEARNERS
 from driftloop.dashboard.history import History, LearnerHistory
 from driftloop.errors import ClusterError
 from driftloop.settings import Settings
-from driftloop.streaming.kafka.follower import Follower, records_written
-from driftloop.streaming.kafka.reader import PATIENCE_SECONDS, objects
+from driftloop.streaming.kafka.catalog import Catalog
+from driftloop.streaming.kafka.reader import PATIENCE_SECONDS, TopicReader, objects
 from driftloop.streaming.kafka.topics import Topics
 from driftloop.tools.replay.scoring import TopicScorer, TrueScore
 
@@ -21,8 +19,8 @@ class DemoProgress:
         self._settings, self._topics = settings, Topics.of(settings)
         self._history = History()
         self._scorer = TopicScorer(settings)
-        self._metrics = Follower(settings, self._topics.metrics, since=time.time())
-        self._requests = Follower(settings, self._topics.requests)
+        self._metrics = TopicReader(settings, [self._topics.metrics], None, time.time(), True)
+        self._requests = TopicReader(settings, [self._topics.requests], watching=True)
         self._labels: Counter[object] = Counter()
         self._next_refresh = self._refreshed = time.monotonic()
         self._records: int | None = None
@@ -31,9 +29,9 @@ class DemoProgress:
         """Read what has come. False if nothing had."""
         if time.monotonic() >= self._next_refresh:
             self._refresh()
-        for record in self._metrics.read():
+        for record in self._metrics.poll():
             self._history.add_record(record.value() or b"")
-        requests = self._requests.read()
+        requests = self._requests.poll()
         for record in requests:
             self._labels.update(request.get("learner") for request in objects(record.value()))
         return self._scorer.step() or bool(requests)
@@ -51,7 +49,7 @@ class DemoProgress:
     def is_complete(self) -> bool:
         """Whether every record is dealt with, and its outputs counted. Ask once all are sent."""
         if self._records is None:
-            self._records = records_written(self._settings, self._topics.instances)
+            self._records = Catalog(self._settings).records_written(self._topics.instances)
         for name, learner in self.learners().items():
             statuses = learner.partitions.values()
             if (
@@ -88,8 +86,7 @@ class DemoProgress:
             for each in (self._scorer, self._metrics, self._requests):
                 each.refresh()
             self._refreshed = time.monotonic()
-        except KafkaException as error:
+        except ClusterError:
             if time.monotonic() - self._refreshed > PATIENCE_SECONDS:
-                reason = error.args[0].str()
-                raise ClusterError(f"Cannot read the demo's topics: {reason}") from None
+                raise
         self._next_refresh = time.monotonic() + 1

@@ -12,7 +12,8 @@ from driftloop.errors import ClusterError
 from driftloop.settings import Settings
 from driftloop.streaming.kafka import clients
 from driftloop.streaming.kafka.deadline import CLOSE_SECONDS, finishes_within
-from driftloop.streaming.kafka.inputs import PATIENCE_SECONDS, Source, name_of
+from driftloop.streaming.kafka.reader import PATIENCE_SECONDS, Source, name_of
+from driftloop.streaming.kafka.topics import partition_count
 
 T = TypeVar("T")
 
@@ -26,9 +27,9 @@ class Catalog:
         """The first offset that the broker still has."""
         return self._offset(source, OffsetSpec.earliest(), timeout)  # type: ignore[no-untyped-call]
 
-    def end(self, source: Source, timeout: float = PATIENCE_SECONDS) -> int:
-        """The offset below which no transaction is open."""
-        return self._offset(source, OffsetSpec.latest(), timeout)  # type: ignore[no-untyped-call]
+    def end(self, source: Source, timeout: float = PATIENCE_SECONDS, stable: bool = True) -> int:
+        """The last offset. If `stable`, that below which no transaction is open."""
+        return self._offset(source, OffsetSpec.latest(), timeout, stable)  # type: ignore[no-untyped-call]
 
     def partition_count(self, topic: str, timeout: float = PATIENCE_SECONDS) -> int:
         def ask(seconds: float) -> int:
@@ -38,6 +39,10 @@ class Catalog:
             return len(found.partitions)
 
         return _persist(ask, f"the topic {topic}", timeout)
+
+    def records_written(self, topic: str) -> int:
+        """The sum of a topic's end offsets; 0 if there is no such topic."""
+        return sum(self.end((topic, n)) for n in range(partition_count(self._admin, topic)))
 
     def committed(
         self, group: str, sources: list[Source], stable: bool = True
@@ -69,11 +74,13 @@ class Catalog:
         (deleting,) = self._admin.delete_records([TopicPartition(*source, before)]).values()
         return deleting
 
-    def _offset(self, source: Source, spec: Any, timeout: float) -> int:
+    def _offset(self, source: Source, spec: Any, timeout: float, stable: bool = True) -> int:
+        isolation = IsolationLevel.READ_COMMITTED if stable else IsolationLevel.READ_UNCOMMITTED
+
         def ask(seconds: float) -> int:
             (answer,) = self._admin.list_offsets(
                 {TopicPartition(*source): spec},
-                isolation_level=IsolationLevel.READ_COMMITTED,
+                isolation_level=isolation,
                 request_timeout=seconds,
             ).values()
             return int(answer.result().offset)

@@ -5,23 +5,25 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Mapping
 from functools import partial
 from itertools import accumulate, groupby, repeat
+from operator import itemgetter
 from typing import Any, NamedTuple
 
-from confluent_kafka import KafkaError, Message, TopicPartition
+from confluent_kafka import Message
 
 from driftloop.errors import ClusterError
 from driftloop.settings import Settings
-from driftloop.streaming.kafka import clients
-from driftloop.streaming.kafka.deadline import CLOSE_SECONDS, finishes_within
-
-Source = tuple[str, int]
-"""A topic and one of its partitions."""
+from driftloop.streaming.kafka.reader import (
+    PATIENCE_SECONDS,
+    PULL_RECORDS,
+    PartitionReader,
+    Source,
+    name_of,
+    source_of,
+)
 
 BUFFER_BYTES = 4 << 20
-PULL_RECORDS = 10_000
 # Counted for each record besides its value, so that tiny records are bounded in number too.
 RECORD_OVERHEAD = 64
-PATIENCE_SECONDS = 10.0
 
 
 class Record(NamedTuple):
@@ -29,6 +31,7 @@ class Record(NamedTuple):
     offset: int
     key: bytes | None
     value: bytes | None
+    timestamp: int = 0
 
 
 class Fetched(NamedTuple):
@@ -38,8 +41,6 @@ class Fetched(NamedTuple):
     partition: int
     records: list[Record]
     size: int
-    timestamp: int
-    """The last record's, in milliseconds."""
 
 
 _record = partial(tuple.__new__, Record)
@@ -81,11 +82,12 @@ class _Buffer:
         topic, partition = self.source
         # Column by column, so that no Python code runs per record.
         columns = (map(field, messages) for field in (Message.offset, Message.key, Message.value))
-        records: Any = list(map(_record, zip(repeat(partition), *columns)))
-        return Fetched(topic, partition, records, size, _timestamp(messages[-1]))
+        times = map(itemgetter(1), map(Message.timestamp, messages))
+        records: Any = list(map(_record, zip(repeat(partition), *columns, times)))
+        return Fetched(topic, partition, records, size)
 
 
-class InputReader:
+class InputReader(PartitionReader):
     """Reads the given partitions without joining `group`, whose offsets it never moves itself."""
 
     def __init__(
@@ -94,9 +96,6 @@ class InputReader:
         """A `brief` reader is for catching up once, and does not linger at a partition's end."""
         properties: dict[str, Any] = {
             "group.id": group,
-            "isolation.level": "read_committed",
-            "enable.auto.commit": False,
-            "enable.partition.eof": True,
             "auto.offset.reset": "error",
             "queued.max.messages.kbytes": BUFFER_BYTES >> 10,
             "queued.min.messages": 4 * PULL_RECORDS,
@@ -105,19 +104,14 @@ class InputReader:
             "fetch.error.backoff.ms": 100,
             "reconnect.backoff.max.ms": 1000,
         }
-        self._consumer = clients.consumer(settings, **properties)
+        super().__init__(settings, properties)
         self._buffers: dict[Source, _Buffer] = {}
         self.group_metadata = self._consumer.consumer_group_metadata()
         self.add(offsets)
 
     def add(self, offsets: Mapping[Source, int]) -> None:
         self._buffers.update({source: _Buffer(source, at) for source, at in offsets.items()})
-        if offsets:
-            partitions = [TopicPartition(*source, at) for source, at in offsets.items()]
-            self._consumer.incremental_assign(partitions)
-
-    def close(self) -> None:
-        finishes_within(CLOSE_SECONDS, self._consumer.close)
+        self.assign(offsets)
 
     @property
     def positions(self) -> dict[Source, int]:
@@ -132,11 +126,7 @@ class InputReader:
 
     def lag(self) -> int:
         """Offsets left to read, by the last fetch."""
-        lag = 0
-        for source, buffer in self._buffers.items():
-            _, high = self._consumer.get_watermark_offsets(TopicPartition(*source), cached=True)
-            lag += max(high - buffer.position, 0)
-        return lag
+        return sum(max(self.high_offset(each) - at, 0) for each, at in self.positions.items())
 
     def wait(self, timeout: float) -> bool:
         """Whether there is a record to take, waiting up to `timeout` seconds for one."""
@@ -190,51 +180,26 @@ class InputReader:
 
     def _pull(self, timeout: float) -> None:
         self._hold_back_full_buffers()
-        messages = self._consumer.consume(PULL_RECORDS, 0)
-        if not messages and timeout > 0:
-            # consume() would wait for a whole batch.
-            first = self._consumer.poll(timeout)
-            messages = [] if first is None else [first, *self._consumer.consume(PULL_RECORDS, 0)]
-        start = 0
-        for index, error in enumerate(map(Message.error, messages)):
-            if error is not None:
-                self._store(messages[start:index])
-                self._note_end(messages[index], error)
-                start = index + 1
-        self._store(messages[start:])
-
-    def _store(self, messages: list[Message]) -> None:
-        if len(self._buffers) > 1:
-            for source, consecutive in groupby(messages, _source):
-                self._buffers[source].extend(list(consecutive))
-        elif messages:
-            self._buffers[_source(messages[0])].extend(messages)
-
-    def _note_end(self, event: Message, error: KafkaError) -> None:
-        if error.code() != KafkaError._PARTITION_EOF:
-            raise ClusterError(f"Cannot read {event.topic() or 'the input'}: {error.str()}")
-        buffer = self._buffers[_source(event)]
-        # Transaction markers take offsets too, so the end can lie beyond the last record.
-        buffer.fetched = max(buffer.fetched, _offset(event))
-        buffer.at_end = True
+        messages = self.poll(timeout)
+        for source, consecutive in groupby(messages, source_of) if len(self._buffers) > 1 else ():
+            self._buffers[source].extend(list(consecutive))
+        if messages and len(self._buffers) == 1:
+            self._buffers[source_of(messages[0])].extend(messages)
+        while self._ends:
+            source, end = self._ends.popitem()
+            buffer = self._buffers[source]
+            # Transaction markers take offsets too, so the end can lie beyond the last record.
+            buffer.at_end, buffer.fetched = end >= buffer.fetched, max(buffer.fetched, end)
 
     def _hold_back_full_buffers(self) -> None:
         # Unlike pause and resume, assigning again states the offset to go on from.
         for source, buffer in self._buffers.items():
             if buffer.size > BUFFER_BYTES and not buffer.paused:
-                self._consumer.incremental_unassign([TopicPartition(*source)])
+                self.unassign([source])
                 buffer.paused = True
             elif buffer.size < BUFFER_BYTES // 2 and buffer.paused:
-                self._consumer.incremental_assign([TopicPartition(*source, buffer.fetched)])
+                self.assign({source: buffer.fetched})
                 buffer.paused = False
-
-
-def name_of(source: Source) -> str:
-    return f"{source[0]}[{source[1]}]"
-
-
-def _source(message: Any) -> Source:
-    return message.topic(), message.partition()
 
 
 def _offset(message: Any) -> int:

@@ -11,7 +11,7 @@ from confluent_kafka import KafkaError, KafkaException, TopicPartition
 from driftloop.errors import ClusterError, DriftloopError, SettingsError
 from driftloop.settings import Settings
 from driftloop.streaming.kafka import clients
-from driftloop.streaming.kafka.deadline import finishes_within
+from driftloop.streaming.kafka.deadline import CLOSE_SECONDS, finishes_within
 from driftloop.streaming.kafka.topics import Topics
 
 # A dead worker's open transaction holds up every reader of the topics that it wrote to.
@@ -42,11 +42,13 @@ class Transactions:
     """
 
     def __init__(self, settings: Settings, transactional_id: str) -> None:
+        self._refused: dict[str, str] = {}
         properties: dict[str, Any] = {
             "transactional.id": transactional_id,
             "transaction.timeout.ms": TIMEOUT_SECONDS * 1000,
             # A failed delivery fails the commit, so reports of success would be pure cost.
             "delivery.report.only.error": True,
+            "on_delivery": partial(_note_refusal, self._refused),
             # The commit flushes; until then, fewer and larger requests are cheaper.
             "linger.ms": 100,
             "batch.num.messages": REQUEST_BYTES // RECORD_OVERHEAD,
@@ -63,6 +65,7 @@ class Transactions:
             self._producer.list_topics(Topics.of(settings).instances, TIMEOUT_SECONDS)
             _retry(self._producer.init_transactions)
         except KafkaException as error:
+            self.close()
             raise _explain(f"Cannot take the transactional id {transactional_id}", error) from None
 
     def commit(
@@ -86,7 +89,9 @@ class Transactions:
             _retry(producer.commit_transaction)
             self._open = False
         except KafkaException as error:
-            raise _explain("The commit failed", error) from None
+            producer.poll(0)
+            causes = "".join(f" ({topic}: {why})" for topic, why in self._refused.items())
+            raise _explain(f"The commit failed{causes}", error) from None
 
     def close(self) -> None:
         if self._open:
@@ -94,7 +99,8 @@ class Transactions:
             with suppress(KafkaException):
                 self._producer.abort_transaction(1.0)
         self._producer.purge(blocking=False)
-        del self._producer
+        # Not left to the collector: a traceback can keep it, and its threads, for a long time.
+        finishes_within(CLOSE_SECONDS, self._producer.close)
 
     def _produce(self, outgoing: Outgoing) -> None:
         produce, topic = self._producer.produce, outgoing.topic
@@ -106,6 +112,11 @@ class Transactions:
                 self._producer.flush(TIMEOUT_SECONDS)
                 room = REQUEST_BYTES - len(value)
             produce(topic, value, key, partition)
+
+
+def _note_refusal(refused: dict[str, str], error: KafkaError, message: Any) -> None:
+    if error.code() not in (KafkaError._PURGE_QUEUE, KafkaError._PURGE_INFLIGHT):
+        refused.setdefault(message.topic(), error.str())
 
 
 def _position(source: tuple[str, int], offset: int | tuple[int, str]) -> TopicPartition:

@@ -11,7 +11,7 @@ from typing import Any
 
 from driftloop.encoding.classes import MAX_LABEL_BYTES
 from driftloop.errors import SettingsError
-from driftloop.streaming.kafka.inputs import Source
+from driftloop.streaming.kafka.reader import Source
 from driftloop.streaming.oracle.requests import LabelRequest, Outcome
 
 logger = logging.getLogger(__name__)

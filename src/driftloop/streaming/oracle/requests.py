@@ -1,5 +1,6 @@
 """A label request, what can come of it, and the records that say so."""
 
+import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -53,7 +54,7 @@ def unpack(record: Record) -> Iterator[LabelRequest]:
 def label_record(outcome: Outcome, by: str) -> bytes:
     body = outcome.request.body
     answer = {name: body[name] for name in ("id", "learner", "partition") if name in body}
-    answer |= {"label": outcome.label, "by": by}
+    answer |= {"label": outcome.label, "by": by, "label_id": uuid.uuid4().hex}
     if isinstance(body.get("features"), dict):
         # A learner that has forgotten the row can still learn from these.
         value = _json(answer | {"features": body["features"]})

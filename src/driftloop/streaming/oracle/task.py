@@ -8,7 +8,8 @@ from typing import Protocol
 
 from driftloop.settings import Settings
 from driftloop.streaming.kafka.catalog import Catalog
-from driftloop.streaming.kafka.inputs import InputReader, Source, name_of
+from driftloop.streaming.kafka.inputs import InputReader
+from driftloop.streaming.kafka.reader import Source, name_of
 from driftloop.streaming.kafka.topics import Topics
 from driftloop.streaming.kafka.transaction import Outgoing, Transactions
 from driftloop.streaming.oracle.ledger import Unanswered

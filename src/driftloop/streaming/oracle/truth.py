@@ -11,8 +11,8 @@ import orjson
 
 from driftloop.settings import Settings
 from driftloop.streaming.kafka.catalog import Catalog
-from driftloop.streaming.kafka.inputs import PATIENCE_SECONDS, InputReader, Source
-from driftloop.streaming.kafka.reader import objects
+from driftloop.streaming.kafka.inputs import InputReader
+from driftloop.streaming.kafka.reader import PATIENCE_SECONDS, Source, objects
 from driftloop.streaming.kafka.topics import Topics
 from driftloop.streaming.oracle.requests import LabelRequest, Outcome
 from driftloop.streaming.runtime.feed import in_partition_thread

@@ -11,14 +11,19 @@ Partition p of the topic belongs to the model of partition p. By key:
 import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import orjson
 
 from driftloop.errors import StateError
-from driftloop.streaming.kafka.inputs import Record, Source
+from driftloop.storage.migrations import FORMAT
+from driftloop.streaming.kafka.inputs import Record
+from driftloop.streaming.kafka.reader import Source
+from driftloop.streaming.state.build import this_build
 
-FORMAT = 1
+if TYPE_CHECKING:
+    from driftloop.loop import Loop
+
 CHUNK_BYTES = 512 << 10
 SNAPSHOTS_KEPT = 2
 CLAIM, JOURNAL, CHUNK, SNAPSHOT = b"claim", b"journal", b"chunk:", b"snapshot"
@@ -35,6 +40,12 @@ class Span(NamedTuple):
     start: int
     end: int
     records: int
+
+    def apply(self, loop: "Loop", records: list[Record]) -> None:
+        if self.role == "instances":
+            loop.instances(self.topic, records)
+        else:
+            loop.labels(self.topic, records, routed=self.role == "routed")
 
 
 class Tick(NamedTuple):
@@ -54,6 +65,7 @@ class Entry(NamedTuple):
     offsets: dict[Source, int]
     rows: int
     model_version: int
+    requests: int | None
 
     def encode(self) -> bytes:
         steps = [tuple(step) for step in self.steps]
@@ -63,7 +75,7 @@ class Entry(NamedTuple):
     def decode(cls, value: bytes | None) -> "Entry":
         fields = _load(value)
         steps = [Tick(*step) if len(step) == 2 else Span(*step) for step in fields["steps"]]
-        return cls(steps, fields["offsets"], fields["rows"], fields["model_version"])
+        return cls(steps, fields["offsets"], *(fields[name] for name in cls._fields[2:]))
 
 
 class Manifest(NamedTuple):
@@ -73,6 +85,8 @@ class Manifest(NamedTuple):
     """False if replaying older records would not lead here, as after a change of model."""
     replacement: str | None
     """The model file last applied by `--replace-model`."""
+    build: str
+    """What wrote it and the journal after it. Only the same build is sure to replay that alike."""
 
     def encode(self) -> bytes:
         return _dump(self._asdict())
@@ -88,7 +102,9 @@ def snapshot_records(
 ) -> list[tuple[bytes, bytes]]:
     starts = range(0, len(data), CHUNK_BYTES)
     chunks = [(b"%s%d" % (CHUNK, i), data[at : at + CHUNK_BYTES]) for i, at in enumerate(starts)]
-    manifest = Manifest(hashlib.sha256(data).hexdigest(), offsets, follows_journal, replacement)
+    manifest = Manifest(
+        hashlib.sha256(data).hexdigest(), offsets, follows_journal, replacement, this_build()
+    )
     return [*chunks, (SNAPSHOT, manifest.encode())]
 
 
@@ -101,6 +117,7 @@ class Checkpoint:
     data: bytes
     manifest: Manifest | None
     """None if it cannot be read."""
+    time: float
     entries: list[Entry] = field(default_factory=list)
     journal_damaged: bool = False
 
@@ -150,7 +167,8 @@ class StateLog:
             manifest = None
         chunks, self._chunks = self._chunks, []
         data = b"".join(chunk.value or b"" for chunk in chunks)
-        self.checkpoints.append(Checkpoint((chunks or [record])[0].offset, data, manifest))
+        start = (chunks or [record])[0].offset
+        self.checkpoints.append(Checkpoint(start, data, manifest, record.timestamp / 1000))
         del self.checkpoints[: -self._keep]
 
 
@@ -169,5 +187,7 @@ def _load(value: bytes | None) -> dict[str, Any]:
             f"The state is in format {fields['format']}, and this version of driftloop reads "
             f"format {FORMAT}. Run the newer version that wrote it."
         )
+    if fields["format"] == 1:
+        fields = {"requests": None, "build": "format 1"} | fields
     fields["offsets"] = {(topic, partition): int(at) for topic, partition, at in fields["offsets"]}
     return fields

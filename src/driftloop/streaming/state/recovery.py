@@ -1,24 +1,19 @@
 """Rebuilding a partition's loop from its last good snapshot and the journal after it."""
 
 import time
-from contextlib import closing
 from dataclasses import dataclass, field
 
 from driftloop.errors import ClusterError, StateError
 from driftloop.loop import Loop
 from driftloop.settings import Settings
 from driftloop.streaming.kafka.catalog import Catalog
-from driftloop.streaming.kafka.inputs import (
-    BUFFER_BYTES,
-    PATIENCE_SECONDS,
-    InputReader,
-    Record,
-    Source,
-    name_of,
-)
+from driftloop.streaming.kafka.inputs import BUFFER_BYTES, InputReader
+from driftloop.streaming.kafka.reader import PATIENCE_SECONDS, Source, name_of
 from driftloop.streaming.kafka.topics import Topics
 from driftloop.streaming.runtime.pulse import Pulse
-from driftloop.streaming.state.journal import CLAIM, Checkpoint, Entry, Span, StateLog
+from driftloop.streaming.state.build import this_build
+from driftloop.streaming.state.journal import CLAIM, Checkpoint, Entry, StateLog
+from driftloop.streaming.state.replay import JournalReplay
 
 
 @dataclass
@@ -26,6 +21,7 @@ class Recovered:
     loop: Loop
     offsets: dict[Source, int]
     replacement: str | None = None
+    build: str = field(default_factory=this_build)
     snapshots: list[int] = field(default_factory=list)
     """Where the good snapshots begin in the state topic."""
     entries: int = 0
@@ -51,7 +47,9 @@ class Recovery:
         source, history = self._source, StateLog()
         start, end = self._catalog.start(source), self._catalog.end(source)
         history.trimmed = start > 0
-        with self._reader({source: start}) as reader:
+        with InputReader(
+            self._settings, self._settings.learner_group, {source: start}, True
+        ) as reader:
             heard_at = time.monotonic()
             while claim is not None or reader.positions[source] < end:
                 self._pulse.check_owned()
@@ -73,13 +71,9 @@ class Recovery:
         if any(checkpoint.journal_damaged for checkpoint in checkpoints[first:]):
             recovered.losses.append(f"the journal in {name_of(self._source)} is damaged")
         if entries := [entry for each in checkpoints[first:] for entry in each.entries]:
-            self._replay(recovered, entries)
+            self._replay(recovered, checkpoints[first], entries)
         recovered.snapshots = [each.offset for each in checkpoints[: first + 1] if each.intact]
         return recovered
-
-    def _reader(self, offsets: dict[Source, int]) -> "closing[InputReader]":
-        group = self._settings.learner_group
-        return closing(InputReader(self._settings, group, offsets, brief=True))
 
     def _last_good_snapshot(self, checkpoints: list[Checkpoint]) -> tuple[Recovered, int]:
         problems = []
@@ -106,41 +100,19 @@ class Recovery:
             raise StateError("It does not match its checksum.")
         key = self._settings.plain_signing_key
         loop = Loop.restore(checkpoint.data, None, self._source[1], signing_key=key)
-        return Recovered(loop, manifest.offsets, manifest.replacement)
+        return Recovered(loop, manifest.offsets, manifest.replacement, manifest.build)
 
-    def _replay(self, recovered: Recovered, entries: list[Entry]) -> None:
-        loop, last = recovered.loop, entries[-1]
-        starts, ends = self._extent(entries)
-        loop.muted = True
-        with self._reader(starts) as reader:
-            for entry in entries:
-                self._pulse.check_owned()
-                for step in entry.steps:
-                    if isinstance(step, Span):
-                        _replay_span(recovered, reader, step, ends)
-                    else:
-                        loop.tick(*step)
-                loop.drain()
-                self._pulse.beat()
-        loop.muted = False
-        recovered.offsets, recovered.entries = last.offsets, len(entries)
-        reached = loop.rows, loop.model_version
-        if reached != (last.rows, last.model_version) and not recovered.losses:
-            recovered.warnings.append(
-                f"The replay ended at {loop.rows} rows and model version {loop.model_version}, not "
-                f"{last.rows} and {last.model_version}. Stop workers cleanly before upgrading."
+    def _replay(self, recovered: Recovered, checkpoint: Checkpoint, entries: list[Entry]) -> None:
+        replay = JournalReplay(self._settings, self._catalog, entries, self._pulse)
+        same_build = checkpoint.manifest and checkpoint.manifest.build == this_build()
+        if same_build and not recovered.loop.config.learner.needs_pickle:
+            recovered.loop = replay.by_same_code(recovered.loop)
+        else:
+            recovered.loop = replay.by_other_code(
+                lambda: self._load(checkpoint).loop, checkpoint.time
             )
-
-    def _extent(self, entries: list[Entry]) -> tuple[dict[Source, int], dict[Source, int]]:
-        """For each input that the journal names: the first offset to replay, and its end."""
-        starts: dict[Source, int] = {}
-        ends: dict[Source, int] = {}
-        for span in (step for entry in entries for step in entry.steps if isinstance(step, Span)):
-            source = span.topic, span.partition
-            if source not in starts:
-                ends[source] = self._catalog.end(source)
-                starts[source] = min(max(span.start, self._catalog.start(source)), ends[source])
-        return starts, ends
+        recovered.offsets, recovered.entries = entries[-1].offsets, len(entries)
+        recovered.losses += replay.losses
 
 
 def saved_loop(settings: Settings, partition: int) -> Recovered | None:
@@ -153,22 +125,3 @@ def saved_loop(settings: Settings, partition: int) -> Recovered | None:
         # The worker may have trimmed the topic just as the reading began.
         history = recovery.read_history()
     return recovery.rebuild(history)
-
-
-def apply_span(loop: Loop, span: Span, records: list[Record]) -> None:
-    if span.role == "instances":
-        loop.instances(span.topic, records)
-    else:
-        loop.labels(span.topic, records, routed=span.role == "routed")
-
-
-def _replay_span(
-    recovered: Recovered, reader: InputReader, span: Span, ends: dict[Source, int]
-) -> None:
-    source = span.topic, span.partition
-    records = reader.take_before(source, span.end) if span.end <= ends[source] else []
-    if records:
-        apply_span(recovered.loop, span, records)
-    loss = f"records of {name_of(source)} that the journal names have expired or been deleted"
-    if len(records) != span.records and loss not in recovered.losses:
-        recovered.losses.append(loss)

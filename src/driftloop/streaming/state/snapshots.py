@@ -9,7 +9,7 @@ from typing import Any
 from driftloop.loop import Loop
 from driftloop.settings import Settings
 from driftloop.streaming.kafka.catalog import Catalog
-from driftloop.streaming.kafka.inputs import Source
+from driftloop.streaming.kafka.reader import Source
 from driftloop.streaming.kafka.transaction import Outgoing, Transactions
 from driftloop.streaming.state.journal import SNAPSHOTS_KEPT, snapshot_records
 from driftloop.streaming.state.recovery import Recovered

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator
 from driftloop.errors import ClusterError
 from driftloop.settings import Settings
 from driftloop.streaming.kafka.catalog import Catalog
-from driftloop.streaming.kafka.inputs import Fetched, InputReader, Source, name_of
+from driftloop.streaming.kafka.inputs import Fetched, InputReader
+from driftloop.streaming.kafka.reader import Source, name_of
 from driftloop.streaming.kafka.topics import Topics
 
 # Labels get a turn between steps. A step is a few thousand small rows, well inside the join window.
@@ -108,7 +109,7 @@ class PartitionInputs:
             yield from runs
 
     def note_applied(self, instances: Fetched) -> None:
-        self._instances_time = max(self._instances_time, instances.timestamp)
+        self._instances_time = max(self._instances_time, instances.records[-1].timestamp)
 
     def survey(self) -> None:
         """Now and then, see if the instances can be reached and the labels have new partitions."""

@@ -9,8 +9,9 @@ from driftloop.errors import SettingsError
 from driftloop.loop import Loop
 from driftloop.loop.config import LoopConfig
 from driftloop.settings import Settings
+from driftloop.streaming.kafka.catalog import Catalog
 from driftloop.streaming.kafka.diagnosis import check_cluster
-from driftloop.streaming.kafka.inputs import Source
+from driftloop.streaming.kafka.reader import Source
 from driftloop.streaming.kafka.topics import Topics, ensure_topics
 
 
@@ -42,6 +43,7 @@ class Deployment:
         self._first_model = ModelFile.read(path) if path else None
         self.replacement = self._first_model if settings.replace_model else None
         check_cluster(settings)
+        self.catalog = Catalog(settings)
         # Before any topic is made, so that a mistyped option leaves none behind.
         self.new_loop(0)
         self.partition_counts = ensure_topics(settings, settings.learner_name)

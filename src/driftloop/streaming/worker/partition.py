@@ -3,13 +3,12 @@
 import time
 from contextlib import ExitStack, closing
 
-from driftloop.streaming.kafka.catalog import Catalog
-from driftloop.streaming.kafka.inputs import Fetched, Source, name_of
+from driftloop.streaming.kafka.inputs import Fetched
+from driftloop.streaming.kafka.reader import Source, name_of
 from driftloop.streaming.kafka.transaction import Outgoing, Transactions
 from driftloop.streaming.runtime.feed import in_partition_thread
 from driftloop.streaming.runtime.pulse import Pulse
 from driftloop.streaming.state.journal import JOURNAL, Entry, Role, Span, Step, Tick
-from driftloop.streaming.state.recovery import apply_span
 from driftloop.streaming.worker.batching import Batching, Cost
 from driftloop.streaming.worker.inputs import PartitionInputs
 from driftloop.streaming.worker.learner import Deployment
@@ -30,7 +29,7 @@ class LearnerTask:
         self._pulse = pulse
         self._state = learner.state(partition)
         with ExitStack() as opened:
-            catalog = Catalog(settings)
+            catalog = learner.catalog
             inputs = PartitionInputs(settings, catalog, partition, learner.partitions)
             self._inputs = opened.enter_context(closing(inputs))
             transactions = Transactions(settings, f"{settings.learner_group}.{partition}")
@@ -106,7 +105,7 @@ class LearnerTask:
     def _apply(self, role: Role, run: Fetched) -> None:
         first, last = run.records[0], run.records[-1]
         span = Span(role, run.topic, run.partition, first.offset, last.offset + 1, len(run.records))
-        apply_span(self.loop, span, run.records)
+        span.apply(self.loop, run.records)
         self._steps.append(span)
 
     def _tick(self) -> None:
@@ -126,7 +125,7 @@ class LearnerTask:
         loop, offsets = self.loop, self._inputs.positions
         outgoing = self._publisher.outgoing(loop, self._inputs, with_status)
         if self._steps:
-            entry = Entry(self._steps, offsets, loop.rows, loop.model_version)
+            entry = Entry(self._steps, offsets, loop.rows, loop.model_version, loop.requests)
             outgoing.append(Outgoing(*self._state, [(JOURNAL, entry.encode())]))
         if not outgoing:
             return

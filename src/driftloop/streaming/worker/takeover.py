@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from driftloop.errors import StateError
 from driftloop.loop import Loop
 from driftloop.streaming.kafka.catalog import Catalog
-from driftloop.streaming.kafka.inputs import Source
+from driftloop.streaming.kafka.reader import Source
 from driftloop.streaming.kafka.transaction import Outgoing, Transactions
 from driftloop.streaming.runtime.pulse import Pulse
+from driftloop.streaming.state.build import this_build
 from driftloop.streaming.state.journal import CLAIM
 from driftloop.streaming.state.recovery import Recovered, Recovery
 from driftloop.streaming.state.snapshots import Snapshots
@@ -34,7 +35,7 @@ class Takeover:
         recovered = self._recover()
         seconds = time.monotonic() - started
         # The journal cannot lead to a model that was changed here, so a snapshot must.
-        changed = recovered is None
+        changed = recovered is None or recovered.build != this_build()
         if recovered is None:
             recovered = self._begin()
         changed |= self._adopt_settings(recovered)

@@ -2,15 +2,21 @@
 
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from confluent_kafka import Message, TopicPartition
+from confluent_kafka import Message
 
+from driftloop.errors import ClusterError
 from driftloop.settings import Settings
-from driftloop.streaming.kafka import clients
-from driftloop.streaming.kafka.follower import TIMEOUT, Follower, time_of
-from driftloop.streaming.kafka.reader import objects
+from driftloop.streaming.kafka.reader import (
+    PATIENCE_SECONDS,
+    PartitionReader,
+    TopicReader,
+    objects,
+    time_of,
+)
 from driftloop.streaming.kafka.topics import Topics
 
 RECENT_ROWS = 1_000
@@ -96,8 +102,8 @@ class TopicScorer:
     def __init__(self, settings: Settings, last: int | None = None) -> None:
         self.scorer = Scorer()
         self._settings, self._topics, self._last = settings, Topics.of(settings), last
-        self._predictions = Follower(settings, self._topics.predictions, last=last)
-        self._truth = Follower(settings, self._topics.truth, last=None if last is None else 0)
+        self._predictions = TopicReader(settings, [self._topics.predictions], last, watching=True)
+        self._truth = TopicReader(settings, [self._topics.truth], last and 0, watching=True)
         self._fetched_truth: deque[Message] = deque()
         self._unscored: deque[Message] = deque()
         self._time = 0.0
@@ -124,7 +130,7 @@ class TopicScorer:
         if worked := self._read_truth():
             on_second(self._time)
         if not self._unscored:
-            self._unscored.extend(self._predictions.read())
+            self._unscored.extend(self._predictions.poll())
         if self._unscored and not self._aligned:
             self._align(self._unscored[0])
         # Predictions wait in the topic, not in memory, until the truth has caught up with them.
@@ -149,7 +155,7 @@ class TopicScorer:
     def _read_truth(self) -> bool:
         """Read no further than is needed: a fast replay's truth is far ahead of the learners."""
         if self.scorer.wants_truth and not self._fetched_truth:
-            self._fetched_truth.extend(self._truth.read())
+            self._fetched_truth.extend(self._truth.poll())
         fetched = len(self._fetched_truth)
         while self.scorer.wants_truth and self._fetched_truth:
             for record in objects(self._fetched_truth.popleft().value()):
@@ -168,10 +174,7 @@ class TopicScorer:
         partition, offset = record.get("partition"), record.get("offset")
         if not (isinstance(partition, int) and isinstance(offset, int)):
             return None
-        consumer = clients.consumer(self._settings, **{"enable.partition.eof": True})
-        try:
-            consumer.assign([TopicPartition(self._topics.instances, partition, offset)])
-            row = consumer.poll(TIMEOUT)
-            return None if row is None or row.error() else time_of(row)
-        finally:
-            consumer.close()
+        with PartitionReader(self._settings, {}) as reader, suppress(ClusterError):
+            reader.assign({(self._topics.instances, partition): offset})
+            return next(map(time_of, reader.poll(PATIENCE_SECONDS, 1)), None)
+        return None
