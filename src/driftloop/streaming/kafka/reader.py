@@ -69,7 +69,7 @@ class PartitionReader:
         if not messages and timeout > 0 and (first := self._consumer.poll(timeout)) is not None:
             messages = [first, *self._consumer.consume(limit, 0)]
         errors = list(map(Message.error, messages))
-        if errors.count(None) == len(errors):
+        if set(map(type, errors)) <= {type(None)}:
             return messages
         pairs = zip(messages, errors, strict=True)
         return [each for each, error in pairs if error is None or self._note(each, error)]

@@ -1,7 +1,8 @@
 """The one place where records and input offsets are committed together."""
 
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import warnings
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ from confluent_kafka import KafkaError, KafkaException, TopicPartition
 from driftloop.errors import ClusterError, DriftloopError, SettingsError
 from driftloop.settings import Settings
 from driftloop.streaming.kafka import clients
-from driftloop.streaming.kafka.deadline import CLOSE_SECONDS, finishes_within
+from driftloop.streaming.kafka.deadline import finishes_within
 from driftloop.streaming.kafka.topics import Topics
 
 # A dead worker's open transaction holds up every reader of the topics that it wrote to.
@@ -25,13 +26,15 @@ _DENIED = (
     KafkaError.TOPIC_AUTHORIZATION_FAILED,
     KafkaError.GROUP_AUTHORIZATION_FAILED,
 )
+# The failure that led to the closing has been reported.
+warnings.filterwarnings("ignore", "Producer .* during close")
 
 
 class Outgoing(NamedTuple):
     topic: str
     partition: int | None
     """None leaves the choice to the key."""
-    records: Sequence[tuple[bytes | None, bytes]]
+    records: Collection[tuple[bytes | None, bytes]]
 
 
 class Transactions:
@@ -59,7 +62,7 @@ class Transactions:
             "queue.buffering.max.messages": 0,
         }
         self._producer = clients.producer(settings, **properties)
-        self._open = False
+        self._open = self._stuck = False
         try:
             # With no connection up yet, librdkafka would sleep half a second before trying again.
             self._producer.list_topics(Topics.of(settings).instances, TIMEOUT_SECONDS)
@@ -85,6 +88,7 @@ class Transactions:
                 send = producer.send_offsets_to_transaction
                 sending = partial(_retry, send, positions, group_metadata)
                 if not finishes_within(TIMEOUT_SECONDS + 1, sending):
+                    self._stuck = True
                     raise ClusterError("The commit failed: the group's coordinator did not answer")
             _retry(producer.commit_transaction)
             self._open = False
@@ -100,7 +104,8 @@ class Transactions:
                 self._producer.abort_transaction(1.0)
         self._producer.purge(blocking=False)
         # Not left to the collector: a traceback can keep it, and its threads, for a long time.
-        finishes_within(CLOSE_SECONDS, self._producer.close)
+        if not self._stuck:
+            finishes_within(1.0, self._producer.close)
 
     def _produce(self, outgoing: Outgoing) -> None:
         produce, topic = self._producer.produce, outgoing.topic

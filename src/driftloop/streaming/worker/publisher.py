@@ -3,6 +3,7 @@
 import logging
 import time
 from collections import defaultdict
+from collections.abc import Collection
 from typing import Any
 
 import orjson
@@ -62,7 +63,7 @@ class Publisher:
         outgoing += [Outgoing(inputs.routed_topic, *each) for each in routed.items()]
         return [each for each in outgoing if each.records]
 
-    def _address(self, topic: str, records: list[tuple[bytes | None, bytes]]) -> Outgoing:
+    def _address(self, topic: str, records: Collection[tuple[bytes | None, bytes]]) -> Outgoing:
         # Beside their input if the topics match, which keeps each model's output in order.
         matches = self._learner.partition_counts[topic] == self._learner.partitions
         return Outgoing(topic, self._partition if matches else None, records)
