@@ -68,6 +68,7 @@ class Memory(State):
     # `values` in deviations from the centre, or as codes. A missing number is at the centre.
     _points: Singles2
     _held: Ints
+    _room: tuple[Floats2, Singles2] | None = None
 
     def __init__(self, size: int, spared: int) -> None:
         self.size, self.spared = -(-size // SHELVES) * SHELVES, spared
@@ -153,20 +154,25 @@ class Memory(State):
             self._refit(feature)
 
     @method
-    def _place_all(self) -> None:
-        for feature in range(len(self.centre)):
+    def _place_from(self, first: int) -> None:
+        for feature in range(first, len(self.centre)):
             self._place(feature)
 
     def declare(self, cardinalities: Codes, n_classes: int) -> None:
         self._held = resized(self._held, (n_classes,))
-        if np.array_equal(self.nominal, cardinalities > 0):
-            return
-        self.nominal = cardinalities > 0
-        self.values = resized(self.values, (len(self.nominal), self.size), np.nan)
-        self.centre = resized(self.centre, self.nominal.shape)
-        self.inverse_scale = resized(self.inverse_scale, self.nominal.shape)
-        self._points = aligned_singles(*self.values.shape)
-        self._place_all()
+        nominal, known = cardinalities > 0, len(self.nominal)
+        first = known if np.array_equal(self.nominal, nominal[:known]) else 0
+        # Room doubles, or features that come one by one would take quadratic time.
+        if self._room is None or len(self._room[0]) < len(nominal):
+            shape, first = (1 << (len(nominal) - 1).bit_length(), self.size), 0
+            self._room = resized(self.values, shape, np.nan), aligned_singles(*shape)
+        self.values, self._points = (array[: len(nominal)] for array in self._room)
+        self.nominal, self.centre = nominal, resized(self.centre, nominal.shape)
+        self.inverse_scale = resized(self.inverse_scale, nominal.shape)
+        self._place_from(first)
+
+    def __getstate__(self) -> dict[str, object]:
+        return super().__getstate__() | {"_room": None}
 
     def rebuild(self, n_features: int, n_classes: int) -> None:
         """Check restored fields against the schema, and derive the unsaved ones."""
@@ -183,5 +189,5 @@ class Memory(State):
         self.require(not (np.abs(self.values[self.nominal]) > 2**31).any(), "a code is unknown")
         self.require(np.isfinite([self.centre, self.inverse_scale]).all(), "a scale is not finite")
         self._held = np.bincount(self.label[self.stored_at != EMPTY], minlength=n_classes)
-        self._points = aligned_singles(*self.values.shape)
-        self._place_all()
+        self._points, self._room = aligned_singles(*self.values.shape), None
+        self._place_from(0)
