@@ -62,6 +62,18 @@ def test_variables_hold_lists_labels_options_and_properties(monkeypatch):
         ('[kafka]\nusername = "a"', "add sasl_mechanism and password"),
         ('[kafka]\nca_file = "nowhere.pem"', "there is no file nowhere.pem"),
         ('[kafka.properties]\nisolation.level = "x"', "driftloop sets isolation.level itself"),
+        ('hold = "2 months"', 'or a duration: "90s"'),
+        ('label_timeout = "0d"', "greater than 0"),
+        ("shards = 2", 'add models = "shared"'),
+        ('classes = ["a"]\ndefault_label = "b"', "'b' is not among classes"),
+        ('[output]\nformat = "avro"', "need url under [schema_registry]"),
+        ("[output]\ncopi = []", "Did you mean 'output.copy'?"),
+        ('[instances]\ndecode = "my.module"', "as module:function"),
+        ("[instances]\nwhere = { kind = [] }", "'kind' takes one or more"),
+        ('[schema_registry]\nurl = "registry:8081"', "starts with http"),
+        ('[schema_registry]\nurl = "http://a:b@c"', "as username and password"),
+        ('[kafka]\nsasl_mechanism = "oauthbearer"', "add token_callback"),
+        ('[kafka.properties]\ngroup.protocol = "consumer"', "sets group.protocol itself"),
         pytest.param("a = " + "[" * 5000, "not valid TOML", id="deep"),
         pytest.param("#" * (2 << 20), "over 1 MB", id="huge"),
     ],
@@ -157,3 +169,19 @@ def test_changes_to_given_settings_are_merged_and_explained_like_flags():
     assert (changed.topics.truth, changed.topics.labels) == ("a", "b")
     with pytest.raises(SettingsError, match="Did you mean 'budget'"):
         choose_settings(settings, {"budgit": 0.1})
+
+
+@pytest.mark.parametrize(
+    ("written", "expected"),
+    [("90", 90), ('"90s"', 90), ('"15m"', 900), ('"1.5h"', 5400), ('"60d"', 5_184_000)],
+)
+def test_a_duration_is_seconds_or_has_a_unit(toml, written, expected):
+    toml(f"label_timeout = {written}\nhold = {written}")
+    assert load_settings().label_timeout == load_settings().hold == expected
+
+
+def test_paths_in_where_keep_their_dots_and_dashes(toml):
+    toml('[instances.where]\nevent-type = "sale"\ncard.present = [true]\n[output]\ncopy = ["a"]')
+    mapping = choose_settings(load_settings(), {}).mapping()
+    assert mapping.where == {"event-type": ("sale",), "card.present": (True,)}
+    assert mapping.copy == ("a",)

@@ -2,34 +2,70 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from itertools import combinations
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from driftloop.errors import SettingsError
+from driftloop.reading.functions import StoredName
 
 if TYPE_CHECKING:
     from driftloop.encoding.columns import Label
 
 KAFKA_KEY = "@key"
+KAFKA_HEADER = "@header."
+KAFKA_TIMESTAMP = "@timestamp"
 WHOLE_EVENT = "."
+ENVELOPES = ("debezium", "connect", "cloudevents")
+FEATURE_TYPES = ("nominal", "numeric", "times", "tags", "text", "vectors")
+
+_LISTS = ("use", "ignore", "show", "classes", "headers", "copy", *FEATURE_TYPES)
+_FUNCTIONS = ("decode", "transform", "label_decode", "label_transform")
+
+Where = Mapping[str, "tuple[Label, ...]"]
+
+
+class Steps(NamedTuple):
+    """How one topic's records become rows, in the order in which it is done."""
+
+    decode: str | None
+    envelope: str | None
+    where: Where
+    transform: str | None
 
 
 @dataclass(frozen=True)
 class EventMapping:
-    """Where things are in users' own JSON. Fields are dotted paths, such as `card.country`.
+    """Where things are in users' own events. Fields are dotted paths, such as `card.country`.
 
     Attributes:
-        id_field: An event's id; `"@key"` takes the Kafka key.
+        id_field: An event's id. Also `"@key"`, `"@key.FIELD"` or `"@header.NAME"`.
         label_field: An event's own label, if it has one.
         features_field: The object that holds the features; `"."` is the whole event. Unset, it
-            is `features`, or else the whole event if an id, label, `use` or `ignore` is mapped.
+            is `features`, or else the whole event if anything else about events is mapped.
         use: The only features to use. A path covers all that is beneath it.
         ignore: Features to leave out, likewise. The id and the label are always left out.
         nominal: Features that are categories although they are numbers.
         numeric: Features that are numbers although they come as strings.
-        label_id_field: The id in a label record, or `"@key"`. Unset, it is `id_field`.
+        label_id_field: The id in a label record. Unset, it is `id_field`.
         label_value_field: The label in a label record. Unset, it is `label_field`.
         label_constant: The label that every label record stands for, as with chargebacks.
+        time_field: When an event happened, or `"@timestamp"` for Kafka's time.
+        decode: `module:function`, from a record's bytes to a dict, or None to skip it.
+        envelope: What wraps each row. Other paths start at the row inside.
+        where: For each path, the values that it may have. Other rows are skipped.
+        transform: `module:function`, from a row to another, or None to skip it.
+        times, tags, text, vectors: Features that are moments, sets, free text or embeddings.
+        embedding: The sentence model for text: a name on the Hugging Face hub, or a folder.
+        show: Fields that go with a request for a person to read, and are never learned from.
+        classes: The only labels that are accepted.
+        label_time_field, label_decode, label_envelope, label_where, label_transform: The same
+            for label records.
+        headers: The input headers that predictions pass on.
+        copy: The fields that predictions hold under `copied`.
+        explain: How many `reasons` each prediction and request gives.
+        avro_predictions: Write predictions as Avro, under a registered schema.
     """
 
     id_field: str = "id"
@@ -42,15 +78,68 @@ class EventMapping:
     label_id_field: str | None = None
     label_value_field: str | None = None
     label_constant: Label | None = None
+    time_field: str | None = None
+    decode: str | None = None
+    envelope: str | None = None
+    where: Where = field(default_factory=dict, hash=False)
+    transform: str | None = None
+    times: tuple[str, ...] = ()
+    tags: tuple[str, ...] = ()
+    text: tuple[str, ...] = ()
+    vectors: tuple[str, ...] = ()
+    embedding: str | None = None
+    show: tuple[str, ...] = ()
+    classes: tuple[Label, ...] = ()
+    label_time_field: str | None = None
+    label_decode: str | None = None
+    label_envelope: str | None = None
+    label_where: Where = field(default_factory=dict, hash=False)
+    label_transform: str | None = None
+    headers: tuple[str, ...] = ()
+    copy: tuple[str, ...] = ()
+    explain: int = 0
+    avro_predictions: bool = False
 
     def __post_init__(self) -> None:
-        for name in ("use", "ignore", "nominal", "numeric"):
-            paths = getattr(self, name)
-            object.__setattr__(self, name, (paths,) if isinstance(paths, str) else tuple(paths))
-        for name, value in vars(self).items():
-            if value == "":
-                raise SettingsError(f"{name} is empty. Give it a value, or leave it out.")
-        if both := sorted(set(self.nominal) & set(self.numeric)):
-            raise SettingsError(f"{both[0]!r} is in both nominal and numeric. Choose one.")
+        for name in _LISTS:
+            object.__setattr__(self, name, _as_tuple(getattr(self, name)))
+        for name in ("where", "label_where"):
+            allowed = {path: _as_tuple(values) for path, values in getattr(self, name).items()}
+            object.__setattr__(self, name, dict(sorted(allowed.items())))
+        for name in (each.name for each in fields(self) if getattr(self, each.name) == ""):
+            raise SettingsError(f"{name} is empty. Give it a value, or leave it out.")
+        for one, other in combinations(FEATURE_TYPES, 2):
+            if both := sorted(set(getattr(self, one)) & set(getattr(self, other))):
+                raise SettingsError(f"{both[0]!r} is in both {one} and {other}. Choose one.")
         if self.label_constant is not None and self.label_value_field is not None:
             raise SettingsError("Set label_constant or label_value_field, not both.")
+        if not {self.envelope, self.label_envelope} <= {None, *ENVELOPES}:
+            raise SettingsError(f"An envelope is one of: {', '.join(ENVELOPES)}.")
+
+    @classmethod
+    def stored(cls, saved: Mapping[str, Any]) -> Self:
+        """The mapping of a snapshot, whose word is not enough to import a function."""
+        names = {name: StoredName(saved[name]) for name in _FUNCTIONS if saved.get(name)}
+        return cls(**{**saved, **names})
+
+    def steps(self, of_label: bool) -> Steps:
+        if of_label:
+            decode, envelope = self.label_decode, self.label_envelope
+            return Steps(decode, envelope, self.label_where, self.label_transform)
+        return Steps(self.decode, self.envelope, self.where, self.transform)
+
+    @property
+    def needs_rows(self) -> bool:
+        """Whether a table must be read row by row, because choosing its columns is not enough."""
+        return any(self.steps(of_label=False)) or bool(self.classes or self.copy)
+
+    @property
+    def needs_headers(self) -> bool:
+        paths = self.id_field, self.label_id_field, self.time_field, self.label_time_field
+        named = (*filter(None, paths), *self.where, *self.label_where, *self.copy)
+        cloudevents = "cloudevents" in (self.envelope, self.label_envelope)
+        return bool(self.headers) or cloudevents or any(p.startswith(KAFKA_HEADER) for p in named)
+
+
+def _as_tuple(values: Any) -> tuple[Any, ...]:
+    return (values,) if isinstance(values, str | int) else tuple(values)

@@ -4,27 +4,36 @@ import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, SecretStr, field_validator
+from pydantic import BeforeValidator, Field, SecretStr, field_validator, model_validator
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
 from driftloop.errors import SettingsError
 from driftloop.labelling.policy import Policy
 from driftloop.learners.spec import KINDS, LearnerSpec
 from driftloop.loop.config import LoopConfig
-from driftloop.reading.config import EventMapping
+from driftloop.reading.config import FEATURE_TYPES, EventMapping
+from driftloop.reading.functions import load_function
 from driftloop.settings.tables import (
     Connection,
     Dashboard,
     InstanceFields,
-    Label,
     LabelFields,
-    Name,
+    OutputFields,
+    RegistryConnection,
     TopicNames,
 )
+from driftloop.settings.values import (
+    Count,
+    Duration,
+    DurationOrZero,
+    Label,
+    Name,
+    Positive,
+    Share,
+    split_commas,
+)
 
-Share = Annotated[float, Field(ge=0, le=1)]
-Count = Annotated[int, Field(ge=1)]
-Positive = Annotated[float, Field(gt=0)]
+MOST_REASONS = 20
 
 _POLICY_SETTINGS = (
     "per_hour",
@@ -55,6 +64,8 @@ class Settings(BaseSettings):
     pipeline: Name = "driftloop"
     partitions: Count = 1
     replication: Count | None = None
+    models: Literal["shared", "per-partition"] = "per-partition"
+    shards: Count = 1
 
     learner: str | None = None
     name: Name | None = None
@@ -62,13 +73,18 @@ class Settings(BaseSettings):
     seed: Annotated[int, Field(ge=0)] = 0
     strategy: str | None = None
     options: dict[str, Any] = Field(default_factory=dict)
+    embedding: Annotated[str, Field(min_length=1)] | None = None
+    explain: Annotated[int, Field(ge=0, le=MOST_REASONS)] = 0
 
     per_hour: Positive | None = None
     max_open: Count | None = None
     window: Count | None = None
-    request_timeout: Positive | None = None
-    label_timeout: Positive | None = None
-    early_label_timeout: Annotated[float, Field(ge=0)] = LoopConfig.early_label_timeout
+    hold: Duration | None = None
+    request_timeout: Duration | None = None
+    label_timeout: Duration | None = None
+    early_label_timeout: DurationOrZero = LoopConfig.early_label_timeout
+    answer_wait: Duration | None = None
+    classes: Annotated[tuple[Label, ...], BeforeValidator(split_commas)] = ()
     default_label: Label | None = None
     positive_label: Label | None = None
     threshold: Share | None = None
@@ -79,16 +95,21 @@ class Settings(BaseSettings):
     replace_model: Path | None = None
     start_from: Literal["earliest", "latest"] = "earliest"
     accept_loss: bool = False
-    commit_interval: Annotated[float, Field(ge=0)] = 0.02
-    snapshot_interval: Positive = 60.0
-    stall_timeout: Positive = 30.0
+    backfill: bool = False
+    state_dir: Path | None = None
+    commit_interval: DurationOrZero = 0.02
+    merge_wait: DurationOrZero = 0.05
+    snapshot_interval: Duration = 60.0
+    stall_timeout: Duration = 30.0
     health_host: str = "127.0.0.1"
     health_port: Annotated[int, Field(ge=0, le=65535)] | None = None
 
     topics: TopicNames = TopicNames()
     kafka: Connection = Connection()
+    schema_registry: RegistryConnection = RegistryConnection()
     instances: InstanceFields = InstanceFields()
     labels: LabelFields = LabelFields()
+    output: OutputFields = OutputFields()
     dashboard: Dashboard = Dashboard()
 
     @classmethod
@@ -113,6 +134,21 @@ class Settings(BaseSettings):
                 raise ValueError("give host:port, or several with commas between")
             addresses.append(f"{found[1]}:{found[2] or 9092}")
         return ",".join(addresses)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.shards > 1 and self.models != "shared":
+            raise ValueError('shards divide one shared model; add models = "shared"')
+        if self.output.format == "avro" and not self.schema_registry.url:
+            raise ValueError("Avro predictions need url under [schema_registry]")
+        if self.output.format == "avro" and self.batch_output:
+            raise ValueError("Avro predictions are one to a record; leave out batch_output")
+        accepted = {_spelling(label) for label in self.classes}
+        named = self.default_label, self.positive_label, self.labels.constant
+        for label in named if accepted else ():
+            if label is not None and _spelling(label) not in accepted:
+                raise ValueError(f"the label {label!r} is not among classes; add it")
+        return self
 
     @property
     def learner_name(self) -> str:
@@ -146,17 +182,29 @@ class Settings(BaseSettings):
         return Policy(self.learner_spec().share, **given)
 
     def mapping(self) -> EventMapping:
+        instances, labels = self.instances, self.labels
+        for name in (instances.decode, instances.transform, labels.decode, labels.transform):
+            if name:
+                load_function(name)
+        steps = ("decode", "envelope", "where", "transform")
+        same = (*steps, *FEATURE_TYPES, "use", "ignore", "show")
         return EventMapping(
-            id_field=self.instances.id,
-            label_field=self.instances.label,
-            features_field=self.instances.features,
-            use=self.instances.use,
-            ignore=self.instances.ignore,
-            nominal=self.instances.nominal,
-            numeric=self.instances.numeric,
-            label_id_field=self.labels.id,
-            label_value_field=self.labels.label,
-            label_constant=self.labels.constant,
+            **{name: getattr(instances, name) for name in same},
+            **{f"label_{name}": getattr(labels, name) for name in steps},
+            id_field=instances.id,
+            label_field=instances.label,
+            features_field=instances.features,
+            time_field=instances.time,
+            label_id_field=labels.id,
+            label_value_field=labels.label,
+            label_constant=labels.constant,
+            label_time_field=labels.time,
+            classes=self.classes,
+            embedding=self.embedding,
+            headers=self.output.headers,
+            copy=self.output.copied,
+            explain=self.explain,
+            avro_predictions=self.output.format == "avro",
         )
 
     def loop_config(self) -> LoopConfig:
@@ -172,3 +220,7 @@ class Settings(BaseSettings):
             signing_key=self.plain_signing_key,
             early_label_timeout=self.early_label_timeout,
         )
+
+
+def _spelling(label: Label) -> str:
+    return str(label).lower() if isinstance(label, bool) else str(label)

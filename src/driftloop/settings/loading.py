@@ -27,6 +27,8 @@ _LABELS = ("default_label", "positive_label", "labels.constant")
 _PATHS = (
     "warm_start",
     "replace_model",
+    "state_dir",
+    "schema_registry.ca_file",
     "kafka.ca_file",
     "kafka.certificate_file",
     "kafka.key_file",
@@ -66,7 +68,8 @@ def setting_names() -> list[str]:
     names = []
     for name, field in Settings.model_fields.items():
         if isinstance(field.default, Table):
-            names += [f"{name}.{inner}" for inner in type(field.default).model_fields]
+            inner = type(field.default).model_fields
+            names += [f"{name}.{each.alias or key}" for key, each in inner.items()]
         else:
             names.append(name)
     return names
@@ -97,6 +100,9 @@ def _read_file(path: Path) -> Layer:
     layer = _with_underscores(layer)
     for table, key in _texts(layer, _PATHS):
         table[key] = path.parent / os.path.expanduser(table[key])
+    for table, key in _texts(layer, ["embedding"]):
+        if (path.parent / table[key]).is_dir():
+            table[key] = str(path.parent / table[key])
     # pydantic-settings would take these for its own arguments.
     if private := [key for key in layer if key.startswith("_")]:
         raise SettingsError(f"Unknown setting {private[0]!r} (in {path}).")
@@ -104,9 +110,11 @@ def _read_file(path: Path) -> Layer:
 
 
 def _with_underscores(table: Layer) -> Layer:
-    """`label-timeout`, as the flag is spelled, means `label_timeout`."""
+    """`label-timeout`, as the flag is spelled, means `label_timeout`. Paths stay as they are."""
     return {
-        key.replace("-", "_"): _with_underscores(value) if isinstance(value, dict) else value
+        key.replace("-", "_"): (
+            _with_underscores(value) if isinstance(value, dict) and key != "where" else value
+        )
         for key, value in table.items()
     }
 
@@ -117,6 +125,8 @@ def _read_variables() -> Layer:
     options = [f"options.{key}" for key in layer.get("options", ())]
     for table, key in _texts(layer, [*_LABELS, *options]):
         table[key] = parse_value(table[key])
+    for table, key in _texts(layer, ["classes"]):
+        table[key] = [parse_value(label.strip()) for label in table[key].split(",")]
     return layer
 
 
@@ -174,7 +184,7 @@ def _describe(problem: ErrorDetails, layers: Mapping[str, Layer]) -> str:
     message = re.sub("^Value error, ", "", problem["msg"]).replace("Input should", "it should")
     if problem["type"] == "model_type":
         message = f"it should be a table, such as [{name}]"
-    return f"Bad setting {name!r}{origin}: {message}."
+    return f"Bad setting {name!r}{origin}: {message}." if name else f"Bad settings: {message}."
 
 
 def _holds(layer: Any, keys: list[str]) -> bool:

@@ -1,12 +1,11 @@
 """The tables of `driftloop.toml`."""
 
-import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
 
 from pydantic import (
-    AfterValidator,
     BaseModel,
     BeforeValidator,
     ConfigDict,
@@ -15,6 +14,17 @@ from pydantic import (
     SecretStr,
     field_validator,
     model_validator,
+)
+
+from driftloop.settings.values import (
+    FieldPath,
+    FieldPaths,
+    FunctionName,
+    Label,
+    Name,
+    Where,
+    dotted,
+    split_commas,
 )
 
 # driftloop relies on its own values of these, which differ from client to client.
@@ -28,6 +38,7 @@ RESERVED_PROPERTIES = frozenset(
         "enable.idempotence",
         "enable.partition.eof",
         "group.id",
+        "group.protocol",
         "isolation.level",
         "metadata.broker.list",
         "partition.assignment.strategy",
@@ -35,30 +46,6 @@ RESERVED_PROPERTIES = frozenset(
         "transactional.id",
     }
 )
-
-
-def _check_name(name: str) -> str:
-    if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", name) or name in (".", ".."):
-        raise ValueError("Kafka's names take up to 249 letters, digits, '.', '_' and '-'")
-    return name
-
-
-def _split_commas(value: object) -> object:
-    if isinstance(value, str):
-        return [part.strip() for part in value.split(",") if part.strip()]
-    return value
-
-
-def _check_label(value: object) -> object:
-    if not isinstance(value, str | int):
-        raise ValueError("a label is a string, an integer or a boolean")
-    return value
-
-
-Name = Annotated[str, AfterValidator(_check_name)]
-Label = Annotated[bool | int | str, BeforeValidator(_check_label)]
-FieldPath = Annotated[str, Field(min_length=1)]
-FieldPaths = Annotated[tuple[FieldPath, ...], BeforeValidator(_split_commas)]
 
 
 class Table(BaseModel):
@@ -75,9 +62,24 @@ class TopicNames(Table):
     dead_letters: Name | None = None
     metrics: Name | None = None
     truth: Name | None = None
+    answers: Name | None = None
+
+    def __iter__(self) -> Any:
+        # A pipeline has an answers topic only if one is named.
+        return (each for each in super().__iter__() if each != ("answers", None))
 
 
-class InstanceFields(Table):
+class RecordFields(Table):
+    """How a topic's records become rows, and when they happened."""
+
+    decode: FunctionName | None = None
+    envelope: Literal["debezium", "connect", "cloudevents"] | None = None
+    where: Where = Field(default_factory=dict)
+    transform: FunctionName | None = None
+    time: FieldPath | None = None
+
+
+class InstanceFields(RecordFields):
     """Where things are in an event on the instances topic."""
 
     id: FieldPath = "id"
@@ -87,15 +89,21 @@ class InstanceFields(Table):
     ignore: FieldPaths = ()
     nominal: FieldPaths = ()
     numeric: FieldPaths = ()
+    times: FieldPaths = ()
+    tags: FieldPaths = ()
+    text: FieldPaths = ()
+    vectors: FieldPaths = ()
+    show: FieldPaths = ()
 
     @property
     def describes_own_format(self) -> bool:
         """Whether events look as driftloop writes them: `id`, `features` and `label`."""
         features = self.features or ("." if self.use or self.ignore else "features")
-        return (self.id, features, self.label) == ("id", "features", "label")
+        plain = not (self.decode or self.envelope or self.where)
+        return plain and (self.id, features, self.label) == ("id", "features", "label")
 
 
-class LabelFields(Table):
+class LabelFields(RecordFields):
     """Where things are in an event on the labels topic."""
 
     id: FieldPath | None = None
@@ -109,6 +117,48 @@ class LabelFields(Table):
         return self
 
 
+class OutputFields(Table):
+    """How predictions are written, and what they take from their events."""
+
+    format: Literal["json", "avro"] = "json"
+    headers: FieldPaths = ()
+    copied: FieldPaths = Field(default=(), alias="copy")
+
+    model_config = ConfigDict(serialize_by_alias=True)
+
+
+class RegistryConnection(Table):
+    """The Schema Registry by which framed values and keys are read."""
+
+    url: str | None = None
+    username: str | None = None
+    password: SecretStr | None = None
+    ca_file: FilePath | None = None
+
+    @field_validator("url")
+    @classmethod
+    def _without_credentials(cls, url: str | None) -> str | None:
+        for address in [] if url is None else [urlsplit(each.strip()) for each in url.split(",")]:
+            if "@" in address.netloc:
+                raise ValueError("give credentials as username and password, which are not logged")
+            if address.scheme not in ("http", "https") or not address.hostname:
+                raise ValueError("give an address that starts with http:// or https://")
+        return url
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        _require_together(self, "username", "password")
+        if self.url is None and (self.username or self.ca_file):
+            raise ValueError("add url")
+        return self
+
+
+def _require_together(table: Table, *names: str) -> None:
+    missing = [name for name in names if getattr(table, name) is None]
+    if 0 < len(missing) < len(names):
+        raise ValueError(f"{', '.join(names)} go together; add {' and '.join(missing)}")
+
+
 class Connection(Table):
     """How every client proves itself to the cluster, and checks it."""
 
@@ -117,7 +167,8 @@ class Connection(Table):
     certificate_file: FilePath | None = None
     key_file: FilePath | None = None
     key_password: SecretStr | None = None
-    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] | None = None
+    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"] | None = None
+    token_callback: FunctionName | None = None
     username: str | None = None
     password: SecretStr | None = None
     properties: dict[str, SecretStr] = Field(default_factory=dict)
@@ -139,38 +190,40 @@ class Connection(Table):
     def _as_librdkafka_writes_them(cls, value: object) -> object:
         if not isinstance(value, Mapping):
             return value
-        properties = dict(_flatten(value))
+        properties = dict(_as_properties(value))
+        if properties.get("group.protocol") == "classic":
+            del properties["group.protocol"]
         if reserved := sorted(RESERVED_PROPERTIES & properties.keys()):
             raise ValueError(f"driftloop sets {', '.join(reserved)} itself; leave that out")
         return properties
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
-        for group in ("sasl_mechanism", "username", "password"), ("certificate_file", "key_file"):
-            missing = [name for name in group if getattr(self, name) is None]
-            if 0 < len(missing) < len(group):
-                raise ValueError(f"{', '.join(group)} go together; add {' and '.join(missing)}")
+        if self.sasl_mechanism == "OAUTHBEARER" or self.token_callback:
+            _require_together(self, "sasl_mechanism", "token_callback")
+            if self.sasl_mechanism != "OAUTHBEARER" or self.username or self.password:
+                raise ValueError(
+                    "token_callback goes with OAUTHBEARER, and no username or password"
+                )
+        else:
+            _require_together(self, "sasl_mechanism", "username", "password")
+        _require_together(self, "certificate_file", "key_file")
         if self.tls is False and (self.ca_file or self.certificate_file):
             raise ValueError("certificates are given but tls is false; remove one or the other")
         return self
 
 
-def _flatten(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, object]]:
-    """TOML reads an unquoted `linger.ms` as nested tables, and a variable cannot hold a dot."""
-    for key, value in table.items():
-        name = prefix + (key if key == "log_level" else key.replace("_", "."))
-        if isinstance(value, Mapping):
-            yield from _flatten(value, f"{name}.")
-        elif isinstance(value, int | float):
-            yield name, str(value).lower()
-        else:
-            yield name, value
+def _as_properties(table: Mapping[str, Any]) -> Iterator[tuple[str, object]]:
+    """A variable's name cannot hold a dot, so an underscore stands for one."""
+    for key, value in dotted(table):
+        name = key if key == "log_level" else key.replace("_", ".")
+        yield name, str(value).lower() if isinstance(value, int | float) else value
 
 
 class Dashboard(Table):
     """Where `driftloop dashboard` listens, and what it shows."""
 
-    pipelines: Annotated[tuple[Name, ...], BeforeValidator(_split_commas)] = ()
+    pipelines: Annotated[tuple[Name, ...], BeforeValidator(split_commas)] = ()
     host: str = "127.0.0.1"
     port: Annotated[int, Field(ge=0, le=65535)] = 8050
     url: str | None = None

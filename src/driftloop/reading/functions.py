@@ -1,0 +1,39 @@
+"""Importing the functions that settings name as `module:function`."""
+
+import importlib
+import os
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from driftloop.errors import SettingsError, StateError
+
+Function = Callable[[Any], Any]
+
+_imported: dict[str, Function] = {}
+
+
+class StoredName(str):
+    """A function's name as stored state gives it. Anyone who can write to Kafka could have."""
+
+
+def load_function(name: str) -> Function:
+    """Import a function, looking in the working folder too."""
+    if name in _imported:
+        return _imported[name]
+    if isinstance(name, StoredName):
+        raise StateError(
+            f"The stored state was read with the function {name}, which the settings no longer "
+            "name. Start with the settings that do, stop the worker cleanly, then change them."
+        )
+    module, _, attribute = name.partition(":")
+    if os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())
+    try:
+        function = getattr(importlib.import_module(module), attribute)
+    except Exception as error:
+        raise SettingsError(f"Cannot import {name}: {type(error).__name__}: {error}") from None
+    if not callable(function):
+        raise SettingsError(f"{name} is not a function. Name one, as module:function.")
+    _imported[name] = function
+    return _imported[name]
