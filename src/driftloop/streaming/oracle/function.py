@@ -7,10 +7,11 @@ import logging
 import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
+from contextlib import suppress
 from typing import Any
 
-from driftloop.encoding.classes import MAX_LABEL_BYTES
-from driftloop.errors import SettingsError
+from driftloop.encoding.classes import read_label
+from driftloop.errors import InvalidValue, SettingsError
 from driftloop.streaming.kafka.reader import Source
 from driftloop.streaming.oracle.requests import LabelRequest, Outcome
 
@@ -86,18 +87,12 @@ class Caller:
 def _outcome(request: LabelRequest, label: Any) -> Outcome:
     if getattr(label, "shape", None) == ():
         label = label.item()  # A NumPy scalar.
-    if isinstance(label, float) and label.is_integer():
-        label = int(label)
-    is_text = isinstance(label, str) and _is_short_unicode(label)
-    if label is None or is_text or (isinstance(label, int) and abs(label) < 1 << 63):
-        return Outcome(request, label)
+    # Text with a lone surrogate cannot be encoded, and so cannot be published.
+    with suppress(InvalidValue, UnicodeEncodeError):
+        if not isinstance(label, str) or label.encode():
+            return Outcome(request, None if label is None else read_label(label))
     error = f"The oracle returned {label!r:.80}, but a label is a short string, integer or boolean."
     return Outcome(request, error=error)
-
-
-def _is_short_unicode(text: str) -> bool:
-    encoded = text.encode(errors="replace")
-    return 0 < len(encoded) <= MAX_LABEL_BYTES and encoded.decode() == text
 
 
 class FunctionAnswerer:
