@@ -79,15 +79,11 @@ def pooled(parts: Sequence[tuple[int, Estimate | None]]) -> Estimate | None:
 
 
 def _by_class(status: Status) -> list[dict[str, Any]]:
-    recall, precision = status.estimates.recall, status.estimates.precision
+    figures = status.estimates.model_dump()
     return [
-        {"name": name, "recall": _plain(recall[name]), "precision": _plain(precision.get(name))}
-        for name in list(recall)[:MAX_CLASSES_SHOWN]
+        {"name": name, "recall": recall, "precision": figures["precision"].get(name)}
+        for name, recall in list(figures["recall"].items())[:MAX_CLASSES_SHOWN]
     ]
-
-
-def _plain(interval: Estimate | None) -> dict[str, float] | None:
-    return interval.model_dump() if interval else None
 
 
 def _mean(values: Sequence[float | None]) -> float | None:

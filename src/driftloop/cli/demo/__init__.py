@@ -11,6 +11,7 @@ from typing import Any
 import click
 import orjson
 from rich.console import Console
+from rich.live import Live
 
 from driftloop.cli.demo.plan import LEARNERS, Plan, connection_settings, free_port_or
 from driftloop.cli.demo.processes import Supervisor
@@ -69,7 +70,10 @@ def command(
         finally:
             _ignore_interrupts()
     if progress is not None and progress.has_rows():
-        _print_summary(progress, as_json)
+        if as_json:
+            click.echo(b"\n".join(map(orjson.dumps, progress.results())))
+        else:
+            Console().print(summary_table(progress.results()))
     if stream["rows"] and not finished:
         sys.exit(130)
 
@@ -126,15 +130,8 @@ def _run(
     for name, arguments in plan.producers().items():
         supervisor.start(name, arguments, ends=True)
     console.print(plan.directions(folder))
-    with View(console, plan.title, progress, supervisor.pid) as view:
+    with Live(console=console, auto_refresh=False, transient=True) as live:
+        view = View(live, plan.title, progress, supervisor.pid)
         while not (plan.rows and supervisor.producers_ended() and progress.is_complete()):
             step()
             view.update()
-
-
-def _print_summary(progress: DemoProgress, as_json: bool) -> None:
-    if as_json:
-        for result in progress.results():
-            click.echo(orjson.dumps(result))
-    else:
-        Console().print(summary_table(progress.results()))

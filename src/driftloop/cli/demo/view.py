@@ -2,10 +2,9 @@
 
 import time
 from collections.abc import Callable, Iterator
-from typing import Any, Self
+from typing import Any
 
 from rich import box
-from rich.console import Console
 from rich.live import Live
 from rich.table import Table
 from rich.text import Text
@@ -18,20 +17,12 @@ COLUMNS = ("learner", "rows", "accuracy", "recent", "labels", "mode", "process")
 
 class View:
     def __init__(
-        self, console: Console, title: str, progress: DemoProgress, pid: Callable[[str], int]
+        self, live: Live, title: str, progress: DemoProgress, pid: Callable[[str], int]
     ) -> None:
-        self._console, self._title, self._progress, self._pid = console, title, progress, pid
-        self._live = Live(console=console, auto_refresh=False, transient=True)
+        self._live, self._console = live, live.console
+        self._title, self._progress, self._pid = title, progress, pid
         self._next_update = 0.0
         self._modes: dict[str, str] = {}
-
-    def __enter__(self) -> Self:
-        if self._console.is_interactive:
-            self._live.start()
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self._live.stop()
 
     def update(self) -> None:
         if time.monotonic() < self._next_update:

@@ -2,9 +2,9 @@
 
 import base64
 import contextlib
+import json
 import os
 import shutil
-import signal
 import socket
 import subprocess
 import tempfile
@@ -137,7 +137,7 @@ class LocalBroker:
     def stop(self, node: int = 0) -> None:
         """Shut a node down cleanly, so that its next start has no logs to recover."""
         if self.running(node):
-            self._processes[node].send_signal(signal.SIGTERM)
+            self._processes[node].terminate()
             with contextlib.suppress(subprocess.TimeoutExpired):
                 self._processes[node].wait(STOP_TIMEOUT)
         self.kill(node)
@@ -155,9 +155,11 @@ class LocalBroker:
         _require_free(self._ports[node]["LOCAL"])
         folder = self._folder(node)
         config = folder / "server.properties"
+        # Java reads properties as Latin-1, with the escapes that JSON has.
+        lines = [f"{k}={json.dumps(str(v))[1:-1]}" for k, v in self._configuration(node).items()]
         try:
             folder.mkdir(parents=True, exist_ok=True)
-            config.write_text("".join(map(_property_line, self._configuration(node).items())))
+            config.write_text("\n".join(lines))
         except OSError as error:
             raise ClusterError(
                 f"Cannot keep Kafka's data in {folder}: {error.strerror}."
@@ -221,14 +223,6 @@ def _require_free(port: int) -> None:
             f"Kafka cannot listen on {HOST}:{port}: {os.strerror(error.errno or 0)}. "
             "Choose another port with --port, or use the broker that is there with --bootstrap."
         ) from error
-
-
-def _property_line(item: tuple[str, object]) -> str:
-    """Java reads properties as Latin-1, so all but plain ASCII is written as UTF-16 escapes."""
-    key, value = item
-    units = memoryview(str(value).encode("utf-16")).cast("H")[1:]
-    plain = (chr(u) if 32 <= u < 127 and chr(u) != "\\" else f"\\u{u:04x}" for u in units)
-    return f"{key}={''.join(plain)}\n"
 
 
 def _failure(what: str, log: str) -> ClusterError:

@@ -91,7 +91,8 @@ class Replay:
         with ExitStack() as stack:
             sender = _Sender(self.settings, self.batch)
             stack.callback(sender.producer.flush, 5)
-            pacer = stack.enter_context(closing(self._pacer())) if self.pace else None
+            pacing = (self.settings, self._place_of, self.learners, self.patience)
+            pacer = stack.enter_context(closing(Pacer(*pacing))) if self.pace else None
             throttle = _Throttle(self.rate)
             for instances, truths in map(self._records, self._blocks()):
                 # Once the truth is stored, no request can reach the oracle before it.
@@ -107,9 +108,6 @@ class Replay:
                         pacer.wait(self.sent)
             sender.flush()
         return self.sent
-
-    def _pacer(self) -> Pacer:
-        return Pacer(self.settings, self._place_of, self.learners, self.patience)
 
     def _place_of(self, id_: object) -> int | None:
         """How many rows this replay sent before that one; None if the id is not one of its own."""
@@ -129,10 +127,8 @@ class Replay:
 
     def _step_rows(self) -> int:
         by_rate = self.rate * RATE_STEP_SECONDS if self.rate and not self.pace else BLOCK_ROWS
-        return self._whole_records(self.pace or min(by_rate, BLOCK_ROWS))
-
-    def _whole_records(self, rows: float) -> int:
-        return max(int(rows // self.batch), 1) * self.batch
+        whole_records = int((self.pace or min(by_rate, BLOCK_ROWS)) // self.batch)
+        return max(whole_records, 1) * self.batch
 
     def _blocks(self) -> Iterator[Batch]:
         step = self._step_rows()
@@ -146,7 +142,7 @@ class Replay:
     def _records(self, block: Batch) -> tuple[list[Row], list[Row]]:
         first = self.skipped + self.sent
         ids = [f"{self.prefix}-{number}" for number in range(first, first + len(block))]
-        instances: list[dict[str, Any]] = [
+        instances: list[Row] = [
             {"id": id_, "features": x} for id_, x in zip(ids, block.dicts(), strict=True)
         ]
         truths = []
@@ -179,8 +175,7 @@ class _Sender:
 
     def __init__(self, settings: Settings, batch: int) -> None:
         self._batch = batch
-        self._failures: list[KafkaError] = []
-        failures = self._failures
+        self._failures = failures = list[KafkaError]()
         self.producer = clients.producer(
             settings,
             delivery_timeout_ms=120_000,
