@@ -50,7 +50,7 @@ class Evaluation:
         self.spec, self.estimator = spec, registry.build(spec)
         self.estimator.features.nominal |= frozenset(nominal)
         self._locate_drifts = locate_drifts
-        self.truths, self.scores = ClassEncoder(), Scores()
+        self.truths, self.scores = ClassEncoder(), Scores(delay)
         # Buying every label at once is the same as being given it, which is quicker.
         buys_all = spec.share == 1 and spec.kind not in ACTIVE_KINDS and spec.strategy is None
         self._inline = inline or (buys_all and not delay and not drop and max_open is None)
@@ -106,17 +106,20 @@ class Evaluation:
 
     def _learn(self, rows: Floats2, truths: Codes, predictions: Codes) -> None:
         cardinalities = np.asarray(self.estimator.features.cardinalities, np.int32)
-        play = self._rehearsal.run_inline if self._inline else self._rehearsal.run
-        start = 0
+        rehearsal, start = self._rehearsal, 0
+        play = rehearsal.play_inline if self._inline else rehearsal.play
         while start < len(rows):
             step = self.scores.rows_to_next_point if self._locate_drifts else len(rows)
-            part = slice(start, start + step)
-            began = process_time()
-            predictions[part] = play(rows[part], truths[part], cardinalities)
-            self._seconds += process_time() - began
-            drifts = sum(event["type"] == "drift" for event in self.engine.model.take_events())
-            self.scores.add(truths[part], predictions[part], len(self.truths), drifts)
-            start = part.stop
+            stop, began = start + step, process_time()
+            for arrivals in play(rows[start:stop], truths[start:stop], cardinalities):
+                self._seconds += process_time() - began
+                part = slice(start, start + len(arrivals.predictions))
+                predictions[part] = rehearsal.as_truths(arrivals)
+                drifts = sum(event["type"] == "drift" for event in self.engine.model.take_events())
+                scored = truths[part], predictions[part]
+                self.scores.add(*scored, len(self.truths), drifts)
+                self.scores.weigh(*scored, arrivals.probabilities, rehearsal.bought)
+                start, began = part.stop, process_time()
 
     def result(self) -> Result:
         scores, estimator = self.scores, self.estimator
@@ -126,22 +129,17 @@ class Evaluation:
             learner=self.spec.kind,
             budget=self.spec.share,
             strategy=self.spec.strategy,
-            rows=scores.rows,
             labels=status["model_version"] if self._inline else status["requests"],
-            accuracy=scores.accuracy,
-            recall=dict(zip(self.truths.texts, scores.recall(), strict=False)),
-            precision=dict(zip(self.truths.texts, scores.precision(), strict=False)),
             estimated_accuracy=status["estimates"]["accuracy"] or unknown,
             estimates=status["estimates"],
             answer_rate=status["answer_rate"],
-            baselines=scores.baselines,
             drifts=status["drifts"],
             rejected=self._rejected,
             warnings=self._all_warnings(status),
             model_bytes=status["model_bytes"],
             learn_seconds=self._seconds,
-            curve=scores.curve(),
             model=estimator,
+            **scores.summary(self.truths, self._positive_label),
         )
 
     def _all_warnings(self, status: dict[str, Any]) -> list[str]:

@@ -1,11 +1,15 @@
 """A run's true scores, kept in constant memory however long the stream."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from driftloop.kernels.arrays import Codes, Flags
-from driftloop.kernels.scores import ACTUAL, BOTH, PREDICTED, Hits
+from driftloop.encoding.classes import ClassEncoder
+from driftloop.encoding.columns import Label
+from driftloop.evaluation.ranking import calibration_error, log_loss, ranking
+from driftloop.kernels.arrays import Codes, Flags, Floats2
+from driftloop.kernels.scores import ACTUAL, BOTH, PREDICTED, Chances, Hits
 
 MAX_POINTS = 200
 _FIRST_SPAN = 50
@@ -20,9 +24,9 @@ class Stretch(NamedTuple):
 
 
 class Scores:
-    def __init__(self) -> None:
+    def __init__(self, delay: int = 0) -> None:
         self.rows = 0
-        self._hits = Hits()
+        self._hits, self._chances = Hits(delay), Chances()
         # Rows in a stretch. It doubles, merging pairs, whenever the stretches run out.
         self._span = _FIRST_SPAN
         self._stretches = np.zeros((MAX_POINTS, 3), np.int64)  # scored, correct, drifts
@@ -41,6 +45,42 @@ class Scores:
             cut = self.rows_to_next_point
             self._extend(known[:cut], correct[:cut], drifts if len(known) <= cut else 0)
             known, correct = known[cut:], correct[cut:]
+
+    def weigh(
+        self, truths: Codes, predictions: Codes, probabilities: Floats2, classes: Sequence[int]
+    ) -> None:
+        """Score the probabilities of the rows just added. `classes` gives each column's class."""
+        columns = np.full(len(self._hits.classes), -1, np.int32)
+        columns[list(classes)] = range(len(classes))
+        self._chances.add(truths, predictions, np.ascontiguousarray(probabilities), columns)
+
+    def summary(self, classes: ClassEncoder, positive_label: Label | None) -> dict[str, Any]:
+        """The fields of `Scored` that are scores."""
+        recall, positive = self.recall(), self._positive(classes.known(positive_label))
+        present = [share for share in recall if share is not None]
+        roc_auc, precision = (None, None) if positive is None else ranking(self._chances, positive)
+        return {
+            "delay": self._hits.delay,
+            "rows": self.rows,
+            "accuracy": self.accuracy,
+            "balanced_accuracy": sum(present) / len(present) if present else None,
+            "log_loss": log_loss(self._chances),
+            "calibration_error": calibration_error(self._chances, positive),
+            "positive_label": None if positive is None else classes.texts[positive],
+            "roc_auc": roc_auc,
+            "average_precision": precision,
+            "recall": dict(zip(classes.texts, recall, strict=False)),
+            "precision": dict(zip(classes.texts, self.precision(), strict=False)),
+            "baselines": self.baselines,
+            "curve": self.curve(),
+        }
+
+    def _positive(self, named: int | None) -> int | None:
+        """Of two classes, the one that was named, or else the rarer."""
+        counts = self._hits.classes[:, ACTUAL]
+        if len(counts) != 2 or not counts.all():
+            return None
+        return int(counts.argmin()) if named is None else named
 
     def _extend(self, known: Flags, correct: Flags, drifts: int) -> None:
         counts = (np.count_nonzero(known), np.count_nonzero(correct), drifts)

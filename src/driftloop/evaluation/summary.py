@@ -27,7 +27,7 @@ def summary(results: Sequence[Result], controls: Sequence[Result | None]) -> Htm
 def baselines(result: Result) -> str:
     majority, last = (percent(result.baselines[name], 2) for name in ("majority", "last_label"))
     return (
-        f"Given every earlier label, repeating the last one scores {last}, "
+        f"Given every label as late as that, repeating the last one scores {last}, "
         f"and the majority class {majority}."
     )
 

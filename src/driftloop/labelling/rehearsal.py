@@ -1,13 +1,13 @@
 """An engine and a simulated oracle, for streams whose labels are all known."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from driftloop.kernels.arrays import Codes, Floats2
 from driftloop.kernels.labelling.rehearsal import LateOracle
 from driftloop.kernels.labelling.window import NO_LABEL
-from driftloop.labelling.engine import Engine
+from driftloop.labelling.engine import Arrivals, Engine
 
 
 class Rehearsal:
@@ -27,42 +27,73 @@ class Rehearsal:
         self._oracle = LateOracle(engine.core, delay, drop, seed)
         self._cardinalities: Codes = np.zeros(0, np.int32)
         engine.declare(self._cardinalities, 0)
+        self._nothing = engine.arrive(np.zeros((0, 0)))
 
     def run(self, rows: Floats2, truths: Codes, cardinalities: Codes) -> Codes:
         """The prediction made for each row on arrival, as a truth code; -1 is null or unknown."""
+        parts = [self.as_truths(each) for each in self.play(rows, truths, cardinalities)]
+        return np.concatenate([np.zeros(0, np.int32), *parts])
+
+    def as_truths(self, arrivals: Arrivals) -> Codes:
+        return np.array([*self.bought, NO_LABEL], np.int32).take(arrivals.predictions)
+
+    def play(self, rows: Floats2, truths: Codes, cardinalities: Codes) -> Iterator[Arrivals]:
+        """What is published for the rows, in parts. While one is out, `bought` is its classes."""
         engine, oracle = self.engine, self._oracle
         rows, truths = self._admit(rows, truths, cardinalities)
-        predictions = np.empty(len(rows), np.int32)
-        engine.reserve(len(rows))
-        done = 0
         while True:
-            done = oracle.run(rows, truths, done, predictions)
-            if oracle.new_class != NO_LABEL:
-                self._introduce(oracle.new_class)
-                engine.reserve(len(rows) - done)
-            elif not engine.upkeep():
-                return self._as_truths(predictions)
+            first, done = engine.rows_seen, 0
+            decisions = np.empty((3, len(rows)), np.int64)
+            shares = np.empty((len(rows), len(self.bought)))
+            engine.reserve(len(rows))
+            while True:
+                done = oracle.run(rows, truths, done, decisions, shares)
+                if oracle.new_class != NO_LABEL or not engine.upkeep():
+                    break
+            if done:
+                predictions, versions, requested = decisions[:, :done]
+                yield self._nothing._replace(
+                    first=first,
+                    predictions=predictions,
+                    probabilities=shares[:done],
+                    versions=versions,
+                    requested=requested > 0,
+                )
+            if oracle.new_class == NO_LABEL:
+                return
+            self._introduce(oracle.new_class)
+            rows, truths = rows[done:], truths[done:]
 
-    def run_inline(self, rows: Floats2, truths: Codes, cardinalities: Codes) -> Codes:
-        """As `run`, but each row brings its own label, and no request is answered."""
+    def play_singly(self, rows: Floats2, truths: Codes, cardinalities: Codes) -> Iterator[Arrivals]:
+        """As `play`, but a row at a time through `Engine.arrive`, with all that it adds."""
+        engine, oracle = self.engine, self._oracle
+        rows, truths = self._admit(rows, truths, cardinalities)
+        for index, truth in enumerate(truths.tolist()):
+            arrivals = engine.arrive(rows[index : index + 1])
+            yield arrivals
+            oracle.hear(truth, arrivals.requests.numbers)
+            while not oracle.deliver():
+                if oracle.new_class != NO_LABEL:
+                    self._introduce(oracle.new_class)
+                engine.upkeep()
+
+    def play_inline(self, rows: Floats2, truths: Codes, cardinalities: Codes) -> Iterator[Arrivals]:
+        """As `play`, but each row brings its own label, and no request is answered."""
         engine = self.engine
         rows, truths = self._admit(rows, truths, cardinalities)
-        predictions = np.empty(len(rows), np.int32)
         start = 0
-        while True:
+        while start < len(rows):
             labels = np.append(self._oracle.class_of, np.int32(NO_LABEL)).take(truths[start:])
             new = np.flatnonzero((labels < 0) & (truths[start:] >= 0))
             stop = start + int(new[0]) if len(new) else len(rows)
-            predictions[start:stop] = engine.arrive(
-                rows[start:stop], labels[: stop - start]
-            ).predictions
-            if stop == len(rows):
-                return self._as_truths(predictions)
-            # A row's own class must not be among those that it is predicted from.
-            arrival = engine.arrive(rows[stop : stop + 1], ask=False)
-            predictions[stop] = arrival.predictions[0]
-            self._introduce(int(truths[stop]))
-            engine.answer([arrival.first], [len(self.bought) - 1])
+            if stop > start:
+                yield engine.arrive(rows[start:stop], labels[: stop - start])
+            if stop < len(rows):
+                # A row's own class must not be among those that it is predicted from.
+                arrival = engine.arrive(rows[stop : stop + 1], ask=False)
+                yield arrival
+                self._introduce(int(truths[stop]))
+                engine.answer([arrival.first], [len(self.bought) - 1])
             start = stop + 1
 
     def _admit(self, rows: Floats2, truths: Codes, cardinalities: Codes) -> tuple[Floats2, Codes]:
@@ -72,9 +103,6 @@ class Rehearsal:
         truths = np.array(truths, np.int32)
         self._oracle.know_truths(int(truths.max(initial=NO_LABEL)) + 1)
         return self.engine.checked(rows, len(truths)), truths
-
-    def _as_truths(self, predictions: Codes) -> Codes:
-        return np.array([*self.bought, NO_LABEL], np.int32).take(predictions)
 
     def _introduce(self, truth: int) -> None:
         code = self._oracle.class_of[truth] = len(self.bought)

@@ -4,11 +4,10 @@ from typing import Final
 
 import numpy as np
 
-from driftloop.kernels.arrays import Codes, Floats2, Ints2, resized
-from driftloop.kernels.jit.compile import inner
+from driftloop.kernels.arrays import Codes, Floats2, Ints, Ints2, resized
 from driftloop.kernels.jit.state import State, method
 from driftloop.kernels.labelling.engine import Core
-from driftloop.kernels.labelling.window import NO_LABEL
+from driftloop.kernels.labelling.window import NO_LABEL, OPEN
 from driftloop.kernels.random import Random
 
 LEAN = True
@@ -45,8 +44,8 @@ class LateOracle(State):
     def know_truths(self, count: int) -> None:
         self.class_of = resized(self.class_of, (max(count, len(self.class_of)),), NO_LABEL)
 
-    @inner
-    def _deliver(self) -> bool:
+    @method
+    def deliver(self) -> bool:
         """Give the answers that are due. False if Python is needed first."""
         core = self.core
         while self.head < self.tail and not core._upkeep_due:
@@ -61,28 +60,37 @@ class LateOracle(State):
             self.head += 1
         return not core._upkeep_due
 
-    @inner
-    def _collect(self) -> None:
-        ledger = self.core.ledger
-        outbox = ledger._outbox
-        for request in range(outbox.count):
-            number = outbox.number[request]
-            truth = self.truths[number % len(self.truths)]
-            if truth == NO_LABEL or (self.drop > 0 and self.random.uniform() < self.drop):
+    @method
+    def hear(self, truth: int, asked: Ints) -> None:
+        """Note the newest row's truth, and the rows that were asked for on its arrival."""
+        rows = self.core.ledger.rows
+        self.truths[(rows - 1) % len(self.truths)] = truth
+        for request in range(len(asked)):
+            number = asked[request]
+            label = self.truths[number % len(self.truths)]
+            if label == NO_LABEL or (self.drop > 0 and self.random.uniform() < self.drop):
                 continue
             answer = self.queue[self.tail % len(self.queue)]
-            answer[NUMBER], answer[TRUTH], answer[DUE] = number, truth, ledger.rows + self.delay
+            answer[NUMBER], answer[TRUTH], answer[DUE] = number, label, rows + self.delay
             self.tail += 1
-        outbox.count = 0
 
     @method
-    def run(self, rows: Floats2, truths: Codes, start: int, predictions: Codes) -> int:
+    def run(
+        self, rows: Floats2, truths: Codes, start: int, decisions: Ints2, probabilities: Floats2
+    ) -> int:
+        """`decisions` takes each row's prediction, model version and whether it was asked for."""
         core = self.core
-        while self._deliver() and start < len(rows):
-            self.truths[core.ledger.rows % len(self.truths)] = truths[start]
+        recent, outbox = core.ledger.recent, core.ledger._outbox
+        while self.deliver() and start < len(rows):
             if not core.step(rows[start], NO_LABEL):
                 break
-            predictions[start] = core.ledger.recent.prediction[core._slot]
-            self._collect()
+            slot = core._slot
+            decisions[0, start] = recent.prediction[slot]
+            decisions[1, start] = core.version
+            decisions[2, start] = recent.request[slot] == OPEN
+            for label in range(probabilities.shape[1]):
+                probabilities[start, label] = recent.probabilities[slot, label]
+            self.hear(truths[start], outbox.number[: outbox.count])
+            outbox.count = 0
             start += 1
         return start
