@@ -133,7 +133,7 @@ def test_output_too_large_to_hold_is_compressed_and_comes_back_the_same(arrays, 
         return driver.output
 
     plain = served()
-    monkeypatch.setattr("driftloop.loop.outputs._MOST_PLAIN_BYTES", 100_000)
+    monkeypatch.setattr("driftloop.loop.channels._MOST_PLAIN_BYTES", 100_000)
     packed = served()
     assert type(packed.predictions) is type(packed.requests) is not list
     assert [list(part) for part in packed[:2]] == list(plain[:2])

@@ -184,7 +184,6 @@ def test_nested_objects_and_arrays_are_flattened():
         (b"", "not JSON"),
         (b'{"features": {"a": 1}', "not JSON"),
         ('{"features": {"a": "é"}}'.encode("latin-1"), "not UTF-8"),
-        (None, "no value"),
         (b"null", "must be a JSON object"),
         (b"42", "must be a JSON object"),
         (b'{"a": 1}', "no 'features'"),

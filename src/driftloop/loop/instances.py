@@ -1,24 +1,28 @@
 """Takes instances from records to the engine, and its decisions to the outbox."""
 
+import zlib
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from itertools import accumulate, islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+import orjson
 
 from driftloop.encoding.classes import NO_LABEL
 from driftloop.encoding.features import FeatureEncoder
 from driftloop.errors import InvalidValue
-from driftloop.kernels.arrays import Ints
+from driftloop.kernels.arrays import Codes, Flags
 from driftloop.labelling.engine import Asked
 from driftloop.loop.labels import LabelDesk
 from driftloop.loop.lookback import Lookback
 from driftloop.loop.outputs import MAX_ROW_BYTES, Outbox, shortened
-from driftloop.loop.runs import Ids, Run
+from driftloop.loop.repeats import Repeats
+from driftloop.loop.runs import Extras, Ids, Key, Run
 from driftloop.loop.scanning import Scanner
-from driftloop.reading.mapping import Reader
-from driftloop.reading.records import RecordLike, decode, origin_of
+from driftloop.reading.mapping import Features, Reader
+from driftloop.reading.records import Id, RecordLike, Relabel, headers_of, origin_of
+from driftloop.storage.container import require
 
 # Chunks that stay in the processor's cache, yet spread the cost of each call to the engine.
 _CHUNK_RECORDS = 1024
@@ -27,6 +31,16 @@ _CHUNK_ROWS = 512
 _CHUNK_PROBABILITIES = 2**17
 # If the scanner takes this many records before an odd one, it is tried again this many later.
 _GOOD_RUN = 32
+_LONGEST_HEADER = 8192
+
+
+class _ValidRow(NamedTuple):
+    id: Id
+    key: Key
+    place: tuple[int, int, int]
+    features: Features
+    encoded: bytes
+    extras: Extras | None
 
 
 class Intake:
@@ -36,11 +50,23 @@ class Intake:
         self._desk, self._reader, self._outbox = desk, reader, outbox
         self._learner = learner = desk.learner
         self.lookback = Lookback(learner.engine.model.lookback)
-        scannable = reader.standard_events and type(learner.features) is FeatureEncoder
+        self._repeats = Repeats(learner.engine.policy.window)
+        mapping = reader.mapping
+        self._has_extras = bool(mapping.show or mapping.copy or mapping.headers)
+        self._plain_encoder = type(learner.features) is FeatureEncoder
+        scannable = reader.standard_events and self._plain_encoder and not self._has_extras
         self._scanner = Scanner(learner.features, learner.classes) if scannable else None
-        self._pending: list[tuple[Any, ...]] = []
+        self._pending: list[_ValidRow] = []
+        self._codes: list[int] = []
+
+    def prepare(self, records: Sequence[RecordLike]) -> None:
+        """Get what the records need of the registry. If that raises, nothing has changed."""
+        self._reader.prepare(records)
+        self._outbox.prepare(self._reader.schemas)
 
     def read(self, topic: str, records: Iterable[RecordLike]) -> None:
+        if self._reader.schemas is not None:
+            self.prepare(records := list(records))
         remaining = iter(records)
         while batch := list(islice(remaining, _CHUNK_RECORDS)):
             values = [record.value or b"" for record in batch]
@@ -55,32 +81,55 @@ class Intake:
                 self._flush()
                 start = stop
 
+    def export(self) -> dict[str, Any]:
+        repeats = self._repeats.export(self._learner.engine.rows_seen)
+        return {"repeats": repeats, "skipped": dict(self._reader.skipped)}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        skipped = {reason: state["skipped"][reason] for reason in self._reader.skipped}
+        require(all(type(n) is int and 0 <= n < 2**62 for n in skipped.values()), "its counts")
+        self._reader.skipped = skipped
+        self._repeats.restore(state["repeats"], self._learner.engine.rows_seen)
+
     def _scan(self, records: Sequence[RecordLike], values: list[bytes]) -> int:
-        taken, run = self._scanner.scan(records, values) if self._scanner else (0, None)
-        awaited = self._desk.waiting.by_id
+        if self._scanner is None or values[0].startswith(b"\0"):
+            return 0
+        (taken, run), awaited = self._scanner.scan(records, values), self._desk.waiting.by_id
         if run is None or (awaited and any(map(awaited.__contains__, map(str, run.ids.values)))):
             return 0
         step, count = _CHUNK_PROBABILITIES // max(len(self._learner.classes), 1), len(run.keys)
         for start in range(0, count, step):
-            self._arrive(run if count <= step else run.part(slice(start, start + step)))
+            part = run if count <= step else run.part(slice(start, start + step))
+            self._arrive(part, self._find_repeats(part, part.codes))
         return taken
 
     def _read_record(self, topic: str, record: RecordLike) -> None:
-        value = decode(record)
-        rows = value if type(value) is list else (value,)
+        reader = self._reader
+        rows = reader.rows(record)
         bulky = len(record.value or b"") > MAX_ROW_BYTES * len(rows)
         for index, row in enumerate(rows):
             try:
-                identifier, features, label = self._reader.instance(row, record, index)
+                if type(row) is not dict and self._is_no_event(topic, record, index, row):
+                    continue
+                identifier, features, label = reader.instance(row, record, index)
                 code = self._find_class(label)
+                extras = self._extras(row, record) if self._has_extras else None
                 encoded = self._learner.features.encode(features).tobytes()
             except InvalidValue as error:
                 origin = origin_of(topic, record, index, row)
-                known_as = self._reader.any_id(row, record, of_label=False)
+                known_as = reader.any_id(row, record, of_label=False)
                 self._outbox.refuse(error, known_as, record.key, origin, alone=False)
                 continue
             kept = shortened(features) if bulky else features
-            self._accept((identifier, record.key, record.offset, index, kept, encoded), label, code)
+            place = record.partition, record.offset, index
+            self._accept(
+                _ValidRow(identifier, record.key, place, kept, encoded, extras), label, code
+            )
+
+    def _is_no_event(self, topic: str, record: RecordLike, index: int, row: Any) -> bool:
+        if type(row) is not Relabel:
+            return self._reader.skips(row)
+        return False
 
     def _find_class(self, label: Any) -> int | None:
         try:
@@ -88,38 +137,54 @@ class Intake:
         except InvalidValue as error:
             raise InvalidValue(str(error), self._reader.label_field) from None
 
-    def _accept(self, row: tuple[Any, ...], label: Any, code: int | None) -> None:
+    def _extras(self, row: Any, record: RecordLike) -> Extras:
+        mapping, pick = self._reader.mapping, self._reader.pick
+        shown, copied = (
+            shortened(pick(paths, row, record)) if paths else None
+            for paths in (mapping.show, mapping.copy)
+        )
+        sent = dict(headers_of(record))
+        passed = [(name, sent[name]) for name in mapping.headers if name in sent]
+        return Extras(shown, copied, [h for h in passed if len(h[1] or b"") <= _LONGEST_HEADER])
+
+    def _accept(self, row: _ValidRow, label: Any, code: int | None) -> None:
         """Queue a valid row. `code` is None if its label is of a new class."""
-        learner, desk, identifier = self._learner, self._desk, str(row[0])
+        learner, desk, identifier = self._learner, self._desk, str(row.id)
         if learner.features.revision != learner.revision or len(self._pending) == _CHUNK_ROWS:
             self._flush()
             learner.declare()
         early = desk.collect(identifier) if identifier in desk.waiting.by_id else []
-        if early and code == NO_LABEL:
-            label, code = None, learner.classes.known(early[0].label)
-            if code is not None:
-                label = early.pop(0).label
+        if early and code == NO_LABEL and learner.engine.default_label < 0:
+            known = learner.classes.known(early[0].label)
+            if known is not None:
+                label, code = early.pop(0).label, known
         if code is not None and not early:
-            self._pending.append((*row, code))
+            self._pending.append(row)
+            self._codes.append(code)
             return
         # A new class must not show in its own row's prediction, so the label follows the row.
         self._flush()
-        self._pending.append((*row, NO_LABEL))
-        self._flush(ask=False)
-        desk.teach(learner.engine.rows_seen - 1, label, early)
+        run = _run_of([row], [NO_LABEL])
+        own = np.array([len(learner.classes) if code is None else code], np.int32)
+        repeats = self._find_repeats(run, own)
+        self._arrive(run if repeats is None else run._replace(codes=own), repeats, ask=False)
+        is_new = repeats is None and code != NO_LABEL
+        desk.teach(learner.engine.rows_seen - 1, label if is_new else None, early)
 
-    def _flush(self, ask: bool = True) -> None:
-        if not self._pending:
-            return
-        ids, keys, offsets, indexes, features, encoded, codes = zip(*self._pending, strict=True)
-        self._pending = []
-        rows = np.frombuffer(bytearray().join(encoded)).reshape(len(ids), len(encoded[0]) // 8)
-        places = np.array((offsets, indexes), np.int64)
-        labels = np.array(codes, np.int32)
-        run = Run(rows, labels, Ids.of(list(ids)), list(keys), places[0], places[1], list(features))
-        self._arrive(run, ask)
+    def _flush(self) -> None:
+        if self._pending:
+            run, self._pending, self._codes = _run_of(self._pending, self._codes), [], []
+            self._arrive(run, self._find_repeats(run, run.codes))
 
-    def _arrive(self, run: Run, ask: bool = True) -> None:
+    def _find_repeats(self, run: Run, codes: Codes) -> Flags | None:
+        rows = run.rows
+        if not self._plain_encoder:
+            # Such an encoder's row only says where it keeps the features.
+            texts = (orjson.dumps(each, option=orjson.OPT_SORT_KEYS) for each in run.features)
+            rows = np.array([[zlib.crc32(text)] for text in texts], float)
+        return self._repeats.find(self._learner.engine.rows_seen, run.ids, rows, codes)
+
+    def _arrive(self, run: Run, repeats: Flags | None, ask: bool = True) -> None:
         arrivals = self._learner.engine.arrive(run.rows, run.codes, ask)
         self._desk.index.add(run.ids, arrivals.first, len(run.keys))
         self._outbox.predict(arrivals, run)
@@ -127,16 +192,25 @@ class Intake:
         if asks or self.lookback.size:
             self.lookback.add(run)
         if asks:
-            self._ask(arrivals.requests, arrivals.first, run.offsets)
+            self._ask(arrivals.requests, arrivals.first, run)
 
-    def _ask(self, asked: Asked, first: int, offsets: Ints) -> None:
-        end, numbers, moments = first + len(offsets), asked.numbers.tolist(), asked.at.tolist()
+    def _ask(self, asked: Asked, first: int, run: Run) -> None:
+        end, numbers, moments = first + len(run.keys), asked.numbers.tolist(), asked.at.tolist()
         # A model that was saved elsewhere may ask about a row that this loop never kept.
         rows = [
             self.lookback.row(end - number) if moment - number <= self.lookback.size else None
             for number, moment in zip(numbers, moments, strict=True)
         ]
         self._desk.index.add_requests(
-            (row[0], number) for row, number in zip(rows, numbers, strict=True) if row
+            (row.id, number) for row, number in zip(rows, numbers, strict=True) if row
         )
-        self._outbox.ask(asked, rows, offsets[asked.at - first].tolist())
+        places = (column[asked.at - first].tolist() for column in (run.partitions, run.offsets))
+        self._outbox.ask(asked, rows, list(zip(*places, strict=True)))
+
+
+def _run_of(valid: list[_ValidRow], codes: list[int]) -> Run:
+    ids, keys, places, features, encoded, extras = map(list, zip(*valid, strict=True))
+    rows = np.frombuffer(bytearray().join(encoded)).reshape(len(ids), len(encoded[0]) // 8)
+    partitions, offsets, indexes = np.array(places, np.int64).T
+    labels, kept = np.array(codes, np.int32), extras if extras[0] else None
+    return Run(rows, labels, Ids.of(ids), keys, offsets, indexes, features, partitions, kept)

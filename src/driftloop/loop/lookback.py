@@ -6,11 +6,13 @@ from typing import Any
 import orjson
 
 from driftloop.loop.deferred import Deferred
-from driftloop.loop.outputs import shortened
-from driftloop.loop.runs import Key, Run, Spans
+from driftloop.loop.outputs import AskedRow, shortened
+from driftloop.loop.runs import Run, Spans
 from driftloop.reading.mapping import Features
-from driftloop.reading.records import MAX_KEY_BYTES, Id, key_from_text, key_to_text, read_id
+from driftloop.reading.records import MAX_KEY_BYTES, key_from_text, key_to_text, read_id
 from driftloop.storage.container import require
+
+_COLUMNS = ("ids", "keys", "features", "partitions", "shown")
 
 
 class Lookback:
@@ -18,10 +20,8 @@ class Lookback:
 
     def __init__(self, size: int) -> None:
         self.size = size
-        self._ids: list[Id] = []
-        self._keys: list[Key] = []
-        # A scanned row's features are still JSON.
-        self._features: list[Features | bytes] = []
+        # One for each field of `AskedRow`. A scanned row's features are still JSON.
+        self._columns: list[list[Any]] = [[] for _ in _COLUMNS]
         self._deferred: Deferred[Run] = Deferred(size)
 
     def add(self, run: Run) -> None:
@@ -30,41 +30,43 @@ class Lookback:
     def _catch_up(self) -> None:
         for run in self._deferred.take():
             features = run.features.cut() if isinstance(run.features, Spans) else run.features
-            self._extend(run.ids.values, run.keys, features)
+            shown = [each.shown for each in run.extras] if run.extras else [None] * len(run.keys)
+            self._extend(run.ids.values, run.keys, features, run.partitions.tolist(), shown)
 
-    def _extend(
-        self, ids: Sequence[Id], keys: list[Key], features: Sequence[Features | bytes]
-    ) -> None:
-        for kept, new in ((self._ids, ids), (self._keys, keys), (self._features, features)):
+    def _extend(self, *columns: Sequence[Any]) -> None:
+        for kept, new in zip(self._columns, columns, strict=True):
             del kept[: max(len(kept) - self.size, 0)]
-            kept.extend(new)  # type: ignore[arg-type]
+            kept.extend(new)
 
-    def row(self, age: int) -> tuple[Id, Key, Features] | None:
+    def row(self, age: int) -> AskedRow | None:
         """The row that came `age` rows before the next one."""
         if self._deferred:
             self._catch_up()
-        if age > len(self._ids):
+        ids, keys, features, partitions, shown = self._columns
+        if age > len(ids):
             return None
-        return self._ids[-age], self._keys[-age], _parsed(self._features[-age])
+        return AskedRow(
+            ids[-age], keys[-age], _parsed(features[-age]), partitions[-age], shown[-age]
+        )
 
     def export(self) -> dict[str, Any]:
         self._catch_up()
-        start = max(len(self._ids) - self.size, 0)
-        keys = list(map(key_to_text, self._keys[start:]))
-        features = list(map(_parsed, self._features[start:]))
-        return {"ids": self._ids[start:], "keys": keys, "features": features}
+        start = max(len(self._columns[0]) - self.size, 0)
+        state = {name: kept[start:] for name, kept in zip(_COLUMNS, self._columns, strict=True)}
+        keys, features = map(key_to_text, state["keys"]), map(_parsed, state["features"])
+        return state | {"keys": list(keys), "features": list(features)}
 
     def restore(self, state: dict[str, Any]) -> None:
-        ids, keys, features = (
-            state["ids"],
-            list(map(key_from_text, state["keys"])),
-            state["features"],
-        )
-        require(len(ids) == len(keys) == len(features), "its latest rows")
+        ids, texts, features, partitions, shown = columns = [state[name] for name in _COLUMNS]
+        keys = list(map(key_from_text, texts))
+        require(len(set(map(len, columns))) == 1, "its latest rows")
         require(all(read_id(identifier, "id") is not None for identifier in ids), "its latest ids")
         require(all(len(key or b"") <= MAX_KEY_BYTES for key in keys), "its latest keys")
         require(all(type(row) is dict for row in features), "its latest features")
-        self._extend(ids, keys, list(map(shortened, features)))
+        require(all(type(each) is int for each in partitions), "its latest partitions")
+        require(all(isinstance(each, dict | None) for each in shown), "its latest shown fields")
+        shown = [each and shortened(each) for each in shown]
+        self._extend(ids, keys, list(map(shortened, features)), partitions, shown)
 
 
 def _parsed(features: Features | bytes) -> Features:

@@ -1,13 +1,13 @@
 """Valid rows on their way to the engine. What is seldom needed stays as JSON until it is."""
 
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import orjson
 
 from driftloop.kernels.arrays import Codes, Floats2, Ints
 from driftloop.reading.mapping import Features
-from driftloop.reading.records import Id
+from driftloop.reading.records import Headers, Id
 
 Key = bytes | None
 
@@ -41,6 +41,14 @@ class Spans(NamedTuple):
         return [data[start:stop] for start, stop in bounds]
 
 
+class Extras(NamedTuple):
+    """What a row passes on to its request and its prediction. The model sees none of it."""
+
+    shown: dict[str, Any] | None
+    copied: dict[str, Any] | None
+    headers: Headers
+
+
 class Run(NamedTuple):
     """Rows in order, all of one schema."""
 
@@ -51,6 +59,9 @@ class Run(NamedTuple):
     offsets: Ints
     indexes: Ints
     features: list[Features] | Spans
+    partitions: Ints
+    # Only if the mapping asks for any.
+    extras: list[Extras] | None = None
 
     def part(self, rows: slice) -> "Run":
         kept = self.features
@@ -59,4 +70,5 @@ class Run(NamedTuple):
         else:
             kept = kept[rows]
         ids, places = Ids.of(self.ids.values[rows]), (self.offsets[rows], self.indexes[rows])
-        return Run(self.rows[rows], self.codes[rows], ids, self.keys[rows], *places, kept)
+        rest = self.partitions[rows], self.extras and self.extras[rows]
+        return Run(self.rows[rows], self.codes[rows], ids, self.keys[rows], *places, kept, *rest)

@@ -46,7 +46,8 @@ class Scanner:
         spans = Spans(data if taken == len(records) else data[: stops[-1]], starts, stops)
         rows, codes = scanner.rows[:count], scanner.labels[:count]
         ids = self._ids(records, sources, indexes)
-        return taken, Run(rows, codes, ids, keys[:count], offsets, indexes, spans)
+        partitions = np.array([record.partition for record in records], np.int64)[sources]
+        return taken, Run(rows, codes, ids, keys[:count], offsets, indexes, spans, partitions)
 
     def _ids(self, records: Sequence[RecordLike], sources: Ints, indexes: Ints) -> Ids:
         lines = self._scanner.ids[: self._scanner.ids_length].tobytes()

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 KAFKA_KEY = "@key"
 KAFKA_HEADER = "@header."
 KAFKA_TIMESTAMP = "@timestamp"
+ENVELOPE = "@envelope"
 WHOLE_EVENT = "."
 ENVELOPES = ("debezium", "connect", "cloudevents")
 FEATURE_TYPES = ("nominal", "numeric", "times", "tags", "text", "vectors")
@@ -135,10 +136,14 @@ class EventMapping:
 
     @property
     def needs_headers(self) -> bool:
-        paths = self.id_field, self.label_id_field, self.time_field, self.label_time_field
-        named = (*filter(None, paths), *self.where, *self.label_where, *self.copy)
         cloudevents = "cloudevents" in (self.envelope, self.label_envelope)
-        return bool(self.headers) or cloudevents or any(p.startswith(KAFKA_HEADER) for p in named)
+        return bool(self.headers) or cloudevents or self.names(KAFKA_HEADER)
+
+    def names(self, start: str) -> bool:
+        """Whether any path starts so."""
+        ids = self.id_field, self.label_id_field, self.label_value_field
+        paths = (*ids, self.time_field, self.label_time_field, *self.where, *self.label_where)
+        return any(path and path.startswith(start) for path in (*paths, *self.copy, *self.show))
 
 
 def _as_tuple(values: Any) -> tuple[Any, ...]:

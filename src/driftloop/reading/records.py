@@ -1,9 +1,8 @@
-"""Record bytes to JSON rows, and the limits on both."""
+"""Kafka records and the rows in them, and the limits on both."""
 
 import json
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
-
-import orjson
 
 from driftloop.encoding.values import describe
 from driftloop.errors import InvalidValue
@@ -15,10 +14,11 @@ MAX_ID = 256
 EXCERPT_BYTES = 4096
 
 Id = str | int
+Headers = Sequence[tuple[str, bytes | None]]
 
 
 class RecordLike(Protocol):
-    """What the loop reads of a Kafka record."""
+    """What the loop reads of a Kafka record. It may also have `timestamp` and `headers`."""
 
     @property
     def partition(self) -> int: ...
@@ -28,6 +28,16 @@ class RecordLike(Protocol):
     def key(self) -> bytes | None: ...
     @property
     def value(self) -> bytes | None: ...
+
+
+class Record(NamedTuple):
+    partition: int
+    offset: int
+    key: bytes | None
+    value: bytes | None
+    # Kafka's, in milliseconds.
+    timestamp: int | None = None
+    headers: Headers | None = None
 
 
 class Origin(NamedTuple):
@@ -46,59 +56,33 @@ class Unreadable(NamedTuple):
     error: InvalidValue
     row: Any = None
 
-
-def decode(record: RecordLike) -> Any:
-    """The record's value: one row, or a list of them. Check each row with `as_object`."""
-    value, key = record.value, record.key
-    if value is None:
-        return _unreadable("The record has no value (a tombstone). Send a JSON object.")
-    if len(value) > MAX_RECORD_BYTES:
-        return _unreadable(f"The record is over {MAX_RECORD_BYTES:,} bytes. Send smaller ones.")
-    if key and len(key) > MAX_KEY_BYTES:
-        return _unreadable(f"The record's key is over {MAX_KEY_BYTES:,} bytes. Shorten it.")
-    try:
-        rows = orjson.loads(value)
-    except orjson.JSONDecodeError:
-        return _decode_leniently(value)
-    return _too_many_rows() if type(rows) is list and len(rows) > MAX_RECORD_ROWS else rows
+    @classmethod
+    def because(cls, problem: str) -> "Unreadable":
+        return cls(InvalidValue(problem))
 
 
-def _decode_leniently(value: bytes) -> Any:
-    """Read what orjson refuses whole (NaN, huge numbers, a BOM), so that rows stand alone."""
-    try:
-        rows = json.loads(value.decode("utf-8-sig"), parse_int=_integer)
-    except UnicodeDecodeError as error:
-        return _unreadable(f"The record is not UTF-8 (byte {error.start}). Send UTF-8 JSON.")
-    except json.JSONDecodeError as error:
-        return _unreadable(f"The record is not JSON: {error.msg} (character {error.pos}).")
-    except RecursionError:
-        return _unreadable("The record is nested too deeply.")
-    if type(rows) is not list:
-        return _writable(rows)
-    return _too_many_rows() if len(rows) > MAX_RECORD_ROWS else list(map(_writable, rows))
+class Skipped(NamedTuple):
+    """Stands in for a row that is no event, and no fault either."""
+
+    reason: str
 
 
-def _integer(digits: str) -> int | float:
-    # As orjson does: beyond 64 bits, a float.
-    fits = len(digits) <= 20 and -(2**63) <= int(digits) < 2**64
-    return int(digits) if fits else float(digits)
+TOMBSTONE, DELETE, FILTERED = SKIPS = tuple(map(Skipped, ("tombstones", "deletes", "filtered")))
 
 
-def _writable(row: Any) -> Any:
-    try:
-        orjson.dumps(row)
-    except orjson.JSONEncodeError:
-        problem = "The row holds half of a Unicode surrogate pair, or is nested too deeply."
-        return Unreadable(InvalidValue(problem), row)
-    return row
+class Relabel(NamedTuple):
+    """A database row that was updated and has a label. It is that row's label, not an event."""
+
+    row: dict[str, Any]
 
 
-def _unreadable(problem: str) -> Unreadable:
-    return Unreadable(InvalidValue(problem))
+def headers_of(record: RecordLike | None) -> Headers:
+    return getattr(record, "headers", None) or ()
 
 
-def _too_many_rows() -> Unreadable:
-    return _unreadable(f"The record has more than {MAX_RECORD_ROWS:,} rows. Send smaller arrays.")
+def header(record: RecordLike | None, name: str) -> bytes | None:
+    """The last header of that name, as Kafka's own clients take it."""
+    return dict(headers_of(record)).get(name)
 
 
 def as_object(row: Any) -> dict[str, Any]:
@@ -111,8 +95,8 @@ def as_object(row: Any) -> dict[str, Any]:
 
 def read_id(value: Any, field: str) -> Id | None:
     """An id as it is published; None if there is none."""
-    if type(value) is str and len(value) <= MAX_ID:
-        return value or None
+    if isinstance(value, str) and len(value) <= MAX_ID:
+        return str(value) or None
     if value is None or type(value) is int:
         return value
     if type(value) is float and abs(value) <= 2**53 and value.is_integer():
@@ -129,14 +113,14 @@ def origin_of(topic: str, record: RecordLike, index: int, row: Any) -> Origin:
 
 
 def _excerpt(value: bytes | None, row: Any) -> str | None:
-    """The start of a row: as it was sent, or written out again if it was one of an array."""
+    """The start of a row: as it was sent, or as JSON if it was binary or one of an array."""
     if value is None:
         return None
     start = value[:EXCERPT_BYTES]
     whole = isinstance(row, Unreadable) and row.row is None
-    if not whole and start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"["):
+    if not whole and start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith((b"[", b"\0")):
         try:
-            text = json.dumps(row.row if isinstance(row, Unreadable) else row, ensure_ascii=False)
+            text = json.dumps(getattr(row, "row", row), ensure_ascii=False)
         except RecursionError:
             text = "(nested too deeply to show)"
         start = text[:EXCERPT_BYTES].encode(errors="replace")
@@ -150,3 +134,12 @@ def key_to_text(key: bytes | None) -> str | None:
 
 def key_from_text(text: str | None) -> bytes | None:
     return None if text is None else text.encode("latin-1")
+
+
+def decode(record: RecordLike) -> Any:
+    """A plain JSON record's row, or list of rows."""
+    from driftloop.reading.config import EventMapping
+    from driftloop.reading.events import Events
+    from driftloop.reading.formats import Decoder
+
+    return Events(EventMapping(), False, Decoder(None)).of_record(record)

@@ -13,6 +13,7 @@ from driftloop.learners.spec import KINDS, LearnerSpec
 from driftloop.loop.config import LoopConfig
 from driftloop.reading.config import FEATURE_TYPES, EventMapping
 from driftloop.reading.functions import load_function
+from driftloop.reading.registry import SchemaRegistry
 from driftloop.settings.tables import (
     Connection,
     Dashboard,
@@ -206,6 +207,14 @@ class Settings(BaseSettings):
             explain=self.explain,
             avro_predictions=self.output.format == "avro",
         )
+
+    def schemas(self) -> SchemaRegistry | None:
+        registry = self.schema_registry
+        if registry.url is None:
+            return None
+        password = registry.password.get_secret_value() if registry.password else None
+        subject = f"{self.topics.predictions or f'{self.pipeline}.predictions'}-value"
+        return SchemaRegistry(registry.url, registry.username, password, registry.ca_file, subject)
 
     def loop_config(self) -> LoopConfig:
         return LoopConfig(

@@ -11,9 +11,9 @@ from driftloop.kernels.json.words import EACH_BYTE, PADDING, WORD, load_word, st
 LEAN = True
 
 # The rows of the numbers that `write` takes.
-PREDICTION, REQUESTED, VERSION, OFFSET, INDEX = range(5)
+PREDICTION, REQUESTED, VERSION, PARTITION, OFFSET, INDEX = range(6)
 
-_OPEN, _UNREQUESTED, _REQUESTED, _BEFORE_OFFSET, _BEFORE_INDEX, _CLOSE, _NULL = range(7)
+_OPEN, _UNREQUESTED, _REQUESTED, _PARTITION, _OFFSET, _INDEX, _CLOSE, _NULL = range(8)
 _COMMA, _NEWLINE = b",\n"
 _LONGEST_INTEGER = 19
 
@@ -54,14 +54,13 @@ class PredictionWriter(State):
     starts: Ints
     n_classes: int
 
-    def __init__(
-        self, learner: bytes, partition: int, classes: list[bytes], keys: list[bytes]
-    ) -> None:
+    def __init__(self, learner: bytes, classes: list[bytes], keys: list[bytes]) -> None:
         pieces = [
             b'{"id":',
             b'},"requested":false,"model_version":',
             b'},"requested":true,"model_version":',
-            b',"partition":%d,"offset":' % partition,
+            b',"partition":',
+            b',"offset":',
             b',"index":',
             b"},",
         ]
@@ -72,7 +71,7 @@ class PredictionWriter(State):
         self.starts = np.cumsum([0, *map(len, pieces)], dtype=np.int64)
         self.n_classes = len(classes)
         heads = sorted(map(len, pieces[_NULL : _NULL + 1 + len(classes)]))
-        self.most_fixed_bytes = len(self.pieces) - sum(heads[:-1]) + 3 * _LONGEST_INTEGER
+        self.most_fixed_bytes = len(self.pieces) - sum(heads[:-1]) + 4 * _LONGEST_INTEGER
 
     def rows(self, ids: bytes, shares: memoryview, numbers: Ints2) -> tuple[memoryview, Ints]:
         """Each row's object with a comma after it, and where each starts and the last ends.
@@ -111,6 +110,7 @@ class PredictionWriter(State):
                 at = without_shares
             at = self._piece(_UNREQUESTED + numbers[REQUESTED, row], out, at)
             at = _write_integer(numbers[VERSION, row], out, at)
-            at = _write_integer(numbers[OFFSET, row], out, self._piece(_BEFORE_OFFSET, out, at))
-            at = _write_integer(numbers[INDEX, row], out, self._piece(_BEFORE_INDEX, out, at))
+            at = _write_integer(numbers[PARTITION, row], out, self._piece(_PARTITION, out, at))
+            at = _write_integer(numbers[OFFSET, row], out, self._piece(_OFFSET, out, at))
+            at = _write_integer(numbers[INDEX, row], out, self._piece(_INDEX, out, at))
             at = bounds[row + 1] = self._piece(_CLOSE, out, at)

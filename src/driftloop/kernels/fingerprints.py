@@ -1,0 +1,74 @@
+"""Tells an event that has come before, by a 64-bit hash of its id, features and label."""
+
+import numpy as np
+
+from driftloop.kernels.arrays import Bytes, Codes, Flags, Ints, Ints2
+from driftloop.kernels.jit.compile import inlined
+from driftloop.kernels.jit.state import State, method
+
+LEAN = True
+
+_NEWLINE, _QUOTE = b'\n"'
+_MAGNITUDE, _INFINITY = 0x7FFFFFFFFFFFFFFF, 0x7FF0000000000000
+# Odd, and about 2**64 divided by the golden ratio.
+_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+
+
+@inlined
+def _mix(state: np.uint64, value: int) -> np.uint64:
+    mixed = (state ^ np.uint64(value & _MAGNITUDE)) * _MULTIPLIER + np.uint64(value < 0)
+    return mixed ^ (mixed >> np.uint64(32))
+
+
+class Fingerprints(State):
+    """A ring with one place for each of the latest rows, chained by hash. Zero is no entry.
+
+    Nothing is ever removed: a chain ends where it reaches a row that has left the ring.
+    """
+
+    ring: Ints
+    _earlier: Ints
+    _latest: Ints
+
+    def __init__(self, size: int) -> None:
+        self.ring, self._earlier = np.zeros(size, np.int64), np.zeros(size, np.int64)
+        self._latest = np.zeros(1 << size.bit_length(), np.int64)
+
+    @inlined
+    def _add(self, number: int, mark: int) -> bool:
+        """Whether an earlier row in the ring has this mark. Links hold a row's number plus 1."""
+        ring, earlier, size = self.ring, self._earlier, len(self.ring)
+        bucket = (mark >> 1) & (len(self._latest) - 1)
+        link = self._latest[bucket]
+        while link > max(number - size, 0) and ring[(link - 1) % size] != mark:
+            link = earlier[(link - 1) % size]
+        place = number % size
+        ring[place], earlier[place] = mark, self._latest[bucket]
+        self._latest[bucket] = number + 1
+        return bool(link > max(number - size, 0))
+
+    @method
+    def note(self, first: int, ids: Bytes, bits: Ints2, codes: Codes, repeats: Flags) -> None:
+        """`ids` are lines of JSON, and `bits` the rows' floats. Unlabelled rows get no entry."""
+        at = 0
+        for row in range(len(codes)):
+            state = _mix(_MULTIPLIER, codes[row])
+            while ids[at] != _NEWLINE:
+                if ids[at] != _QUOTE:
+                    state = _mix(state, int(ids[at]))
+                at += 1
+            at += 1
+            if codes[row] < 0:
+                self.ring[(first + row) % len(self.ring)] = 0
+                continue
+            # Missing values are passed over, so that a new column changes no row's hash.
+            for column in range(bits.shape[1]):
+                if bits[row, column] & _MAGNITUDE <= _INFINITY:
+                    state = _mix(state + np.uint64(column), bits[row, column])
+            repeats[row] = self._add(first + row, int(np.int64(state >> np.uint64(1))) | 1)
+
+    @method
+    def refill(self, first: int, marks: Ints) -> None:
+        for row in range(len(marks)):
+            if marks[row]:
+                self._add(first + row, marks[row])

@@ -1,0 +1,98 @@
+"""Bytes to plain values. A registry's frame is a zero, then a schema's id in four bytes."""
+
+from collections.abc import Iterable
+from typing import Any, Protocol
+
+from driftloop.errors import InvalidValue
+from driftloop.reading.formats.plain_json import decode_json
+from driftloop.reading.records import Unreadable
+from driftloop.reading.schemas import AVRO, PROTOBUF, RegisteredSchema, Schemas
+
+FRAME_BYTES = 5
+_MOST_FORMATS = 1000
+
+
+class Format(Protocol):
+    def decode(self, payload: bytes) -> Any: ...
+
+
+def is_framed(data: bytes) -> bool:
+    return len(data) >= FRAME_BYTES and data[0] == 0
+
+
+def schema_id(frame: bytes) -> int:
+    return int.from_bytes(frame[1:FRAME_BYTES])
+
+
+class Decoder:
+    """Reads framed bytes by their own schema, and any others as JSON."""
+
+    def __init__(self, schemas: Schemas | None) -> None:
+        self.schemas = schemas
+        self._formats: dict[bytes, Format] = {}
+        self._refused: dict[bytes, Unreadable] = {}
+
+    def prepare(self, values: Iterable[bytes | None]) -> None:
+        """Fetch every schema that `values` name, so that decoding them cannot have to wait."""
+        if len(self._formats) > _MOST_FORMATS:
+            self._formats = {}
+        # A schema that was missing may have been registered since.
+        self._refused = {}
+        for frame in {value[:FRAME_BYTES] for value in values if value and value[0] == 0}:
+            if is_framed(frame):
+                self._format(frame)
+
+    def decode(self, data: bytes) -> Any:
+        """A plain value, or `Unreadable`."""
+        if not is_framed(data):
+            return decode_json(data)
+        found = self._format(data[:FRAME_BYTES])
+        if isinstance(found, Unreadable):
+            return found
+        try:
+            return found.decode(data[FRAME_BYTES:])
+        except Exception as error:  # The libraries raise all kinds for bytes that do not fit.
+            cause = f"{type(error).__name__}: {error!s:.200}"
+            return Unreadable.because(
+                f"The record does not fit schema {schema_id(data)} ({cause})."
+            )
+
+    def _format(self, frame: bytes) -> Format | Unreadable:
+        if found := self._formats.get(frame) or self._refused.get(frame):
+            return found
+        try:
+            self._formats[frame] = self._load(schema_id(frame))
+        except InvalidValue as error:
+            self._refused[frame] = Unreadable(error.with_traceback(None))
+        return self._formats.get(frame) or self._refused[frame]
+
+    def _load(self, number: int) -> Format:
+        if self.schemas is None:
+            raise InvalidValue(
+                "The record is not JSON, and starts as those written for a Schema Registry do. "
+                "Set url under [schema_registry] in driftloop.toml."
+            )
+        if not 0 < number < 2**31:
+            raise InvalidValue("The record is not JSON, and does not name a schema.")
+        schema = self.schemas.fetch(number)
+        kind = _format_class(schema)
+        try:
+            found: Format = kind(schema)
+        except Exception as error:
+            cause = f"{type(error).__name__}: {error!s:.200}"
+            raise InvalidValue(f"Schema {number} cannot be used ({cause}).") from None
+        return found
+
+
+def _format_class(schema: RegisteredSchema) -> Any:
+    if schema.format == AVRO:
+        from driftloop.reading.formats.avro import AvroFormat
+
+        return AvroFormat
+    if schema.format == PROTOBUF:
+        from driftloop.reading.formats.protobuf import ProtobufFormat
+
+        return ProtobufFormat
+    from driftloop.reading.formats.json_schema import JsonSchemaFormat
+
+    return JsonSchemaFormat

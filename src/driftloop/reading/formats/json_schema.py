@@ -1,0 +1,93 @@
+"""JSON with a JSON Schema, which gives its values their types. Records are not validated."""
+
+from collections.abc import Iterator
+from typing import Any
+from urllib.parse import unquote
+
+import orjson
+
+from driftloop.reading.formats import logical
+from driftloop.reading.formats.logical import Convert
+from driftloop.reading.formats.plain_json import decode_json
+from driftloop.reading.schemas import RegisteredSchema
+
+_MOST_ALTERNATIVES = 1000
+
+# A part of a schema, and the whole that its local references start from.
+Node = tuple[Any, Any]
+
+
+class JsonSchemaFormat:
+    def __init__(self, schema: RegisteredSchema) -> None:
+        self._documents = {name: orjson.loads(source) for name, source in schema.sources}
+        own = self._documents[schema.sources[-1][0]]
+        self._converters: dict[tuple[int, ...], Convert] = {}
+        self._convert = self._converter([(own, own)])
+
+    def decode(self, payload: bytes) -> Any:
+        return self._convert(decode_json(payload))
+
+    def _converter(self, nodes: list[Node]) -> Convert:
+        """Made at its first use, so that a schema may hold itself."""
+        key, converters = tuple(id(node) for node, _ in nodes), self._converters
+
+        def convert(value: Any) -> Any:
+            if key not in converters:
+                converters[key] = self._make(list(self._alternatives(nodes)))
+            return converters[key](value)
+
+        return convert
+
+    def _make(self, nodes: list[Node]) -> Convert:
+        converters: dict[type, Convert | None] = {}
+        fields: dict[str, list[Node]] = {}
+        items = [(node["items"], whole) for node, whole in nodes if "items" in node]
+        for node, whole in nodes:
+            for name, field in node.get("properties", {}).items():
+                fields.setdefault(name, []).append((field, whole))
+            if known := logical.logical_type(_connect_name(node), node.get("connect.parameters")):
+                return known
+            if _is_plain_string(node):
+                converters[str] = logical.text
+        if fields:
+            converters[dict] = logical.each_field(
+                {n: self._converter(f) for n, f in fields.items()}
+            )
+        if items:
+            converters[list] = logical.each_item(self._converter(items))
+        return logical.by_type(converters) or (lambda value: value)
+
+    def _alternatives(self, nodes: list[Node]) -> Iterator[Node]:
+        """Every schema that a value may be under, through references and combinations."""
+        waiting, met = list(nodes), set[int]()
+        while waiting and len(met) < _MOST_ALTERNATIVES:
+            node, whole = waiting.pop()
+            if not isinstance(node, dict) or id(node) in met:
+                continue
+            met.add(id(node))
+            yield node, whole
+            waiting += [
+                (n, whole) for key in ("oneOf", "anyOf", "allOf") for n in node.get(key, ())
+            ]
+            if "$ref" in node:
+                waiting.append(self._follow(node["$ref"], whole))
+
+    def _follow(self, reference: str, whole: Any) -> Node:
+        """Only within the registry's schemas: an address is never fetched."""
+        name, _, pointer = reference.partition("#")
+        node = whole = self._documents.get(name) if name else whole
+        for step in pointer.split("/")[1:]:
+            key = unquote(step).replace("~1", "/").replace("~0", "~")
+            node = node.get(key) if isinstance(node, dict) else None
+        return node, whole
+
+
+def _connect_name(node: dict[str, Any]) -> str | None:
+    title = node.get("title")
+    return title if isinstance(title, str) and "." in title else None
+
+
+def _is_plain_string(node: dict[str, Any]) -> bool:
+    kind = node.get("type", "string" if "enum" in node else None)
+    kinds = set(kind if isinstance(kind, list) else [kind]) - {"null"}
+    return kinds == {"string"} and node.get("format") not in ("date-time", "date", "decimal")

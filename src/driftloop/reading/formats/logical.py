@@ -1,0 +1,126 @@
+"""What typed values mean, as plain ones: a decimal is a number, and a moment is ISO text.
+
+Every format with a schema comes to the same plain rows, which JSON can hold.
+"""
+
+import base64
+from collections.abc import Callable, Mapping
+from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
+from functools import partial
+from typing import Any
+
+
+class Verbatim(str):
+    """Text that a schema says is text."""
+
+
+# It is never given None.
+Convert = Callable[[Any], Any]
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_LONGEST_DECIMAL_BYTES = 1024
+
+
+def text(value: str) -> str:
+    """A schema's string is not taken for a number. Many schemas have no other type for times."""
+    return value if value[10:11] == "T" and value[4] == value[7] == "-" else Verbatim(value)
+
+
+def hexadecimal(value: bytes) -> str:
+    return Verbatim(value.hex())
+
+
+def moment(per_second: int, ticks: int) -> str | None:
+    """Databases write "infinity" as a time past the year 9999, which is read as missing."""
+    try:
+        return (_EPOCH + timedelta(0, 0, ticks * 1_000_000 // per_second)).isoformat()
+    except OverflowError:
+        return None
+
+
+def day(days: int) -> str | None:
+    try:
+        return (date(1970, 1, 1) + timedelta(days)).isoformat()
+    except OverflowError:
+        return None
+
+
+def decimal(scale: int, unscaled: bytes | str | float) -> float:
+    """From two's complement bytes, which JSON holds in base64 unless it holds the number."""
+    if isinstance(unscaled, int | float):
+        return unscaled
+    data = base64.b64decode(unscaled, validate=True) if isinstance(unscaled, str) else unscaled
+    if len(data) > _LONGEST_DECIMAL_BYTES:
+        raise ValueError(f"a decimal is {len(data):,} bytes long")
+    digits = int.from_bytes(data, signed=True)
+    if scale == 0 and abs(digits) < 2**63:
+        return digits
+    if 0 < scale < 300 and len(data) < 100:
+        return digits / int(10**scale)
+    return float(Decimal(f"{digits}e{-scale}"))
+
+
+def _seconds(per_second: int, ticks: int) -> float:
+    return ticks / per_second
+
+
+_UNITS = {"millis": 10**3, "micros": 10**6, "nanos": 10**9}
+_CONNECT, _DEBEZIUM = "org.apache.kafka.connect.data.", "io.debezium.time."
+_DEBEZIUM_UNITS = {"": 10**3, "Micro": 10**6, "Nano": 10**9}
+_BY_NAME: dict[str, Convert] = {
+    "date": day,
+    **{f"timestamp-{unit}": partial(moment, n) for unit, n in _UNITS.items()},
+    **{f"local-timestamp-{unit}": partial(moment, n) for unit, n in _UNITS.items()},
+    **{f"time-{unit}": partial(_seconds, n) for unit, n in _UNITS.items()},
+    f"{_CONNECT}Date": day,
+    f"{_CONNECT}Time": partial(_seconds, 10**3),
+    f"{_CONNECT}Timestamp": partial(moment, 10**3),
+    f"{_DEBEZIUM}Date": day,
+    f"{_DEBEZIUM}IsoDate": lambda value: value.removesuffix("Z"),
+    f"{_DEBEZIUM}MicroDuration": partial(_seconds, 10**6),
+    **{f"{_DEBEZIUM}{u}Time": partial(_seconds, n) for u, n in _DEBEZIUM_UNITS.items()},
+    **{f"{_DEBEZIUM}{u}Timestamp": partial(moment, n) for u, n in _DEBEZIUM_UNITS.items()},
+    "io.debezium.data.VariableScaleDecimal": lambda each: decimal(each["scale"], each["value"]),
+}
+
+
+def logical_type(name: Any, parameters: Mapping[str, Any] | None) -> Convert | None:
+    """How to read one of Avro's, Kafka Connect's or Debezium's named types."""
+    if name in ("decimal", f"{_CONNECT}Decimal"):
+        return partial(decimal, int((parameters or {}).get("scale", 0)))
+    return _BY_NAME.get(name) if isinstance(name, str) else None
+
+
+def each_field(converters: Mapping[str, Convert | None]) -> Convert:
+    """Converts an object's fields in place. None stands for a field that needs nothing done."""
+    needed = [(name, convert) for name, convert in converters.items() if convert]
+
+    def convert_fields(row: dict[str, Any]) -> dict[str, Any]:
+        for name, convert in needed:
+            if (value := row.get(name)) is not None:
+                row[name] = convert(value)
+        return row
+
+    return convert_fields
+
+
+def each_item(convert: Convert | None) -> Convert | None:
+    return convert and (lambda items: [None if v is None else convert(v) for v in items])
+
+
+def each_value(convert: Convert | None) -> Convert | None:
+    return convert and (
+        lambda table: {k: None if v is None else convert(v) for k, v in table.items()}
+    )
+
+
+def by_type(converters: Mapping[type, Convert | None]) -> Convert | None:
+    """For a value that may be of several types. One of any other stays as it is."""
+    needed = {kind: convert for kind, convert in converters.items() if convert}
+
+    def convert_any(value: Any) -> Any:
+        convert = needed.get(type(value))
+        return convert(value) if convert else value
+
+    return convert_any if needed else None

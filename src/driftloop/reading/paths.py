@@ -1,0 +1,53 @@
+"""Dotted paths into a row, and which of them are features."""
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+from driftloop.encoding.values import Wanted
+
+# Where an envelope that nobody opened keeps its copies of the row.
+_WRAPPERS = re.compile(r"^(?:payload\.|data\.)?(?:before\.|after\.)?")
+
+
+def lookup(row: Any, path: str) -> Any:
+    """The value at a dotted path, or None. Keys may hold dots; numbers index arrays."""
+    if type(row) is list:
+        head, _, rest = path.partition(".")
+        if not (head.isdecimal() and int(head) < len(row)):
+            return None
+        return lookup(row[int(head)], rest) if rest else row[int(head)]
+    if type(row) is not dict:
+        return None
+    if path in row:
+        return row[path]
+    dot = 0
+    while dot := path.find(".", dot) + 1:
+        if path[: dot - 1] in row:
+            return lookup(row[path[: dot - 1]], path[dot:])
+    return None
+
+
+def covers(path: str, name: str) -> bool:
+    return name == path or name.startswith(path + ".")
+
+
+def unwrapped(path: str) -> str:
+    return _WRAPPERS.sub("", path)
+
+
+def chooser(use: Sequence[str], ignore: Sequence[str], label: str | None) -> Wanted | None:
+    """Chooses features. `label` is left out wherever an envelope may have put it."""
+
+    @lru_cache(maxsize=8192)
+    def wanted(name: str) -> bool | None:
+        if any(covers(path, name) for path in ignore):
+            return False
+        if label and covers(unwrapped(label), unwrapped(name)):
+            return False
+        if not use or any(covers(path, name) for path in use):
+            return True
+        return None if any(covers(name, path) for path in use) else False
+
+    return wanted if use or ignore or label else None

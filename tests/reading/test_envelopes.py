@@ -1,0 +1,97 @@
+import base64
+import json
+
+import pytest
+
+from driftloop.reading.records import DELETE, FILTERED, TOMBSTONE
+from driftloop.reading.sniffing import envelope_of
+from tests.support.reading import instance_of, reader_for, row_of
+from tests.support.registry import change
+
+ROW = {"id": 7, "amount": 12.34}
+DECIMAL = {"name": "org.apache.kafka.connect.data.Decimal", "parameters": {"scale": "2"}}
+STRUCT = {"type": "struct", "fields": [{"field": "amount", "type": "bytes", **DECIMAL}]}
+ENCODED = ROW | {"amount": "BNI="}
+CHANGES = {"type": "struct", "fields": [STRUCT | {"field": f} for f in ("before", "after")]}
+EVENT = {"specversion": "1.0", "id": "e1", "type": "sale", "time": "1970-01-01T00:01:00Z"}
+BINARY = [(f"ce_{name}", value.encode()) for name, value in EVENT.items()]
+
+
+@pytest.mark.parametrize(
+    ("envelope", "value", "headers"),
+    [
+        ("debezium", change("c", ROW), None),
+        ("debezium", change("r", json.dumps(ROW)), None),
+        ("debezium", {"schema": CHANGES, "payload": change("u", ENCODED, ENCODED)}, None),
+        ("connect", {"schema": STRUCT, "payload": ENCODED}, None),
+        ("connect", {"schema": STRUCT, "payload": ROW}, None),
+        ("cloudevents", EVENT | {"data": ROW}, None),
+        (
+            "cloudevents",
+            EVENT | {"data_base64": base64.b64encode(json.dumps(ROW).encode()).decode()},
+            None,
+        ),
+        ("cloudevents", ROW, BINARY),
+    ],
+)
+def test_an_envelope_is_recognised_and_opened(envelope, value, headers):
+    assert envelope_of(value, headers or ()) == envelope
+    found = instance_of(reader_for(envelope=envelope), value, headers=headers)
+    assert found == (7, {"amount": 12.34}, None)
+
+
+@pytest.mark.parametrize(
+    ("envelope", "value", "outcome"),
+    [
+        (None, None, TOMBSTONE),
+        ("debezium", change("d", before=ROW), DELETE),
+        ("debezium", change("t"), DELETE),
+        ("debezium", change("m"), FILTERED),
+        ("debezium", {"schema": None, "payload": None}, TOMBSTONE),
+        ("connect", ROW | {"__deleted": "true"}, DELETE),
+    ],
+)
+def test_deletes_and_tombstones_are_skipped(envelope, value, outcome):
+    assert row_of(reader_for(envelope=envelope), value) == outcome
+
+
+@pytest.mark.parametrize(
+    ("envelope", "value", "message"),
+    [
+        ("debezium", ROW, 'Check envelope = "debezium"'),
+        ("debezium", change("c"), "no row in 'after'"),
+        ("cloudevents", ROW, 'Check envelope = "cloudevents"'),
+        ("cloudevents", EVENT, "no 'data'"),
+        ("connect", {"schema": STRUCT, "payload": {"amount": "?"}}, "does not fit its own schema"),
+    ],
+)
+def test_a_record_that_is_not_in_its_envelope_says_so(envelope, value, message):
+    assert message in row_of(reader_for(envelope=envelope), value)
+
+
+@pytest.mark.parametrize(
+    ("value", "headers"), [(EVENT | {"data": {"a": 1}}, None), ({"a": 1}, BINARY)]
+)
+def test_the_envelopes_own_fields_can_be_named_and_are_no_features(value, headers):
+    sales = reader_for(envelope="cloudevents", where={"@envelope.type": "sale"})
+    assert instance_of(sales, value, headers=headers) == ("e1", {"a": 1}, None)
+    refunds = reader_for(envelope="cloudevents", where={"@envelope.type": "refund"})
+    assert row_of(refunds, value, headers=headers) == FILTERED
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"envelope": "debezium", "label_field": "fraud"},
+        {"features_field": "after", "label_field": "fraud"},
+        {"features_field": "after", "label_field": "after.fraud"},
+        {"label_field": "after.fraud"},
+        {"label_field": "fraud"},
+        {"label_field": "fraud", "use": ["before", "after"]},
+    ],
+)
+def test_the_label_is_never_a_feature_under_any_path(fields):
+    row = {"amount": 5, "fraud": True}
+    _, features, label = instance_of(reader_for(**fields), change("c", row, row))
+    assert {name.split(".")[-1] for name in features} & set(row) == {"amount"}
+    assert label or (fields["label_field"] == "fraud" and "features_field" not in fields)

@@ -1,0 +1,26 @@
+"""Reading single records, with no loop."""
+
+from driftloop.reading.config import EventMapping
+from driftloop.reading.mapping import Reader
+from driftloop.reading.records import Record, Unreadable
+from driftloop.reading.registry import SchemaRegistry
+from tests.support.loops import as_bytes
+
+
+def reader_for(url=None, **fields):
+    return Reader(EventMapping(**fields), "tester", SchemaRegistry(url) if url else None)
+
+
+def record_of(value, key=None, **more):
+    return Record(0, 0, key, as_bytes(value), **more)
+
+
+def row_of(reader, value, **more):
+    """A record's only row, or the text of its error."""
+    (row,) = reader.rows(record_of(value, **more))
+    return str(row.error) if isinstance(row, Unreadable) else row
+
+
+def instance_of(reader, value, **more):
+    record = record_of(value, **more)
+    return reader.instance(*reader.rows(record), record, 0)
