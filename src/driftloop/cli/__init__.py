@@ -14,6 +14,7 @@ SUMMARIES = {
     "worker": "Run a learner agent.",
     "oracle": "Answer label requests.",
     "produce": "Replay a file, dataset or generator into the topics.",
+    "generate": "Write example payments and their late chargebacks to files.",
     "tail": "Print a topic's records.",
     "status": "Show lag, progress and labels per learner and partition.",
     "doctor": "Check the cluster, the topics and a sample of the input.",

@@ -11,10 +11,11 @@ from driftloop.sources.datasets import bundled, named
 from driftloop.sources.files import STANDARD_INPUT, FileSource
 from driftloop.sources.roles import Roles
 from driftloop.sources.synthetic import generators
+from driftloop.sources.synthetic.payments import Payments
 
 __all__ = ["Batch", "Source", "open_source"]
 
-NAMES = (*named.DATASETS, *bundled.CLASSES, *generators.PRESETS)
+NAMES = (*named.DATASETS, *bundled.CLASSES, *generators.PRESETS, "payments")
 
 
 def open_source(
@@ -38,6 +39,8 @@ def open_source(
     name, _, options = spec.partition(":")
     if name.lower() in generators.PRESETS:
         return generators.open_generator(name.lower(), options, rows, seed)
+    if name.lower() == "payments":
+        return Payments(options, rows, seed)
     if spec.lower() in named.DATASETS:
         return named.open_dataset(spec.lower(), roles, rows)
     if spec.lower() in bundled.CLASSES:

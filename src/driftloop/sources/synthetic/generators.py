@@ -38,6 +38,13 @@ _RANGES: dict[str, tuple[float, float]] = {
     "classes": (2, 1_000),
     "depth": (1, 10),
     "mutation": (0, 1),
+    "days": (1, 36_500),
+    "rows": (1, 10**10),
+    "fraud": (0, 1),
+    "merchants": (10, 100_000),
+    "lifetime": (1, 10**6),
+    "soonest": (0, 365),
+    "latest": (0, 365),
 }
 # Fixed, so that the rows do not depend on how many are asked for.
 _MOST_BATCH_ROWS, _MOST_BATCH_VALUES = 16_384, 2**20
@@ -106,15 +113,20 @@ class GeneratedSource(Source):
 
 def open_generator(name: str, options: str, rows: int | None, seed: int) -> GeneratedSource:
     """Open a preset, changed by options such as `block=100000,drifts=20`."""
-    chosen = dict(PRESETS[name])
+    chosen = read_options(name, PRESETS[name], options)
+    if max(chosen["drifts"], chosen["low_drifts"]) * 10 > chosen["block"]:
+        raise SettingsError(f"{name}: drifts must be 10 rows apart. Lower drifts or raise block.")
+    return GeneratedSource(f"{name}:{options}" if options else name, chosen, rows, seed)
+
+
+def read_options(name: str, defaults: dict[str, Any], options: str) -> dict[str, Any]:
+    chosen = dict(defaults)
     for option in filter(None, options.split(",")):
         key, _, text = (part.strip() for part in option.partition("="))
         if key not in chosen:
             raise SettingsError(f"{name} has no option {key!r}. It has {', '.join(chosen)}.")
         chosen[key] = _layout(text) if key == "layout" else _number(key, text, type(chosen[key]))
-    if max(chosen["drifts"], chosen["low_drifts"]) * 10 > chosen["block"]:
-        raise SettingsError(f"{name}: drifts must be 10 rows apart. Lower drifts or raise block.")
-    return GeneratedSource(f"{name}:{options}" if options else name, chosen, rows, seed)
+    return chosen
 
 
 def _layout(text: str) -> str:
