@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-pytest_plugins = ["tests.support.kafka"]
+pytest_plugins = ["tests.support.kafka", "tests.support.registry"]
 
 settings.register_profile(
     "seeded",
@@ -20,7 +20,7 @@ settings.load_profile("seeded")
 # `scripts/test --quick` leaves out a test that has one of these markers, uses one of these
 # fixtures, or whose id starts with one of these paths. `--quick --durations 20` shows what to add.
 SLOW_MARKERS = {"kafka", "browser", "docker"}
-SLOW_FIXTURES = {"broker", "data_dir"}
+SLOW_FIXTURES = {"broker", "registry", "data_dir"}
 SLOW_PATHS = (
     "tests/evaluation/test_reproduce.py",
     "tests/kernels/jit/",

@@ -54,7 +54,7 @@ def _groups(column: Column, rows: Ints) -> Ints:
         return np.unique(column.codes[rows], return_inverse=True)[1]
     values = column[rows]
     present = np.isfinite(values)
-    edges = np.quantile(values[present], _QUANTILES, method="lower") if present.any() else []
+    edges: Any = np.quantile(values[present], _QUANTILES, method="lower") if present.any() else []
     return np.where(present, np.searchsorted(edges, values) + 1, 0)
 
 
