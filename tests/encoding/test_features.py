@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from driftloop.encoding.classes import MAX_CLASSES
 from driftloop.encoding.columns import Categories
 from driftloop.encoding.features import ClassEncoder, FeatureEncoder
-from driftloop.encoding.values import MAX_CATEGORIES, MAX_DEPTH, MAX_FEATURES
+from driftloop.encoding.values import MAX_DEPTH, MAX_FEATURES
 from driftloop.errors import InvalidValue
 
 numbers = st.one_of(st.none(), st.floats(allow_infinity=False), st.integers(-3, 3))
@@ -103,17 +103,6 @@ def test_numbered_features_survive_pickling():
     assert copy.revision == encoder.revision
     for a in (0.25, 0.75):
         assert copy.decode(copy.encode({0: a, 1: "x"})) == {"0": a, "1": "x"}
-
-
-def test_categories_past_the_limit_are_missing_with_one_warning():
-    ids = [f"u{i}" for i in range(MAX_CATEGORIES + 50)]
-    by_row, by_column = FeatureEncoder(), FeatureEncoder()
-    expected = [*range(MAX_CATEGORIES), *[None] * 50]
-    assert plain(by_row.encode({"id": text})[0] for text in ids) == expected
-    blocks = by_column.encode_columns({"id": as_categories(ids)})
-    assert plain(np.concatenate(list(blocks))[:, 0]) == expected
-    assert by_row.warnings() == by_column.warnings()
-    assert ["'id'" in warning for warning in by_row.warnings()] == [True]
 
 
 def test_features_past_the_limit_are_ignored_with_a_warning():

@@ -1,129 +1,146 @@
 """Encodes whole columns at once, with the result that their rows would give one by one."""
 
+import heapq
 from collections.abc import Iterator
-from itertools import groupby
-from operator import itemgetter
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from driftloop.encoding.columns import Categories, Column, Columns
+from driftloop.encoding.columns import Block, Categories, Column, Columns, as_categories
 from driftloop.encoding.schema import Schema
-from driftloop.encoding.values import (
-    HUGE,
-    MAX_FEATURES,
-    MAX_TEXT,
-    read_number,
-    too_many_features,
-)
+from driftloop.encoding.types.numbers import Number
+from driftloop.encoding.values import HUGE, MAX_FEATURES, MAX_TEXT, read_number, too_many_features
 from driftloop.errors import InvalidValue
 
-Block = NDArray[np.float64]
+
+class _Floats:
+    """A column of floats, for a feature that is numeric or will be."""
+
+    def __init__(self, schema: Schema, name: str, column: Block) -> None:
+        self._schema, self._name, self._values = schema, name, np.asarray(column, np.float64)
+        if (huge := np.flatnonzero(np.abs(self._values) > HUGE)).size:
+            self._values = self._values.copy()
+            self._values[huge] = [read_number(value, name) for value in self._values[huge]]
+
+    def novelties(self, row: int) -> list[int]:
+        if self._name in self._schema.features:
+            return []
+        return [int(first) for first in np.flatnonzero(~np.isnan(self._values))[:1]]
+
+    def value(self, row: int) -> Any:
+        return 0.0
+
+    def settle(self, row: int) -> list[int]:
+        return []
+
+    def write(self, by_column: Block, start: int, stop: int) -> None:
+        by_column[self._schema.columns[self._name]] = self._values[start:stop]
 
 
-class _Numbers:
-    """A column of a numeric feature."""
+class _Distinct:
+    """Any other column. Each of its distinct values is encoded once, into a table."""
 
     def __init__(self, schema: Schema, name: str, column: Column) -> None:
+        self._schema, self._name = schema, name
         if isinstance(column, Categories):
-            lookup = np.full(len(column.values) + 1, np.nan)
-            for code in _used_codes(column):
-                lookup[code] = read_number(column.values[code], name)
-            self._values = lookup[column.codes]
+            self._codes, values = _used(column)
+            self._values = [*as_categories(values), None]
         else:
-            self._values = np.asarray(column, np.float64)
-            if (huge := np.flatnonzero(np.abs(self._values) > HUGE)).size:
-                self._values = self._values.copy()
-                self._values[huge] = [read_number(value, name) for value in self._values[huge]]
-        self.novelties: list[tuple[int, str, Any]] = []
-        if name not in schema.columns:
-            present = np.flatnonzero(~np.isnan(self._values))
-            self.novelties = [(int(row), name, 0.0) for row in present[:1]]
+            distinct, self._codes = np.unique(column, return_inverse=True)
+            self._values = distinct.tolist()
+        self._table = np.empty((0, len(self._values)))
+        self._type: type | None = None
 
-    def settle(self, row: int, encoded: float | None) -> None:
-        """Numbers do not depend on the schema."""
+    def novelties(self, row: int) -> list[int]:
+        """Encode the values from `row` on. Gives the first row of each that is to be admitted."""
+        feature = self._schema.features.get(self._name)
+        self._type = type(feature)
+        self._table = np.full((len(feature.columns) if feature else 0, len(self._values)), np.nan)
+        used = np.flatnonzero(np.bincount(self._codes[row:])).tolist()
+        fresh = [code for code in used if self._encode(code)]
+        if not fresh:
+            return []
+        rows = row + np.flatnonzero(np.isin(self._codes[row:], fresh))
+        firsts = sorted(rows[np.unique(self._codes[rows], return_index=True)[1]].tolist())
+        # What a new feature's other values are depends on its first.
+        return firsts if feature else firsts[:1]
 
-    def take(self, start: int, stop: int) -> Block:
-        return self._values[start:stop]
+    def _encode(self, code: int) -> bool:
+        cells, fresh = self._schema.cells(self._name, self._values[code])
+        self._table[: len(cells), code] = cells
+        return fresh
 
+    def value(self, row: int) -> Any:
+        return self._values[self._codes[row]]
 
-class _Codes:
-    """A column of a nominal feature."""
+    def settle(self, row: int) -> list[int]:
+        """Follow the schema, now that this row's value is admitted. Gives further novelties."""
+        feature = self._schema.features.get(self._name)
+        if feature and (type(feature), len(feature.columns)) != (self._type, len(self._table)):
+            return self.novelties(row)
+        self._encode(self._codes[row])
+        return []
 
-    def __init__(self, schema: Schema, name: str, column: Column) -> None:
-        if not isinstance(column, Categories):
-            values, codes = np.unique(column, return_inverse=True)
-            column = Categories(codes.astype(np.int32), values.tolist())
-        self._codes = column.codes
-        self._lookup = np.full(len(column.values) + 1, np.nan)
-        unknown = np.zeros(len(self._lookup), bool)
-        for code in _used_codes(column):
-            encoded = schema.value_of(name, column.values[code])
-            if encoded is None:
-                unknown[code] = True
-            else:
-                self._lookup[code] = encoded
-        self.novelties: list[tuple[int, str, Any]] = []
-        if unknown.any():
-            rows = np.flatnonzero(unknown[self._codes])
-            firsts = rows[np.unique(self._codes[rows], return_index=True)[1]].tolist()
-            self.novelties = [(row, name, column.values[self._codes[row]]) for row in firsts]
-
-    def settle(self, row: int, encoded: float | None) -> None:
-        """Record the code that the schema has given to the category in this row."""
-        self._lookup[self._codes[row]] = encoded
-
-    def take(self, start: int, stop: int) -> Block:
-        return self._lookup[self._codes[start:stop]]
+    def write(self, by_column: Block, start: int, stop: int) -> None:
+        columns, codes = self._schema.features[self._name].columns, self._codes[start:stop]
+        for column, cells in zip(columns, self._table, strict=True):
+            by_column[column] = cells[codes]
 
 
-def _used_codes(column: Categories) -> list[int]:
+def _used(column: Categories) -> tuple[Any, list[Any]]:
+    """Codes for only the values that occur, with the next code for a missing one."""
     used = np.zeros(len(column.values) + 1, bool)
-    used[column.codes] = True
-    codes: list[int] = np.flatnonzero(used[:-1]).tolist()
-    return codes
+    used[column.codes] = used[-1] = True
+    values = [column.values[code] for code in np.flatnonzero(used[:-1]).tolist()]
+    return (used.cumsum() - 1)[column.codes], values
 
 
-def _reader(schema: Schema, name: str, column: Column) -> _Numbers | _Codes:
+def _reader(schema: Schema, name: str, column: Column) -> _Floats | _Distinct:
     if len(name) > MAX_TEXT:
         raise InvalidValue(f"A column's name is longer than {MAX_TEXT} characters.", name)
-    sample: Any = 0.0
-    if isinstance(column, Categories):
-        sample = ""
-        # Held as categories, numbers are nominal too: their text fixes the type.
-        if name not in schema.columns and name not in schema.numeric:
-            values = [str(value) if type(value) in (int, float) else value for value in column[1]]
-            column = Categories(column.codes, values)
-    return (_Codes if schema.is_nominal(name, sample) else _Numbers)(schema, name, column)
+    feature = schema.features.get(name)
+    numeric = type(feature) is Number and not feature.guessed
+    if not feature:
+        numeric = schema.declared.get(name, "numeric") == "numeric"
+    if numeric and not isinstance(column, Categories):
+        return _Floats(schema, name, column)
+    return _Distinct(schema, name, column)
 
 
 def encode_columns(
     schema: Schema, columns: Columns, grow: bool, rows: int | None
 ) -> Iterator[Block]:
+    """For columns that hold no lists."""
     if len(columns) > MAX_FEATURES:
         raise too_many_features(None)
     if rows is None:
         first = next(iter(columns.values()), ())
         rows = len(first.codes if isinstance(first, Categories) else first)
     readers = {str(name): _reader(schema, str(name), column) for name, column in columns.items()}
-    novelties = [novelty for reader in readers.values() for novelty in reader.novelties if grow]
+    due = sorted((row, name) for name, reader in readers.items() for row in reader.novelties(0))
     start = 0
-    for row, group in groupby(sorted(novelties, key=itemgetter(0)), key=itemgetter(0)):
-        values = {name: value for _, name, value in group}
-        if fresh := {n: value for n, value in values.items() if schema.value_of(n, value) is None}:
+    while due and grow:
+        row, values = due[0][0], {}
+        while due and due[0][0] == row:
+            name = heapq.heappop(due)[1]
+            values[name] = readers[name].value(row)
+        if fresh := {name: value for name, value in values.items() if schema.cells(name, value)[1]}:
             if row > start:
                 yield _block(schema, readers, start, row)
             start = row
             schema.admit(fresh)
-        for name, value in values.items():
-            readers[name].settle(row, schema.value_of(name, value))
+        for name in values:
+            for later in readers[name].settle(row):
+                heapq.heappush(due, (later, name))
     if rows > start:
         yield _block(schema, readers, start, rows)
 
 
-def _block(schema: Schema, readers: dict[str, _Numbers | _Codes], start: int, stop: int) -> Block:
+def _block(schema: Schema, readers: dict[str, _Floats | _Distinct], start: int, stop: int) -> Block:
     by_column = np.empty((len(schema.names), stop - start))
-    for column, name in enumerate(schema.names):
-        by_column[column] = readers[name].take(start, stop) if name in readers else np.nan
+    for name, feature in schema.features.items():
+        if name in readers:
+            readers[name].write(by_column, start, stop)
+        else:
+            by_column[feature.columns] = np.nan
     return np.ascontiguousarray(by_column.T)

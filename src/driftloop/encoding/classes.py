@@ -1,6 +1,10 @@
 """Labels to class codes."""
 
 import math
+import re
+import unicodedata
+from collections.abc import Iterable
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -14,6 +18,10 @@ from driftloop.errors import InvalidValue, StateError
 MAX_CLASSES = 256
 MAX_LABEL_BYTES = 256
 NO_LABEL = -1
+
+_WHOLE = re.compile(r"(0|-?[1-9]\d*)\.0+", re.ASCII)
+# Other spellings of the classes are looked up quickly, up to this many.
+_MOST_SPELLINGS = 16 * MAX_CLASSES
 
 
 def read_label(label: Any) -> Label:
@@ -32,14 +40,32 @@ def read_label(label: Any) -> Label:
 
 
 def label_text(label: Label) -> str:
-    """The text that identifies a class, and is its key in `probabilities`."""
+    """A class's key in `probabilities`."""
     return orjson.dumps(label).decode() if isinstance(label, bool) else str(label)
+
+
+def label_key(label: Label) -> str:
+    """What the spellings of one class share: `" TRUE"` and `true`, or `"1.0"` and `1`."""
+    text = unicodedata.normalize("NFC", label_text(label).strip().strip("\ufeff\u200b"))
+    if text.lower() in ("true", "false"):
+        return text.lower()
+    return whole[1] if (whole := _WHOLE.fullmatch(text)) else text
+
+
+def _likeness(label: Label) -> object:
+    """What two classes share if they may be meant as one."""
+    text = " ".join(unicodedata.normalize("NFKC", label_key(label)).casefold().split())
+    text = {"true": "1", "false": "0"}.get(text, text)
+    return Decimal(text) if re.fullmatch(r"[-+]?\d+(\.\d+)?", text, re.ASCII) else text
 
 
 class ClassEncoder:
     """Numbers classes in order of appearance. `1`, `1.0` and `"1"` are one; `True` is another."""
 
+    revision = 0
+
     def __init__(self) -> None:
+        self._accepted: dict[str, Label] = {}
         self.restore([])
 
     def __len__(self) -> int:
@@ -64,9 +90,21 @@ class ClassEncoder:
         except (KeyError, TypeError):
             if is_missing(label):
                 return NO_LABEL
-        code = self._seen[str].get(label_text(read_label(label)))
+        value = read_label(label)
+        if not (key := label_key(value)):
+            return NO_LABEL
+        if not self._accepts(key):
+            choices = ", ".join(map(describe, list(self._accepted.values())[:10]))
+            raise InvalidValue(
+                f"The label {describe(label)} is not one of `classes` ({choices}). Correct it, or "
+                "add it to `classes`.",
+                "label",
+            )
+        code = self.known(value)
         if code is not None:
-            self._seen.setdefault(type(label), {})[label] = code
+            spellings = self._seen.setdefault(type(label), {})
+            if len(spellings) < _MOST_SPELLINGS:
+                spellings[label] = code
         elif self.is_full:
             raise InvalidValue(
                 f"The label {describe(label)} would be one class more than the limit of "
@@ -77,7 +115,39 @@ class ClassEncoder:
 
     def known(self, label: Label | None) -> int | None:
         """The code of a class that a setting names, if it has been seen."""
-        return None if label is None else self._seen[str].get(label_text(label))
+        if label is None:
+            return None
+        return self._codes.get(label_text(label), self._codes.get(label_key(label)))
+
+    def accept_only(self, labels: Iterable[Any]) -> None:
+        """Refuse all other labels, unless there are none. A setting, so it is not saved."""
+        self._accepted = {label_key(label): label for label in map(read_label, labels)}
+        self._forget_spellings()
+
+    def spellings(self) -> dict[str, int]:
+        """The code of each text that is known to be an accepted class."""
+        return {text: code for text, code in self._codes.items() if self._accepts(label_key(text))}
+
+    def _accepts(self, key: str) -> bool:
+        return not self._accepted or key in self._accepted
+
+    def shares(self, probabilities: list[float]) -> dict[Any, float]:
+        """Probabilities by class. To a dict `True` is `1`, so those two are added together."""
+        shares = dict(zip(self.values, probabilities, strict=True))
+        if len(shares) < len(probabilities):
+            shares = dict.fromkeys(shares, 0.0)
+            for value, probability in zip(self.values, probabilities, strict=True):
+                shares[value] += probability
+        return shares
+
+    def warnings(self) -> list[str]:
+        """One message for each pair of classes that may be meant as one."""
+        return [
+            f"The labels {one!r} and {other!r} are two classes. If they mean the same, spell them "
+            "alike; `classes` names the only labels to accept."
+            for one, other in self._look_alikes
+            if not {label_key(one), label_key(other)} <= self._accepted.keys()
+        ]
 
     def codes(self, labels: Categories) -> NDArray[np.int64]:
         """The codes of a column of labels, adding new classes in order of appearance."""
@@ -94,15 +164,37 @@ class ClassEncoder:
     def restore(self, values: list[Label]) -> None:
         self.values: list[Label] = []
         self.texts: list[str] = []
-        # One table a type, because True and 1 are equal as keys.
-        self._seen: dict[type, dict[Any, int]] = {type(None): {None: NO_LABEL}, str: {}}
-        for code, value in enumerate(values):
-            if self.code(value) != code:
+        # By each class's text, and by its key.
+        self._codes: dict[str, int] = {}
+        self._by_likeness: dict[object, Label] = {}
+        self._look_alikes: list[tuple[Label, Label]] = []
+        self._forget_spellings()
+        # Each as it was saved, even where an older release told two spellings apart.
+        for value in map(read_label, values):
+            if value == "" or label_text(value) in self.texts or self.is_full:
                 raise StateError("The stored classes are not distinct.")
+            self._append(value)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._accepted = state.get("_accepted", {})
+        self.restore(state["values"])
+
+    def _forget_spellings(self) -> None:
+        # One table a type, because True and 1 are equal as keys.
+        self._seen: dict[type, dict[Any, int]] = {type(None): {None: NO_LABEL}}
+        self.revision += 1
 
     def _add(self, value: Label) -> int:
-        text = label_text(value)
-        self._seen[str][text] = len(self.values)
+        tidy = value.strip() if isinstance(value, str) else value
+        self._append(self._accepted.get(label_key(value), tidy))
+        return len(self.values) - 1
+
+    def _append(self, value: Label) -> None:
+        text, code = label_text(value), len(self.values)
+        self._codes[text] = code
+        self._codes.setdefault(label_key(value), code)
+        if (first := self._by_likeness.setdefault(_likeness(value), value)) is not value:
+            self._look_alikes.append((first, value))
         self.values.append(value)
         self.texts.append(text)
-        return len(self.values) - 1
+        self.revision += 1

@@ -4,18 +4,27 @@ import math
 import struct
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import chain, islice, starmap
+from itertools import chain, count, islice, starmap, takewhile
 from math import hypot
 from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
-from driftloop.encoding.blocks import Block, encode_columns
+from driftloop.encoding.blocks import encode_columns
 from driftloop.encoding.classes import ClassEncoder
-from driftloop.encoding.columns import Columns
+from driftloop.encoding.columns import Block, Categories, Columns, as_dicts
+from driftloop.encoding.older import from_format_1
 from driftloop.encoding.schema import Schema
-from driftloop.encoding.values import HUGE, MAX_TEXT, describe, flatten, read_category
+from driftloop.encoding.values import (
+    HUGE,
+    MAX_TEXT,
+    add_feature,
+    as_list,
+    describe,
+    flatten,
+    read_category,
+)
 from driftloop.errors import InvalidValue
 
 __all__ = ["ClassEncoder", "FeatureEncoder"]
@@ -28,13 +37,13 @@ _UNUSUAL = (KeyError, TypeError, ValueError, OverflowError, struct.error)
 
 
 class FeatureEncoder(Schema):
-    """Gives each feature a column at its first value that is not missing, which fixes its type.
+    """Gives each feature columns at its first value that is not missing, which fixes its type.
 
     A flat dict that holds exactly the known features takes a fast path; any other is read value
     by value, with the same result. A refused row changes nothing.
     """
 
-    _prepared_for: tuple[int, int] | None = None
+    _prepared_for = -1
 
     def encode(self, features: Features, grow: bool = True) -> Block:
         """One row. Without `grow`, new features and categories are read as missing."""
@@ -72,21 +81,20 @@ class FeatureEncoder(Schema):
         self, columns: Columns, grow: bool = True, rows: int | None = None
     ) -> Iterator[Block]:
         """Like `encode_dicts`, for columns. `rows` is needed only if there may be no column."""
+        if any(f"{name}.0" in columns for name in self._listed) or any(
+            isinstance(column, Categories) and _holds_lists(column) for column in columns.values()
+        ):
+            return self.encode_dicts(as_dicts(columns, rows), grow)
         return encode_columns(self, columns, grow, rows)
 
-    def decode(self, row: Block) -> dict[str, float | str]:
-        """The features that a row stands for, without the missing ones. Categories are text."""
-        texts = {name: list(codes)[1:] for name, codes in self.categories.items()}
-        return {
-            name: texts[name][int(value)] if name in texts else value
-            for name, value in zip(self.names, row.tolist(), strict=False)
-            if value == value
-        }
-
-    @property
-    def met(self) -> Sequence[str]:
-        """The name of every feature that has had a value."""
-        return self.names
+    def decode(self, row: Block) -> dict[str, Any]:
+        """The features that a row stands for, as JSON values, without the missing ones."""
+        cells = row.tolist() + [math.nan] * (len(self.names) - len(row))
+        values = (
+            (name, feature.value([cells[column] for column in feature.columns]))
+            for name, feature in self.features.items()
+        )
+        return {name: value for name, value in values if value is not None}
 
     def release(self, held_rows: Callable[[], Block]) -> None:
         """Call between batches. An encoder that keeps rows may drop those no longer held."""
@@ -103,30 +111,28 @@ class FeatureEncoder(Schema):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         FeatureEncoder.__init__(self)
-        self.restore(state)
+        self.restore(state if "declared" in state else from_format_1(state))
         self.revision = state["revision"]
 
     def _prepare(self, example: Features) -> None:
         """Set up the fast paths for today's schema. river's generators number their features."""
-        if self._prepared_for == (self.revision, len(self.crowded)):
+        if self._prepared_for == self.revision:
             return
-        self._prepared_for = (self.revision, len(self.crowded))
+        self._prepared_for = self.revision
         key_of = {str(key): key for key in example}
         keys = [key_of.get(name, name) for name in self.names]
         self._values_of = _tuple_getter(keys)
         self._pack = struct.Struct(f"{len(keys)}d").pack
-        # An unknown category gets "", which no fast path can pack, unless it is to be left out.
-        self._nominal_columns: list[tuple[int, str, Callable[[str, Any], Any], Any]] = [
-            (self.columns[name], name, codes.get, math.nan if name in self.crowded else "")
-            for name, codes in self.categories.items()
+        self._nominal_columns = [
+            (self.columns[name], name, codes) for name, codes in self.categories.items()
         ]
 
     def _with_codes(self, values: Sequence[Any]) -> list[Any]:
         coded = list(values)
-        for column, name, code_of, unknown in self._nominal_columns:
+        for column, name, codes in self._nominal_columns:
             value = coded[column]
             text = value[:MAX_TEXT] if type(value) is str else read_category(value, name)
-            coded[column] = code_of(text, unknown)
+            coded[column] = codes[text]
         return coded
 
     def _pack_all(self, dicts: Sequence[Any]) -> bytearray:
@@ -135,9 +141,9 @@ class FeatureEncoder(Schema):
             with suppress(struct.error):
                 return bytearray().join(starmap(self._pack, map(self._values_of, dicts)))
         values = list(chain.from_iterable(map(self._values_of, dicts)))
-        for column, name, code_of, unknown in self._nominal_columns:
+        for column, name, codes in self._nominal_columns:
             values[column::width] = [
-                code_of(v[:MAX_TEXT] if type(v) is str else read_category(v, name), unknown)
+                codes[v[:MAX_TEXT] if type(v) is str else read_category(v, name)]
                 for v in values[column::width]
             ]
         layout = struct.Struct(f"{len(values)}d")
@@ -149,7 +155,7 @@ class FeatureEncoder(Schema):
     def _encode_each(self, dicts: list[Features], grow: bool) -> Iterator[Block]:
         rows: list[list[float]] = []
         for features in dicts:
-            flat = flat_features(features)
+            flat = self._flat(features)
             values, fresh = self.read(flat)
             if fresh and grow:
                 if rows:
@@ -160,13 +166,31 @@ class FeatureEncoder(Schema):
             rows.append(values)
         yield np.array(rows, np.float64)
 
+    def _flat(self, features: Any) -> dict[str, Any]:
+        """Each feature's value by its name: a list for tags or a vector, else one value."""
+        if type(features) is not dict and not isinstance(features, Mapping):
+            raise InvalidValue(
+                f"The features are {describe(features)}. They must map names to values.", "features"
+            )
+        flat = flatten(features, whole=self._whole)
+        if list in map(type, flat.values()):
+            for name in [name for name, value in flat.items() if type(value) is list]:
+                if name not in self._listed and self._reads_by_position(name):
+                    for place, member in enumerate(flat.pop(name)):
+                        add_feature(flat, f"{name}.{place}", member)
+        for name in self._listed:
+            if f"{name}.0" in flat and name not in flat:
+                places = takewhile(flat.__contains__, (f"{name}.{place}" for place in count()))
+                flat[name] = [flat.pop(place) for place in places]
+        return flat
 
-def flat_features(features: Any) -> dict[str, Any]:
-    if type(features) is not dict and not isinstance(features, Mapping):
-        raise InvalidValue(
-            f"The features are {describe(features)}. They must map names to values.", "features"
-        )
-    return flatten(features)
+    def _reads_by_position(self, name: str) -> bool:
+        return any(key in self.features or key in self.declared for key in (name, f"{name}.0"))
+
+
+def _holds_lists(column: Categories) -> bool:
+    examples = dict(zip(map(type, column.values), column.values, strict=True))
+    return any(as_list(value) is not None for value in examples.values())
 
 
 def _tuple_getter(keys: Sequence[Any]) -> Callable[[Any], Sequence[Any]]:

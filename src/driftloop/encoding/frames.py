@@ -7,11 +7,14 @@ import numpy as np
 
 from driftloop.encoding.columns import Categories, Column
 from driftloop.encoding.features import FeatureEncoder
+from driftloop.encoding.values import Verbatim
 from driftloop.errors import InvalidValue
 from driftloop.kernels.arrays import Floats2
 
 if TYPE_CHECKING:
     import pandas as pd
+
+_SIMPLE = ("string", "boolean", "categorical", "datetime64", "timedelta64", "date")
 
 
 def encode_frame(features: FeatureEncoder, frame: "pd.DataFrame", grow: bool) -> Iterator[Floats2]:
@@ -38,7 +41,10 @@ def _column(series: "pd.Series") -> Column | None:
     if series.dtype.kind in "iuf":
         numbers: Column = series.to_numpy(np.float64, na_value=np.nan)
         return numbers
-    if infer_dtype(series) not in ("string", "boolean", "categorical"):
+    if infer_dtype(series) not in _SIMPLE:
         return None
     codes, values = series.factorize()
-    return Categories(codes.astype(np.int32), values.tolist())
+    # A categorical's type has been said, so its categories are not guessed to be numbers or times.
+    is_typed = series.dtype.name == "category"
+    known = [Verbatim(v) if is_typed and type(v) is str else v for v in values.tolist()]
+    return Categories(codes.astype(np.int32), known)

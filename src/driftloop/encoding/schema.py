@@ -1,61 +1,120 @@
-"""The features met so far: their columns, types and categories."""
+"""The features met so far, and the columns that each has."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from driftloop.encoding.values import (
-    HUGE,
-    MAX_CATEGORIES,
-    MAX_FEATURES,
-    MAX_TEXT,
-    MAX_TOTAL_CATEGORIES,
-    is_missing,
-    is_number,
-    read_category,
-    read_number,
-)
-from driftloop.errors import SettingsError, StateError
+from driftloop.encoding.declared import SETTINGS, by_name, new_feature
+from driftloop.encoding.types.base import MISSING, Cells, Feature, Room, require
+from driftloop.encoding.types.categories import Category, Identifier
+from driftloop.encoding.types.embedding import Embedding
+from driftloop.encoding.types.numbers import LateNumber
+from driftloop.encoding.types.text import Text, is_prose
+from driftloop.encoding.values import HUGE, MAX_FEATURES, MAX_TEXT, MAX_TOTAL_CATEGORIES
+from driftloop.errors import StateError
+from driftloop.kernels.kinds import TEXT_COLUMNS
+
+# Beside each feature's first column.
+MAX_EXTRA_COLUMNS = 2048
+
+# A learned type that a declaration of the second leaves as it is, or adds to.
+_COMPATIBLE = (("id", "nominal"), ("nominal", "text"))
+_TYPES: dict[str, type[Feature]] = {
+    each.__name__: each for each in (*SETTINGS.values(), Identifier, LateNumber)
+}
 
 
 class Schema:
-    """Only ever grows. Reading a row changes nothing; `admit` then adds what was new in it."""
+    """Only ever grows. Reading a row changes nothing; `admit` then adds what was new in it.
+
+    A column that bears its feature's own name holds that feature's number or code, and nothing
+    else is needed to read it. Fast paths rely on that.
+    """
 
     def __init__(self, nominal: Iterable[str] = (), numeric: Iterable[str] = ()) -> None:
-        self.nominal = frozenset(map(str, nominal))
-        self.numeric = frozenset(map(str, numeric))
-        if both := sorted(self.nominal & self.numeric):
-            raise SettingsError(f"{both[0]!r} is declared both nominal and numeric. Choose one.")
         self.revision = 0
         self._clear()
+        self._set_declared(by_name({"nominal": nominal, "numeric": numeric}))
 
     def _clear(self) -> None:
+        self.features: dict[str, Feature] = {}
+        # By column: its name, its feature's name, and its cardinality or kind.
         self.names: list[str] = []
+        self.owners: list[str] = []
         self.cardinalities: list[int] = []
+        # By feature: the column of its own name; and if that is nominal, each category's code.
         self.columns: dict[str, int] = {}
-        # For each nominal feature, the code of each category's text; "" is missing.
         self.categories: dict[str, dict[str, float]] = {}
-        # Nominal features that have met a category for which there was no room.
+        # Features that have met a category or tag for which there was no room.
         self.crowded: dict[str, None] = {}
         self.first_ignored: str | None = None
+        self.embedding: Embedding | None = None
+        self._n_categories = 0
+        # The features whose values are lists.
+        self._listed: dict[str, None] = {}
+
+    @property
+    def kinds(self) -> dict[str, str]:
+        """The type of every feature that has had a value."""
+        return {name: feature.kind for name, feature in self.features.items()}
+
+    @property
+    def met(self) -> Sequence[str]:
+        return list(self.kinds)
+
+    def declare(self, embedding: str | None = None, **lists: Iterable[str]) -> None:
+        """Fix the types of features, by `nominal`, `numeric`, `times`, `tags`, `text`, `vectors`.
+
+        What was declared before stays, unless it is declared otherwise here.
+        """
+        declared, kinds = by_name(lists), self.kinds
+        for name, setting in declared.items():
+            was, now = kinds.get(name), SETTINGS[setting].kind
+            if was not in (None, now) and (was, now) not in _COMPATIBLE:
+                raise StateError(
+                    f"The saved model has learned {name!r} as {was}, but it is now declared "
+                    f"{setting}. Remove the declaration, or start a new model under another --name."
+                )
+        if embedding is not None:
+            self._embed_with(Embedding(embedding))
+        self._set_declared(self.declared | declared)
+        for name, feature in list(self.features.items()):
+            feature.guessed &= name not in declared
+            if name in declared or isinstance(feature, Text):
+                self._settle(feature)
+
+    # Until their callers use `declare` and `encoding.transfer`.
+    nominal = property(lambda self: frozenset(), lambda self, names: self.declare(nominal=names))
+    numeric = property(lambda self: frozenset(), lambda self, names: self.declare(numeric=names))
 
     def is_nominal(self, name: str, value: Any) -> bool:
-        """Whether the feature is nominal, or would be if this were its first value."""
-        if name in self.columns:
-            return name in self.categories
-        return name in self.nominal or not (name in self.numeric or is_number(value))
+        feature = self.features.get(name) or new_feature(name, value, self.declared.get(name))
+        return isinstance(feature, Category)
 
     def value_of(self, name: str, value: Any) -> float | None:
-        """The encoded value (NaN if missing or left out), or None if it is yet to be admitted."""
-        if name in self.categories:
-            left_out = math.nan if name in self.crowded else None
-            return self.categories[name].get(read_category(value, name), left_out)
-        if name in self.columns:
-            return read_number(value, name)
-        read = read_category if self.is_nominal(name, value) else read_number
-        if is_missing(read(value, name)) or self.first_ignored is not None:
-            return math.nan
-        return None
+        return None if self.cells(name, value)[1] else 0.0
+
+    def _set_declared(self, declared: dict[str, str]) -> None:
+        self.declared = dict(sorted(declared.items()))
+        self._whole = {name for name, setting in declared.items() if setting in ("tags", "vectors")}
+        self._listed |= dict.fromkeys(sorted(self._whole))
+
+    def _embed_with(self, embedding: Embedding) -> None:
+        if self.embedding and self.embedding.digest != embedding.digest:
+            raise StateError(
+                f"The saved model has learned from the embedding {self.embedding.source!r}, whose "
+                f"files differ from those of {embedding.source!r}. Give the first, or start a new "
+                "model under another --name."
+            )
+        self.embedding = embedding
+
+    def cells(self, name: str, value: Any) -> Cells:
+        """A value's cells today, and whether it is yet to be admitted."""
+        if feature := self.features.get(name):
+            return feature.cells(value)
+        feature = new_feature(name, value, self.declared.get(name))
+        cells, fresh = feature.cells(value) if feature else MISSING
+        return (), (fresh or bool(cells)) and self.first_ignored is None
 
     def read(self, flat: Mapping[str, Any]) -> tuple[list[float], dict[str, Any]]:
         """A row under today's schema, and the values in it that are yet to be admitted."""
@@ -63,109 +122,124 @@ class Schema:
         fresh = {}
         columns, categories = self.columns, self.categories
         for name, value in flat.items():
-            usual = type(value) is float and -HUGE <= value <= HUGE
-            if usual and name in columns and name not in categories:
-                row[columns[name]] = value
+            if name in categories:
+                if type(value) is str and value in categories[name]:
+                    row[columns[name]] = categories[name][value]
+                    continue
+            elif type(value) in (float, int) and -HUGE <= value <= HUGE and name in columns:
+                row[columns[name]] = float(value)
                 continue
-            encoded = self.value_of(name, value)
-            if encoded is None:
+            cells, is_fresh = self.cells(name, value)
+            if is_fresh:
                 fresh[name] = value
-            elif encoded == encoded:
-                row[columns[name]] = encoded
+            if cells:
+                for column, cell in zip(self.features[name].columns, cells, strict=False):
+                    row[column] = cell
         return row, fresh
 
     def admit(self, fresh: Mapping[str, Any]) -> None:
         # By name, so that the order of a row's keys changes nothing.
         for name in sorted(fresh):
-            nominal = self.is_nominal(name, fresh[name])
-            if name not in self.columns and not self._add_feature(name, nominal):
-                continue
-            if nominal:
-                self._add_category(name, read_category(fresh[name], name))
+            value = fresh[name]
+            feature = self.features.get(name) or new_feature(name, value, self.declared.get(name))
+            if feature is not None:
+                self._settle(feature.admit(value, self._room(feature)))
 
-    def _add_feature(self, name: str, nominal: bool) -> bool:
-        if len(self.names) == MAX_FEATURES:
-            if self.first_ignored is None:
-                self.first_ignored = name
-            return False
-        self.columns[name] = len(self.names)
-        self.names.append(name)
-        self.cardinalities.append(0)
-        if nominal:
-            self.categories[name] = {"": math.nan}
-        self.revision += 1
-        return True
+    def _room(self, feature: Feature) -> Room:
+        extra = len(self.names) - len(self.features) - (not feature.columns)
+        return Room(MAX_EXTRA_COLUMNS - extra, MAX_TOTAL_CATEGORIES - self._n_categories)
 
-    def _add_category(self, name: str, text: str) -> None:
-        column = self.columns[name]
-        count = self.cardinalities[column]
-        # A feature always gets two categories, so that others cannot crowd it out altogether.
-        if count == MAX_CATEGORIES or (
-            count >= 2 and sum(self.cardinalities) >= MAX_TOTAL_CATEGORIES
-        ):
-            self.crowded[name] = None
+    def _settle(self, feature: Feature) -> None:
+        """Give a new or changed feature its columns, if there is room for it."""
+        name, room = feature.name, self._room(feature).columns
+        if type(feature) is Category and room >= TEXT_COLUMNS:
+            setting = self.declared.get(name)
+            if setting == "text" or (setting is None and is_prose(feature.texts)):
+                feature = Text.succeeding(feature)
+        if isinstance(feature, Text) and self.embedding:
+            feature.embedding, wanted = self.embedding, len(feature.shape()) - len(feature.columns)
+            if not feature.dimensions and wanted + self.embedding.dimensions <= room:
+                feature.dimensions = self.embedding.dimensions
+        wanted = len(feature.shape()) - len(feature.columns)
+        is_full = len(self.features) == MAX_FEATURES or self.first_ignored is not None
+        if not feature.columns and (is_full or wanted > room):
+            self.first_ignored = name if self.first_ignored is None else self.first_ignored
             return
-        self.categories[name][text] = float(count)
-        self.cardinalities[column] += 1
+        feature.columns += range(len(self.names), len(self.names) + wanted)
+        self._lengthen(wanted)
+        self._enter(feature)
+
+    def _lengthen(self, count: int) -> None:
+        self.names += [""] * count
+        self.owners += [""] * count
+        self.cardinalities += [0] * count
+
+    def _enter(self, feature: Feature) -> None:
+        name = feature.name
+        self.features[name] = feature
+        self.columns.pop(name, None)
+        self.categories.pop(name, None)
+        for column, (part, cardinality) in zip(feature.columns, feature.shape(), strict=True):
+            self._n_categories += max(cardinality, 0) - max(self.cardinalities[column], 0)
+            self.names[column] = f"{name}\x1f{part}" if part else name
+            self.owners[column], self.cardinalities[column] = name, cardinality
+            if not part:
+                self.columns[name] = column
+        if isinstance(feature, Category) and name in self.columns:
+            self.categories[name] = feature.codes
+        if feature.crowded and not isinstance(feature, Text):
+            self.crowded[name] = None
+        if feature.kind in ("tags", "vector"):
+            self._listed[name] = None
         self.revision += 1
 
     def warnings(self) -> list[str]:
-        """One message for each bound that has been reached."""
-        messages = [
-            f"Feature {name!r} has too many distinct values, so new ones are read as missing. "
-            "If it is an id or free text, ignore it; if it is a quantity, declare it numeric."
-            for name in self.crowded
-        ]
+        """One message for each bound that has been reached, and each type that is in doubt."""
+        messages = [text for feature in self.features.values() for text in feature.warnings()]
         if self.first_ignored is not None:
             messages.append(
-                f"There are more than {MAX_FEATURES} features, so {self.first_ignored!r} and all "
-                "that first appear after it are ignored. Choose the fields to use."
+                f"There are more than {MAX_FEATURES} features, or columns for their parts, so "
+                f"{self.first_ignored!r} and all that first appear after it are ignored. "
+                "Choose the fields to use."
             )
         return messages
 
     def export(self) -> dict[str, Any]:
+        embedding = self.embedding
         return {
-            "nominal": sorted(self.nominal),
-            "numeric": sorted(self.numeric),
-            "names": list(self.names),
-            "categories": {name: list(codes)[1:] for name, codes in self.categories.items()},
-            "crowded": list(self.crowded),
+            "declared": dict(self.declared),
+            "features": [feature.export() for feature in self.features.values()],
             "first_ignored": self.first_ignored,
+            "embedding": embedding and {"source": embedding.source, "digest": embedding.digest},
         }
 
     def restore(self, state: Mapping[str, Any]) -> None:
         """Take the place of the schema that `export` described."""
-        if not _is_sound(state):
-            raise StateError("The stored features are not consistent.")
+        features = [_restored(each) for each in state["features"]]
+        columns = sorted(column for feature in features for column in feature.columns)
+        require(columns == list(range(len(columns))))
+        require(len({feature.name for feature in features}) == len(features) <= MAX_FEATURES)
+        require(len(columns) - len(features) <= MAX_EXTRA_COLUMNS)
+        require(set(state["declared"].values()) <= SETTINGS.keys())
+        require(isinstance(state["first_ignored"], str | None))
         self._clear()
-        self.nominal, self.numeric = frozenset(state["nominal"]), frozenset(state["numeric"])
-        for name in state["names"]:
-            self._add_feature(name, name in state["categories"])
-        for name, texts in state["categories"].items():
-            self.categories[name].update((text, float(code)) for code, text in enumerate(texts))
-            self.cardinalities[self.columns[name]] = len(texts)
-        self.crowded = dict.fromkeys(state["crowded"])
+        self._set_declared(dict(state["declared"]))
         self.first_ignored = state["first_ignored"]
+        if stored := state["embedding"]:
+            self.embedding = Embedding(str(stored["source"]), str(stored["digest"]))
+        self._lengthen(len(columns))
+        for feature in features:
+            if isinstance(feature, Text):
+                feature.embedding = self.embedding
+            self._enter(feature)
+        require(self._n_categories <= MAX_TOTAL_CATEGORIES + 2 * MAX_FEATURES)
         self.revision += 1
 
 
-def _is_sound(state: Mapping[str, Any]) -> bool:
-    categories = state["categories"]
-    return (
-        all(_distinct_texts(state[part], MAX_FEATURES) for part in ("names", "nominal", "numeric"))
-        and all(
-            texts and _distinct_texts(texts, MAX_CATEGORIES) and "" not in texts
-            for texts in categories.values()
-        )
-        and sum(map(len, categories.values())) <= MAX_TOTAL_CATEGORIES + 2 * MAX_FEATURES
-        and set(state["crowded"]) <= set(categories) <= set(state["names"])
-        and isinstance(state["first_ignored"], str | None)
-    )
-
-
-def _distinct_texts(texts: Any, most: int) -> bool:
-    return (
-        isinstance(texts, list)
-        and all(isinstance(text, str) and len(text) <= MAX_TEXT for text in texts)
-        and len(set(texts)) == len(texts) <= most
-    )
+def _restored(state: Mapping[str, Any]) -> Feature:
+    name = state["name"]
+    require(state["type"] in _TYPES and isinstance(name, str) and len(name) <= MAX_TEXT)
+    feature = _TYPES[state["type"]](name)
+    feature.restore(state)
+    require(len(feature.columns) == len(feature.shape()))
+    return feature

@@ -1,10 +1,13 @@
 """What single values mean: numbers, categories and nested objects, with their limits."""
 
+import datetime
 import math
 import numbers
-from collections.abc import Callable, Iterable, Mapping
+import sys
+from collections.abc import Callable, Container, Iterable, Mapping
 from decimal import Decimal
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 
@@ -22,7 +25,17 @@ HUGE = 1e100
 # Whether to keep a path: True, False, or None to keep only some of what is beneath it.
 Wanted = Callable[[str], bool | None]
 
+# What people write where a number or a time is unknown, in any case.
+BLANK_WORDS = frozenset({"", "nan", "n/a", "#n/a", "na", "null", "none", "?", "-"})
+
 _SCALARS = frozenset({float, int, str, bool, type(None)})
+_DURATIONS = (datetime.timedelta, np.timedelta64, datetime.time)
+
+
+class Verbatim(str):
+    """Text that a schema says is text, so that it is never taken for a number, a time or a gap."""
+
+    __slots__ = ()
 
 
 def describe(value: object) -> str:
@@ -41,16 +54,34 @@ def is_number(value: object) -> bool:
     return isinstance(value, numbers.Real | Decimal) and not isinstance(value, bool)
 
 
+def is_quantity(value: object) -> bool:
+    """A number, or a length of time, which is a number of seconds."""
+    return is_number(value) or isinstance(value, _DURATIONS)
+
+
 def is_missing(value: object) -> bool:
     if isinstance(value, str):
         return not value
-    return value is None or (isinstance(value, float | np.floating) and math.isnan(value))
+    if isinstance(value, float | np.floating | np.datetime64 | np.timedelta64):
+        return bool(value != value)
+    if isinstance(value, Decimal):
+        return value.is_nan()
+    pandas = sys.modules.get("pandas")
+    return value is None or (pandas is not None and (value is pandas.NA or value is pandas.NaT))
+
+
+def is_blank(value: object) -> bool:
+    """Whether a value is missing, where a number or a time may be meant."""
+    return value.strip().lower() in BLANK_WORDS if isinstance(value, str) else is_missing(value)
 
 
 def read_number(value: Any, name: str) -> float:
     """The value of a numeric feature; NaN if it is missing."""
-    if value is None or (isinstance(value, str) and not value.strip()):
-        return math.nan
+    if type(value) not in (float, int):
+        if is_blank(value):
+            return math.nan
+        if isinstance(value, _DURATIONS):
+            return _seconds(value)
     try:
         if isinstance(value, str) and "_" in value:
             raise ValueError("Python's digit separator is no part of a number")
@@ -70,6 +101,14 @@ def read_number(value: Any, name: str) -> float:
     return math.copysign(HUGE * (1 + math.log(abs(number) / HUGE)), number)
 
 
+def _seconds(span: datetime.timedelta | np.timedelta64 | datetime.time) -> float:
+    if isinstance(span, datetime.time):
+        return 3600 * span.hour + 60 * span.minute + span.second + span.microsecond / 1e6
+    if isinstance(span, datetime.timedelta):
+        return span.total_seconds()
+    return float(span / np.timedelta64(1, "s"))
+
+
 def infinite(name: str) -> InvalidValue:
     return InvalidValue(
         f"Feature {name!r} is infinite or too large for a 64-bit float. "
@@ -84,28 +123,44 @@ def read_category(value: Any, name: str) -> str:
         return str(value[:MAX_TEXT])
     if isinstance(value, bool | np.bool_):
         return "true" if value else "false"
-    if value is None:
+    if is_missing(value):
         return ""
-    if not is_number(value):
+    if isinstance(value, UUID | datetime.date | bytes):
+        return value.hex()[:MAX_TEXT] if isinstance(value, bytes) else _as_json_has_it(value)
+    if not is_quantity(value):
         raise InvalidValue(
             f"Feature {name!r} is {describe(value)}. Send a number, a string, a boolean or null.",
             name,
         )
-    if math.isnan(read_number(value, name)):
-        return ""
-    return str(int(value))[:MAX_TEXT] if value == int(value) else repr(float(value))
+    number = read_number(value, name)
+    exact = number if isinstance(value, _DURATIONS) else value
+    return str(int(exact))[:MAX_TEXT] if exact == int(exact) else repr(float(exact))
 
 
-def flatten(features: Mapping[Any, Any], wanted: Wanted | None = None) -> dict[str, Any]:
-    """Name every value by its path: `{"a": {"b": 1}, "c": [2]}` gives `a.b` and `c.0`."""
+def _as_json_has_it(value: UUID | datetime.date) -> str:
+    return str(value) if isinstance(value, UUID) else value.isoformat()
+
+
+def flatten(
+    features: Mapping[Any, Any], wanted: Wanted | None = None, whole: Container[str] = ()
+) -> dict[str, Any]:
+    """Name every value by its path: `{"a": {"b": 1}, "c": [2]}` gives `a.b` and `c.0`.
+
+    A list of strings stays a list, as does any that is named in `whole`.
+    """
     flat: dict[str, Any] = {}
-    _flatten_into(flat, "", features.items(), wanted, 1)
+    _flatten_into(flat, "", features.items(), (wanted, whole), 1)
     return flat
 
 
 def _flatten_into(
-    flat: dict[str, Any], prefix: str, items: Any, wanted: Wanted | None, depth: int
+    flat: dict[str, Any],
+    prefix: str,
+    items: Iterable[tuple[Any, Any]],
+    choice: tuple[Wanted | None, Container[str]],
+    depth: int,
 ) -> None:
+    wanted, whole = choice
     if depth > MAX_DEPTH:
         raise InvalidValue(f"Features are nested more than {MAX_DEPTH} levels deep.", prefix[:-1])
     for key, value in items:
@@ -117,22 +172,43 @@ def _flatten_into(
         keep = True if wanted is None else wanted(name)
         if keep is False:
             continue
-        if type(value) not in _SCALARS and (members := _members(value)) is not None:
-            _flatten_into(flat, name + ".", members, wanted, depth + 1)
-        elif keep:
-            if name in flat:
-                raise InvalidValue(f"Two features are both named {name!r}. Rename one.", name)
-            if len(flat) == MAX_FEATURES:
-                raise too_many_features(name)
-            flat[name] = value
+        if type(value) not in _SCALARS:
+            if type(value) is dict or isinstance(value, Mapping):
+                _flatten_into(flat, name + ".", value.items(), choice, depth + 1)
+                continue
+            if (members := as_list(value)) is not None:
+                value = members
+                if not ((name in whole or _are_strings(value)) and _all(wanted, name, len(value))):
+                    _flatten_into(flat, name + ".", enumerate(value), choice, depth + 1)
+                    continue
+        if keep:
+            add_feature(flat, name, value)
 
 
-def _members(value: Any) -> Iterable[tuple[Any, Any]] | None:
-    if type(value) is dict or isinstance(value, Mapping):
-        return value.items()
-    if isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim):
-        return enumerate(value)
-    return None
+def add_feature(flat: dict[str, Any], name: str, value: Any) -> None:
+    if name in flat:
+        raise InvalidValue(f"Two features are both named {name!r}. Rename one.", name)
+    if len(flat) == MAX_FEATURES:
+        raise too_many_features(name)
+    flat[name] = value
+
+
+def as_list(value: Any) -> list[Any] | None:
+    if isinstance(value, list | tuple):
+        return list(value)
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=str)
+    return list(value) if isinstance(value, np.ndarray) and value.ndim else None
+
+
+def _are_strings(members: list[Any]) -> bool:
+    return len(members) <= MAX_FEATURES and all(
+        member is None or isinstance(member, str) for member in members
+    )
+
+
+def _all(wanted: Wanted | None, name: str, count: int) -> bool:
+    return wanted is None or all(wanted(f"{name}.{place}") for place in range(count))
 
 
 def too_many_features(name: str | None) -> InvalidValue:

@@ -7,12 +7,11 @@ from river.base import Classifier
 from driftloop.kernels.model import Model
 from driftloop.kernels.onpeal.model import MAX_CHUNK_SIZE, OnPeal
 from driftloop.kernels.trees.hoeffding import Tree
-from driftloop.learners.base import Estimator
 from driftloop.learners.checks import check_count
-from driftloop.learners.trees import GRACE_PERIOD, MAX_BYTES
+from driftloop.learners.trees import GRACE_PERIOD, MAX_BYTES, TreeLearner
 
 
-class OnPEAL(Estimator):
+class OnPEAL(TreeLearner):
     """A stable tree that learns every label, and a dynamic one that is renewed every chunk.
 
     Half the budget buys uncertain and random rows as they arrive. At the end of each chunk, the
@@ -28,7 +27,7 @@ class OnPEAL(Estimator):
         Rows between two dynamic trees: W in the paper. `learn_one` counts labels instead.
     member
         A classifier to use, untrained, in place of both trees.
-    grace_period, max_bytes, nominal
+    grace_period, max_bytes, use_missing, nominal
         As for `HoeffdingTree`.
     """
 
@@ -39,12 +38,14 @@ class OnPEAL(Estimator):
         member: Classifier | None = None,
         grace_period: int = GRACE_PERIOD,
         max_bytes: int = MAX_BYTES,
+        use_missing: bool = True,
         seed: int = 0,
         nominal: Sequence[str] = (),
     ) -> None:
         check_count("chunk_size", chunk_size, 2, MAX_CHUNK_SIZE)
         self.chunk_size, self.member, self.seed = chunk_size, member, seed
         self.grace_period, self.max_bytes = grace_period, max_bytes
+        self.use_missing = use_missing
         super().__init__(nominal)
 
     def _new_model(self) -> Model:
@@ -52,4 +53,4 @@ class OnPEAL(Estimator):
         return OnPeal(stable, first, second, self.chunk_size, self.seed)
 
     def _new_tree(self) -> Model:
-        return Tree(grace_period=self.grace_period, max_bytes=self.max_bytes)
+        return Tree(**self._tree_options())

@@ -5,12 +5,11 @@ from collections.abc import Sequence
 from driftloop.kernels.model import Model
 from driftloop.kernels.onpeal.pefal import Pefal
 from driftloop.kernels.trees.hoeffding import Tree
-from driftloop.learners.base import Estimator
 from driftloop.learners.checks import check_count
-from driftloop.learners.trees import GRACE_PERIOD, MAX_BYTES
+from driftloop.learners.trees import GRACE_PERIOD, MAX_BYTES, TreeLearner
 
 
-class PEFAL(Estimator):
+class PEFAL(TreeLearner):
     """A stable tree that is replaced whenever a tree of recent labels has done better.
 
     Half the budget buys uncertain rows, for the stable tree alone. The other half buys random
@@ -23,7 +22,7 @@ class PEFAL(Estimator):
     ----------
     window
         Random labels between two comparisons. The reactive tree starts again after each.
-    grace_period, max_bytes, nominal
+    grace_period, max_bytes, use_missing, nominal
         As for `HoeffdingTree`.
     """
 
@@ -33,14 +32,16 @@ class PEFAL(Estimator):
         window: int = 100,
         grace_period: int = GRACE_PERIOD,
         max_bytes: int = MAX_BYTES,
+        use_missing: bool = True,
         seed: int = 0,
         nominal: Sequence[str] = (),
     ) -> None:
         check_count("window", window, 1)
         self.window, self.seed = window, seed
         self.grace_period, self.max_bytes = grace_period, max_bytes
+        self.use_missing = use_missing
         super().__init__(nominal)
 
     def _new_model(self) -> Model:
-        trees = [Tree(grace_period=self.grace_period, max_bytes=self.max_bytes) for _ in range(2)]
+        trees = [Tree(**self._tree_options()) for _ in range(2)]
         return Pefal(trees[0], trees[1], self.window, self.seed)

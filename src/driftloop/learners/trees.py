@@ -13,10 +13,22 @@ from driftloop.learners.checks import check_count, check_probability
 GRACE_PERIOD = 200
 MAX_BYTES = 32 * 2**20
 
-_GROWTH = ("grace_period", "delta", "tie_threshold", "max_depth", "max_bytes")
+_GROWTH = ("grace_period", "delta", "tie_threshold", "max_depth", "max_bytes", "use_missing")
 
 
-class HoeffdingTree(Estimator):
+class TreeLearner(Estimator):
+    """A learner that is made of Hoeffding trees."""
+
+    # As it was for a pickle that is older than the option.
+    use_missing = False
+    grace_period: int
+    max_bytes: int
+
+    def _tree_options(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("grace_period", "max_bytes", "use_missing")}
+
+
+class HoeffdingTree(TreeLearner):
     """A decision tree that grows from a stream: VFDT, with MOA's defaults.
 
     Domingos and Hulten. Mining high-speed data streams. 2000.
@@ -31,6 +43,8 @@ class HoeffdingTree(Estimator):
         Features whose gains are this close count as equally good.
     max_depth, max_bytes
         At either bound, leaves stop splitting and go on learning.
+    use_missing
+        Learn from whether a value is missing. False passes over missing values, as MOA does.
     reset_on_drift
         Start again from one leaf whenever ADWIN sees the error rise (VFDT-ADWIN).
     drift_delta
@@ -55,6 +69,7 @@ class HoeffdingTree(Estimator):
         tie_threshold: float = 0.05,
         max_depth: int = 1000,
         max_bytes: int = MAX_BYTES,
+        use_missing: bool = True,
         reset_on_drift: bool = False,
         drift_delta: float = 0.002,
         pause: int = 0,
@@ -63,7 +78,7 @@ class HoeffdingTree(Estimator):
         check_count("pause", pause, 0)
         check_probability("drift_delta", drift_delta)
         self.grace_period, self.delta, self.tie_threshold = grace_period, delta, tie_threshold
-        self.max_depth, self.max_bytes = max_depth, max_bytes
+        self.max_depth, self.max_bytes, self.use_missing = max_depth, max_bytes, use_missing
         self.reset_on_drift, self.drift_delta, self.pause = reset_on_drift, drift_delta, pause
         super().__init__(nominal)
 
@@ -78,14 +93,14 @@ class HoeffdingTree(Estimator):
         yield {"reset_on_drift": True}
 
 
-class HoeffdingAdaptiveTree(Estimator):
+class HoeffdingAdaptiveTree(TreeLearner):
     """A Hoeffding tree that regrows only the branches that a drift has spoilt: HAT.
 
     Bifet and Gavaldà. Adaptive learning from evolving data streams. 2009.
 
     Parameters
     ----------
-    grace_period, delta, tie_threshold, max_depth, max_bytes, nominal
+    grace_period, delta, tie_threshold, max_depth, max_bytes, use_missing, nominal
         As for `HoeffdingTree`.
     drift_delta
         The accepted chance of a false alarm from each node's ADWIN.
@@ -108,13 +123,14 @@ class HoeffdingAdaptiveTree(Estimator):
         tie_threshold: float = 0.05,
         max_depth: int = 1000,
         max_bytes: int = MAX_BYTES,
+        use_missing: bool = True,
         drift_delta: float = 0.002,
         seed: int = 0,
         nominal: Sequence[str] = (),
     ) -> None:
         check_probability("drift_delta", drift_delta)
         self.grace_period, self.delta, self.tie_threshold = grace_period, delta, tie_threshold
-        self.max_depth, self.max_bytes = max_depth, max_bytes
+        self.max_depth, self.max_bytes, self.use_missing = max_depth, max_bytes, use_missing
         self.drift_delta, self.seed = drift_delta, seed
         super().__init__(nominal)
 

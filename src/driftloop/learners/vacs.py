@@ -10,12 +10,17 @@ from driftloop.kernels.adwin import Adwin
 from driftloop.kernels.model import Model
 from driftloop.kernels.vacs.model import Vacs
 from driftloop.kernels.vacs.volatility import DoubleReservoir, Selector, SelfSizing
-from driftloop.learners.base import Estimator
 from driftloop.learners.checks import check_choice, check_count, check_probability, check_range
-from driftloop.learners.trees import GRACE_PERIOD, MAX_BYTES, HoeffdingAdaptiveTree, HoeffdingTree
+from driftloop.learners.trees import (
+    GRACE_PERIOD,
+    MAX_BYTES,
+    HoeffdingAdaptiveTree,
+    HoeffdingTree,
+    TreeLearner,
+)
 
 
-class VACS(Estimator):
+class VACS(TreeLearner):
     """The volatility-adaptive classifier system: a cheap tree in calm times, HAT in stormy ones.
 
     One ADWIN counts drifts, and resets the cheap tree at each. When the recent count passes the
@@ -40,7 +45,7 @@ class VACS(Estimator):
         The first mode, "low" or "high".
     low, high
         Classifiers in place of the Hoeffding tree and HAT. Only their settings are used.
-    grace_period, max_bytes
+    grace_period, max_bytes, use_missing
         As for `HoeffdingTree`, for the default trees.
     nominal
         Features whose numbers are categories.
@@ -68,6 +73,7 @@ class VACS(Estimator):
         high: Classifier | None = None,
         grace_period: int = GRACE_PERIOD,
         max_bytes: int = MAX_BYTES,
+        use_missing: bool = True,
         seed: int = 0,
         nominal: Sequence[str] = (),
     ) -> None:
@@ -78,6 +84,7 @@ class VACS(Estimator):
         self.interval, self.reservoir_size = interval, reservoir_size
         self.drift_delta, self.start, self.low, self.high = drift_delta, start, low, high
         self.grace_period, self.max_bytes, self.seed = grace_period, max_bytes, seed
+        self.use_missing = use_missing
         super().__init__(nominal)
 
     @property
@@ -92,7 +99,7 @@ class VACS(Estimator):
         return options | {name: value for name, value in unset.items() if options[name] is None}
 
     def _new_model(self) -> Model:
-        tree: dict[str, Any] = {"grace_period": self.grace_period, "max_bytes": self.max_bytes}
+        tree = self._tree_options()
         low = HoeffdingTree(**tree) if self.low is None else self.low
         high = HoeffdingAdaptiveTree(**tree, seed=self.seed) if self.high is None else self.high
         return Vacs(

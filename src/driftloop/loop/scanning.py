@@ -6,9 +6,15 @@ import numpy as np
 import orjson
 
 from driftloop.encoding.features import ClassEncoder, FeatureEncoder
+from driftloop.encoding.types.base import Feature
+from driftloop.encoding.types.categories import Category
+from driftloop.encoding.types.tags import Tags
+from driftloop.encoding.types.text import Text
+from driftloop.encoding.values import BLANK_WORDS
 from driftloop.kernels.arrays import Ints
-from driftloop.kernels.json import rows as json_rows
-from driftloop.kernels.json.rows import Lexicon, RowScanner
+from driftloop.kernels.json import values as json_values
+from driftloop.kernels.json.lexicon import BLANKS, CLASSES, FEATURES, FIELDS, Lexicon
+from driftloop.kernels.json.rows import RowScanner
 from driftloop.kernels.json.words import PADDING
 from driftloop.loop.outputs import MAX_ROW_BYTES
 from driftloop.loop.runs import Ids, Run, Spans
@@ -17,6 +23,16 @@ from driftloop.reading.records import MAX_KEY_BYTES, MAX_RECORD_BYTES, RecordLik
 
 _MOST_ROWS = 8192
 _MOST_CELLS = 2**21
+_BLANKS = sorted({"NaN", *BLANK_WORDS, *map(str.upper, BLANK_WORDS)})
+_KINDS = {
+    "numeric": json_values.NUMBER,
+    "nominal": json_values.CATEGORY,
+    "id": json_values.IDENTIFIER,
+    "time": json_values.TIME,
+    "tags": json_values.TAGS,
+    "text": json_values.PROSE,
+    "vector": json_values.NUMBERS,
+}
 
 
 class Scanner:
@@ -61,8 +77,8 @@ class Scanner:
             ]
         )
 
-    def _schema(self) -> tuple[int, int, int]:
-        return self._features.revision, len(self._features.crowded), len(self._classes)
+    def _schema(self) -> tuple[int, int]:
+        return self._features.revision, self._classes.revision
 
     def _is_usable(self, size: int) -> bool:
         """Follow the schema, but spend no longer on that than on the records since last time."""
@@ -74,14 +90,29 @@ class Scanner:
         return True
 
     def _build(self) -> None:
-        features = self._features
-        entries = [(json_rows.FIELDS, n, at) for at, n in enumerate(("id", "label", "features"))]
-        entries += [(json_rows.FEATURES, name, at) for name, at in features.columns.items()]
-        entries += [(json_rows.CLASSES, text, at) for at, text in enumerate(self._classes.texts)]
-        for name, codes in features.categories.items():
-            entries += [(features.columns[name], t, int(code)) for t, code in codes.items() if t]
-        nominal = np.array([name in features.categories for name in features.names], bool)
-        crowded = np.array([name in features.crowded for name in features.names], bool)
-        capacity = min(_MOST_ROWS, _MOST_CELLS // max(len(nominal), 1))
-        self._scanner = RowScanner(Lexicon(entries), nominal, crowded, capacity, MAX_ROW_BYTES)
+        entries = [(FIELDS, name, at) for at, name in enumerate(("id", "label", "features"))]
+        entries += [(CLASSES, text, code) for text, code in self._classes.spellings().items()]
+        entries += [(BLANKS, word, 0) for word in _BLANKS]
+        width = len(self._features.names)
+        kinds, crowded, following = np.full((3, width), -1, np.int64)
+        for feature in self._features.features.values():
+            # Only the general reader can embed a text.
+            if isinstance(feature, Text) and feature.dimensions:
+                continue
+            columns = feature.columns[-1:] if feature.kind == "numeric" else feature.columns
+            first = columns[0]
+            kinds[first], crowded[first] = _KINDS[feature.kind], feature.crowded
+            following[columns[:-1]] = columns[1:]
+            entries += [(FEATURES, feature.name, first), *_vocabulary(feature)]
+        reader = json_values.ValueReader(Lexicon(entries), kinds, crowded, following)
+        capacity = min(_MOST_ROWS, _MOST_CELLS // max(width, 1))
+        self._scanner = RowScanner(reader, capacity, MAX_ROW_BYTES)
         self._built_for, self._bytes_since_built = self._schema(), 0
+
+
+def _vocabulary(feature: Feature) -> list[tuple[int, str, int]]:
+    """Each category's code, or each tag's column."""
+    if not isinstance(feature, Category | Tags):
+        return []
+    codes = feature.columns if isinstance(feature, Tags) else range(len(feature.texts))
+    return [(feature.columns[0], *each) for each in zip(feature.texts, codes, strict=True)]

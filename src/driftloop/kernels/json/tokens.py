@@ -13,7 +13,9 @@ from driftloop.kernels.json.words import EACH_BYTE, WORD, load_word, zero_bytes
 
 UNUSUAL = -1
 QUOTE, BACKSLASH, MINUS, PLUS, POINT, ZERO, NINE = b'"\\-+.09'
-_SPACE, _SMALL_E, _CAPITAL_E = b" eE"
+OPEN_ARRAY, CLOSE_ARRAY = b"[]"
+NULL, _TRUE, _FALSE = (np.frombuffer(word, np.uint8) for word in (b"null", b"true", b"false"))
+_SPACE, _COMMA, _SMALL_E, _CAPITAL_E = b" ,eE"
 _BLANKS = sum(1 << blank for blank in b" \t\n\r")
 
 # As many as fit a signed 64-bit integer.
@@ -79,6 +81,23 @@ def integer_end(data: Bytes, at: int) -> int:
         end += 1
     padded = byte(data, first) == ZERO and end > at + 1
     return UNUSUAL if end == first or padded or end - first > _MOST_DIGITS else end
+
+
+@inlined
+def bare_end(data: Bytes, at: int) -> int:
+    """The end of a boolean or an integer, whose text identifies it as a category or a class."""
+    return max(integer_end(data, at), word_end(data, at, _TRUE), word_end(data, at, _FALSE))
+
+
+@inlined
+def next_member(data: Bytes, at: int, closing: int) -> tuple[int, bool]:
+    """After a member: where the next one starts and True, or the container's end and False."""
+    if at < 0:
+        return UNUSUAL, False
+    at = skip_space(data, at)
+    if byte(data, at) == _COMMA:
+        return skip_space(data, at + 1), True
+    return (at + 1 if byte(data, at) == closing else UNUSUAL), False
 
 
 @inlined

@@ -16,6 +16,7 @@ import numpy as np
 from driftloop.kernels.arrays import Codes, Floats, Floats2, Ints, resized
 from driftloop.kernels.jit.lanes import WIDTH, padded
 from driftloop.kernels.jit.state import State
+from driftloop.kernels.kinds import CONTINUED, VECTOR
 
 # NO_CATEGORY is always 0: the count of a missing value. SHARPNESS is 1 / (2 * variance).
 NO_CATEGORY, FACTOR, POWER, WEIGHT = range(WIDTH)
@@ -27,9 +28,14 @@ CONSTANT = 1e300
 
 
 def rooms_for(cardinalities: Codes) -> Ints:
-    """The cells that each feature has for its categories: 0, or a power of two from 2."""
+    """The cells that each column has for its categories: a power of two from 2.
+
+    0 for a number or a vector's component, and -1 for a column that trees do not read.
+    """
     powers = np.frexp(np.maximum(cardinalities, 2) - 1)[1].astype(np.int64)
-    return np.where(cardinalities > 0, 1 << powers, 0)
+    firsts = np.where(cardinalities == CONTINUED, 0, np.arange(len(cardinalities)))
+    kinds = cardinalities[np.maximum.accumulate(firsts)]
+    return np.select([kinds > 0, (kinds == 0) | (kinds == VECTOR)], [1 << powers, 0], -1)
 
 
 def _in_lanes(values: Ints) -> Codes:
@@ -50,7 +56,7 @@ class ProfileLayout(State):
     size: Final[int]
 
     def __init__(self, rooms: Ints) -> None:
-        numeric, nominal = np.flatnonzero(rooms == 0), np.flatnonzero(rooms)
+        numeric, nominal = np.flatnonzero(rooms == 0), np.flatnonzero(rooms > 0)
         self.n_numeric, self.n_nominal = len(numeric), len(nominal)
         self.numeric_columns, self.nominal_columns = _in_lanes(numeric), _in_lanes(nominal)
         self.is_numeric = resized(np.ones(len(numeric)), self.numeric_columns.shape)

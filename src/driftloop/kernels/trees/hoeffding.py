@@ -31,7 +31,8 @@ class Tree(Model):
     """Splits a leaf once the Hoeffding bound shows which feature is best.
 
     Leaves predict by naive Bayes or by their majority class, whichever has been right more often.
-    Missing values and new categories get branches of their own. At `max_depth`, or near
+    Missing values and new categories get branches of their own. With `use_missing`, whether a
+    value is missing also counts in the votes and the splits' merits. At `max_depth`, or near
     `max_bytes`, leaves stop splitting and go on learning.
     """
 
@@ -50,6 +51,7 @@ class Tree(Model):
         tie_threshold: float = 0.05,
         max_depth: int = 1000,
         max_bytes: int = 32 * 2**20,
+        use_missing: bool = False,
     ) -> None:
         require_setting("grace_period", grace_period, grace_period >= 1, "at least 1")
         require_setting("delta", delta, 0 < delta < 1, "between 0 and 1")
@@ -57,7 +59,7 @@ class Tree(Model):
         require_setting("max_depth", max_depth, max_depth >= 0, "at least 0")
         in_range = SMALLEST_BOUND <= max_bytes <= 2**33
         require_setting("max_bytes", max_bytes, in_range, f"from {SMALLEST_BOUND} to {2**33}")
-        self.nodes = Nodes(max_bytes, watched=self._watches_nodes)
+        self.nodes = Nodes(max_bytes, watched=self._watches_nodes, use_missing=use_missing)
         self.leaves = Leaves(grace_period, delta, tie_threshold, max_depth)
         self._drifts_reported = 0
         self._fit_scratch()
@@ -108,7 +110,7 @@ class Tree(Model):
         grows = len(cardinalities) >= self.n_features and n_classes >= self.n_classes
         self.require(grows, "it has more features or classes than were declared")
         super().declare(cardinalities, n_classes)
-        rooms = np.maximum(rooms_for(cardinalities), resized(rooms, cardinalities.shape))
+        rooms = np.maximum(rooms_for(cardinalities), resized(rooms, cardinalities.shape, -1))
         self.nodes.widen(rooms, n_classes)
         self._fit_scratch()
 

@@ -5,23 +5,26 @@ from typing import Final
 
 import numpy as np
 
-from driftloop.kernels.arrays import Floats
+from driftloop.kernels.arrays import Codes, Floats
 from driftloop.kernels.jit.compile import inlined
 from driftloop.kernels.jit.lanes import load, padded, spread, store
 from driftloop.kernels.jit.maths import exp2, starts, total
 from driftloop.kernels.jit.state import State, method
 from driftloop.kernels.model import most_probable
+from driftloop.kernels.trees.absence import weigh_absence
 from driftloop.kernels.trees.nodes import (
     BAYES_LEAD,
     DEPTH,
     FEATURE,
     MAJORITY,
+    MISSING,
     NONE,
     THRESHOLD,
     UNTRIED,
     Nodes,
     branch_code,
 )
+from driftloop.kernels.trees.profiles import Profiles
 from driftloop.kernels.trees.splits import SplitSearch
 
 LEAN = True
@@ -74,6 +77,8 @@ class Leaves(State):
                 factor, power = profiles.likelihood(table[profile_of[label]])
             factors[label], powers[label] = factor * counts[label], power
             highest = power if power > highest else highest
+        if profiles.counts_absence():
+            highest = self._weigh_absence(profiles, profile_of)
         sums = spread(0.0)
         for at in starts(factors):
             votes = load(factors, at) * exp2(load(powers, at) - highest)
@@ -93,6 +98,15 @@ class Leaves(State):
         return choice
 
     @method
+    def _weigh_absence(self, profiles: Profiles, by_class: Codes) -> float:
+        """Gives the highest power."""
+        weigh_absence(profiles, by_class, self._factors, self._powers)
+        highest = -math.inf
+        for power in self._powers:
+            highest = max(highest, power)
+        return highest
+
+    @method
     def learn(
         self, nodes: Nodes, leaf: int, label: int, weight: float, choice: int, share: float
     ) -> None:
@@ -107,7 +121,7 @@ class Leaves(State):
         if index < 0:
             index = nodes.add_profile(leaf, label)
         if index >= 0:
-            nodes.profiles.observe(nodes.profiles.table[index], weight)
+            nodes.profiles.observe(index, weight)
         numbers[UNTRIED] += weight
         if numbers[UNTRIED] >= self.grace_period:
             numbers[UNTRIED] = 0.0
@@ -150,8 +164,9 @@ class Leaves(State):
     def _split(self, nodes: Nodes, leaf: int) -> None:
         search, profiles = self._search, nodes.profiles
         unmade = search.branches
-        for code in range(search.n_codes(profiles)):
-            child = NONE
+        n_codes = search.n_codes(profiles)
+        for branch in range(n_codes + search.parts_missing):
+            child, code = NONE, branch if branch < n_codes else MISSING
             for label in range(nodes.counts.shape[1]):
                 weight = search.branch_weight(profiles, nodes.profile_of[leaf, label], code)
                 if weight > 0 and child < 0 and unmade:

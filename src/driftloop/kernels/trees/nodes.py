@@ -63,10 +63,10 @@ class Nodes(State):
     _profile_mark: int
     _stack: Codes
 
-    def __init__(self, max_bytes: int, *, watched: bool) -> None:
+    def __init__(self, max_bytes: int, *, watched: bool, use_missing: bool) -> None:
         self.max_bytes = max_bytes
         self._window_size = WINDOW_SIZE if watched else 0
-        self.pool, self.profiles = Pool(), Profiles()
+        self.pool, self.profiles = Pool(), Profiles(use_missing)
         self.links, self.numbers = np.zeros((0, N_LINKS), np.int32), np.zeros((0, N_NUMBERS))
         self.counts, self.profile_of = np.zeros((0, 0)), np.zeros((0, 0), np.int32)
         self.windows = np.zeros((0, self._window_size), np.int32)

@@ -4,6 +4,7 @@ Deep leaves see few classes, so this takes less time and memory than a block per
 """
 
 import math
+from typing import Any, Final
 
 import numpy as np
 
@@ -72,6 +73,8 @@ def unsqueeze(value: float) -> float:
 class Profiles(State):
     """The table of profiles, and the row that is being predicted or learned."""
 
+    # Whether being missing is information, or is passed over as in the papers.
+    use_missing: Final[bool]
     rooms: Ints
     pool: Pool
     table: Floats2
@@ -80,11 +83,37 @@ class Profiles(State):
     _values: Floats
     _cells: Codes
     _has_gaps: bool
+    # With `use_missing`: by profile and nominal feature, the weight of the rows that lacked it.
+    _absent: Floats2
+    # False only if no profile lacks anything, which saves looking.
+    _any_absent: bool
 
-    def __init__(self) -> None:
-        self.pool = Pool()
+    def __init__(self, use_missing: bool) -> None:
+        self.use_missing, self.pool = use_missing, Pool()
         self._lay_out(np.zeros(0, np.int64))
-        self.table = np.zeros((0, HEADER))
+        self.table, self._absent = np.zeros((0, HEADER)), np.zeros((0, 0))
+
+    def __setstate__(self, values: dict[str, Any]) -> None:
+        super().__setstate__({"_absent": np.zeros((len(values["table"]), 0))} | values)
+
+    @inlined
+    def counts_absence(self) -> bool:
+        return self._any_absent
+
+    @inlined
+    def absent_weight(self, index: int, place: int) -> float:
+        """The weight of a profile's rows that lacked a feature. Nominal places follow numeric."""
+        if place >= self.layout.n_numeric:
+            return float(self._absent[index, place - self.layout.n_numeric])
+        seen = self.table[index, HEADER + place // WIDTH * GROUP + SEEN + place % WIDTH]
+        return float(self.table[index, WEIGHT] - seen)
+
+    @inlined
+    def is_absent(self, place: int) -> bool:
+        """Whether the current row lacks a feature."""
+        if place >= self.layout.n_numeric:
+            return bool(self._cells[place - self.layout.n_numeric] == NO_CATEGORY)
+        return math.isnan(self._values[place])
 
     @inlined
     def read(self, row: Floats) -> None:
@@ -169,9 +198,13 @@ class Profiles(State):
         return product(factors), total(powers)
 
     @inlined
-    def observe(self, profile: Floats, weight: float) -> None:
+    def observe(self, index: int, weight: float) -> None:
         """Add the current row to a profile."""
-        values, cells = self._values, self._cells
+        values, cells, profile = self._values, self._cells, self.table[index]
+        if self._has_gaps and self.use_missing:
+            self._any_absent = True
+            for at in range(self.layout.n_nominal):
+                self._absent[index, at] += weight * (cells[at] == NO_CATEGORY)
         group = HEADER
         for at in starts(values):
             value, mean = load(values, at), load(profile, group + MEAN)
@@ -207,6 +240,8 @@ class Profiles(State):
         profile = self.table[index]
         for cell in range(len(profile)):
             profile[cell] = 0.0
+        for at in range(self._absent.shape[1]):
+            self._absent[index, at] = 0.0
         for group in range(HEADER, self.layout.denominators, GROUP):
             store(profile, group + SHARPNESS, spread(CONSTANT))
             store(profile, group + LOWEST, spread(math.inf))
@@ -216,6 +251,7 @@ class Profiles(State):
     def resize(self, capacity: int) -> None:
         self.pool.resize(capacity)
         self.table = resized(self.table, (capacity, self.table.shape[1]))
+        self._absent = resized(self._absent, (capacity, self._absent.shape[1]))
 
     def widen(self, rooms: Ints) -> None:
         """Move every profile to the layout for more features or categories."""
@@ -223,6 +259,11 @@ class Profiles(State):
         self._lay_out(rooms)
         self.table = np.zeros((self.pool.capacity(), self.layout.size))
         self.layout.fill(self.table[: len(old_table)], old_layout, old_table)
+        if self.use_missing:
+            self._absent = resized(self._absent, (len(self.table), self.layout.n_nominal))
+            self._absent[:, old_layout.n_nominal :] = self.table[:, [WEIGHT]]
+            sizes = [each.n_numeric + each.n_nominal for each in (old_layout, self.layout)]
+            self._any_absent |= len(old_table) > 0 and sizes[0] < sizes[1]
 
     def _lay_out(self, rooms: Ints) -> None:
         self.rooms, self.layout = rooms, ProfileLayout(rooms)
@@ -234,7 +275,7 @@ class Profiles(State):
 
     def validate(self) -> None:
         rooms = self.rooms
-        self.require(((rooms >= 0) & (rooms < 2**31)).all(), "a feature's size is out of range")
+        self.require(((rooms >= -1) & (rooms < 2**31)).all(), "a feature's size is out of range")
         self._lay_out(rooms)
         self.require(self.table.shape == (self.pool.used, self.layout.size), "a shape is wrong")
         self.require(not np.isnan(self.table).any(), "a profile holds NaN")
@@ -247,3 +288,11 @@ class Profiles(State):
         ):
             self.require(((part >= 0) & (part < 2.0**63)).all(), "a weight is out of range")
         self.pool.resize(self.pool.used)
+        self._absent = np.zeros((self.pool.used, 0))
+        if self.use_missing:
+            self._count_absent(seen[:, : self.layout.n_numeric])
+
+    def _count_absent(self, numbers_seen: Floats2) -> None:
+        starts, weights = self.layout.first_cells[: self.layout.n_nominal], self.table[:, [WEIGHT]]
+        self._absent = np.ascontiguousarray(weights - np.add.reduceat(self.table, starts, axis=1))
+        self._any_absent = bool(self._absent.any() or (numbers_seen < weights).any())

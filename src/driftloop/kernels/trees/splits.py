@@ -19,6 +19,7 @@ from driftloop.kernels.jit.lanes import (
 )
 from driftloop.kernels.jit.maths import LOG2_E, exp2, normal_tail, weighted_log2
 from driftloop.kernels.jit.state import State, method
+from driftloop.kernels.trees.absence import absence, absence_gain, weighted_log
 from driftloop.kernels.trees.columns import (
     CONSTANT,
     GROUP,
@@ -30,6 +31,7 @@ from driftloop.kernels.trees.columns import (
     SHARPNESS,
     WEIGHT,
 )
+from driftloop.kernels.trees.nodes import MISSING
 from driftloop.kernels.trees.profiles import Profiles, unsqueeze
 
 LEAN = True
@@ -56,19 +58,17 @@ def _divide(profile: Floats, group: int, cut: Lanes) -> tuple[Lanes, Lanes]:
     return seen * share, seen * (1.0 - share)
 
 
-@inlined
-def _weighted_log2(weight: float) -> float:
-    return weight * math.log2(weight) if weight > 0 else 0.0
-
-
 class SplitSearch(State):
     """Holds the outcome of the latest search."""
 
     merit: float
     runner_up: float
-    # The best feature's place among those of its kind, and its cut, which is NaN if it is nominal.
+    # The best feature's place, with the nominal features after the numeric.
     place: int
+    # NaN for a branch per category, and infinite for one branch that takes every value.
     cut: float
+    # Whether missing values have a branch from the start.
+    parts_missing: bool
     branches: int
 
     # The leaf's profiles, and their weight in all.
@@ -92,22 +92,38 @@ class SplitSearch(State):
         layout = profiles.layout
         for first in range(0, layout.n_numeric, WIDTH):
             merits, cuts = self._best_cuts(profiles, HEADER + first // WIDTH * GROUP)
-            for index in range(WIDTH):
-                self._offer(lane(merits, index), first + index, lane(cuts, index), 2)
+            for index in range(min(WIDTH, layout.n_numeric - first)):
+                self._offer(profiles, lane(merits, index), first + index, lane(cuts, index), 2)
         for place in range(layout.n_nominal):
             first = layout.first_cells[place]
             merit, branches = self._nominal_merit(
                 profiles, first, first + layout.nominal_rooms[place]
             )
-            self._offer(merit, place, math.nan, branches)
+            self._offer(profiles, merit, layout.n_numeric + place, math.nan, branches)
 
     @inlined
-    def _offer(self, merit: float, place: int, cut: float, branches: int) -> None:
+    def _offer(
+        self, profiles: Profiles, merit: float, place: int, cut: float, branches: int
+    ) -> None:
+        gain = self._absence_merit(profiles, place) if profiles.counts_absence() else -math.inf
+        parts_missing = gain > -math.inf
+        if parts_missing and merit > -math.inf:
+            merit, branches = merit + gain, branches + 1
+        elif parts_missing:
+            merit, cut, branches = gain, math.inf, 2
         if merit > self.merit:
-            self.runner_up, self.merit = self.merit, merit
+            self.runner_up, self.merit, self.parts_missing = self.merit, merit, parts_missing
             self.place, self.cut, self.branches = place, cut, branches
         elif merit > self.runner_up:
             self.runner_up = merit
+
+    @method
+    def _absence_merit(self, profiles: Profiles, place: int) -> float:
+        members = self.members[: self.n_members]
+        absent, present = absence(profiles, members, place)
+        if min(absent, present) <= LEAST_SHARE * self.weight:
+            return -math.inf
+        return absence_gain(profiles, members, place)
 
     @inlined
     def _best_cuts(self, profiles: Profiles, group: int) -> tuple[Lanes, Lanes]:
@@ -152,25 +168,26 @@ class SplitSearch(State):
             second, largest = max(second, min(largest, weight)), max(largest, weight)
         if second <= LEAST_SHARE * known or known < LEAST_MEAN_WEIGHT * branches:
             return -math.inf, branches
-        gain = _weighted_log2(known)
+        gain = weighted_log(known)
         for member in range(self.n_members):
             weight = 0.0
             for cell in range(first, end):
                 weight += table[self.members[member], cell]
-                gain += _weighted_log2(table[self.members[member], cell])
-            gain -= _weighted_log2(weight)
+                gain += weighted_log(table[self.members[member], cell])
+            gain -= weighted_log(weight)
         for cell in range(first, end):
             weight = 0.0
             for member in range(self.n_members):
                 weight += table[self.members[member], cell]
-            gain -= _weighted_log2(weight)
+            gain -= weighted_log(weight)
         return gain / self.weight, branches
 
     @inlined
     def feature(self, profiles: Profiles) -> int:
         layout = profiles.layout
-        columns = layout.nominal_columns if math.isnan(self.cut) else layout.numeric_columns
-        return int(columns[self.place])
+        if self.place < layout.n_numeric:
+            return int(layout.numeric_columns[self.place])
+        return int(layout.nominal_columns[self.place - layout.n_numeric])
 
     @inlined
     def threshold(self) -> float:
@@ -179,15 +196,20 @@ class SplitSearch(State):
     @inlined
     def n_codes(self, profiles: Profiles) -> int:
         """Branches have codes below this: 0 and 1 around a cut, or the categories' own."""
-        return int(profiles.layout.nominal_rooms[self.place]) if math.isnan(self.cut) else 2
+        if math.isnan(self.cut):
+            return int(profiles.layout.nominal_rooms[self.place - profiles.layout.n_numeric])
+        return 1 if self.cut == math.inf else 2
 
     @inner
     def branch_weight(self, profiles: Profiles, index: int, code: int) -> float:
         """How much of a profile's weight the best split sends down one branch."""
         if index < 0:
             return 0.0
-        profile = profiles.table[index]
+        profile, layout = profiles.table[index], profiles.layout
+        if code == MISSING or self.cut == math.inf:
+            absent = profiles.absent_weight(index, self.place)
+            return absent if code == MISSING else float(profile[WEIGHT] - absent)
         if math.isnan(self.cut):
-            return profile[profiles.layout.first_cells[self.place] + code]  # type: ignore[no-any-return]
+            return float(profile[layout.first_cells[self.place - layout.n_numeric] + code])
         below, above = _divide(profile, HEADER + self.place // WIDTH * GROUP, spread(self.cut))
         return lane(above if code else below, self.place % WIDTH)

@@ -1,24 +1,29 @@
 """Features for a user's own model, which needs its text whole and not as a category's code."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any
 
 import numpy as np
 import orjson
 
-from driftloop.encoding.blocks import Block
-from driftloop.encoding.columns import Categories, Column, Columns
-from driftloop.encoding.features import FeatureEncoder, Features, flat_features
+from driftloop.encoding.columns import Block, Columns, as_dicts
+from driftloop.encoding.declared import SETTINGS
+from driftloop.encoding.features import FeatureEncoder, Features
+from driftloop.encoding.older import from_format_1
+from driftloop.encoding.times import is_time
+from driftloop.encoding.types.moments import Time
+from driftloop.encoding.types.tags import read_tags
+from driftloop.encoding.types.vectors import read_vector
 from driftloop.encoding.values import (
     MAX_FEATURES,
     is_missing,
-    is_number,
+    is_quantity,
     read_category,
     read_number,
 )
-from driftloop.errors import InvalidValue, StateError
+from driftloop.errors import InvalidValue, SettingsError, StateError
 
 MAX_ROW_BYTES = 128 * 1024
 
@@ -39,15 +44,23 @@ class RawFeatures(FeatureEncoder):
 
     def __init__(self, nominal: Iterable[str] = (), numeric: Iterable[str] = ()) -> None:
         super().__init__(nominal, numeric)
-        self.restore({"nominal": self.nominal, "numeric": self.numeric, "is_nominal": {}})
+        self.restore({"declared": self.declared, "kinds": {}})
         # What the model has raised, or None to let it raise: one bad row must not stop a stream.
         self.failures: dict[str, str] | None = None
         self._rows: dict[Digest, bytes] = {}
         self._release_at: int | None = None
 
     @property
-    def met(self) -> Sequence[str]:
-        return list(self._is_nominal)
+    def kinds(self) -> dict[str, str]:
+        return dict(self._kinds)
+
+    def declare(self, embedding: str | None = None, **lists: Iterable[str]) -> None:
+        if embedding is not None:
+            raise SettingsError(
+                "A model of your own is given its text whole, so embedding does not apply to it. "
+                "Leave embedding out, and embed the text in your pipeline."
+            )
+        super().declare(None, **lists)
 
     def encode(self, features: Features, grow: bool = True) -> Block:
         self._forget_unheld()
@@ -62,8 +75,7 @@ class RawFeatures(FeatureEncoder):
     def encode_columns(
         self, columns: Columns, grow: bool = True, rows: int | None = None
     ) -> Iterator[Block]:
-        cells = zip(*map(_cells, columns.values()), strict=True) if columns else [()] * (rows or 0)
-        return self.encode_dicts((dict(zip(columns, row, strict=True)) for row in cells), grow)
+        return self.encode_dicts(as_dicts(columns, rows), grow)
 
     def decode(self, row: Block) -> dict[str, Any]:
         """A new dict of the flattened features, without the missing ones."""
@@ -72,25 +84,32 @@ class RawFeatures(FeatureEncoder):
 
     def _checked(self, features: Features, grow: bool) -> bytes:
         values: dict[str, Any] = {}
-        for name, value in flat_features(features).items():
-            if not self.is_nominal(name, value):
-                value = read_number(value, name)
-            elif not isinstance(value, str):
-                is_boolean = isinstance(value, bool | np.bool_)
-                value = bool(value) if is_boolean else read_category(value, name)
-            if not is_missing(value):
-                values[name] = value
+        kinds = {}
+        for name, value in self._flat(features).items():
+            kind = self._kinds.get(name) or self._first_kind(name, value)
+            for key, part in _parts(name, value, kind).items():
+                if not is_missing(part):
+                    kinds[name] = kind
+                    # A time that was decoded brings its own hour, from before its offset was lost.
+                    if key == name or key not in values:
+                        values[key] = part
         text = _as_json(values)
         if grow:
-            for name in sorted(values.keys() - self._is_nominal.keys()):
-                if len(self._is_nominal) < MAX_FEATURES:
-                    self._is_nominal[name] = not isinstance(values[name], float)
+            for name in sorted(kinds.keys() - self._kinds.keys()):
+                if len(self._kinds) < MAX_FEATURES:
+                    self._kinds[name] = kinds[name]
         return text
 
-    def is_nominal(self, name: str, value: Any) -> bool:
-        if name in self._is_nominal:
-            return self._is_nominal[name]
-        return name in self.nominal or not (name in self.numeric or is_number(value))
+    def _first_kind(self, name: str, value: Any) -> str:
+        """Nothing is guessed from a string, which the model may want as it is."""
+        if name in self.declared:
+            return SETTINGS[self.declared[name]].kind
+        if is_quantity(value):
+            return "numeric"
+        return "time" if not isinstance(value, str) and is_time(value) else "nominal"
+
+    def _reads_by_position(self, name: str) -> bool:
+        return True
 
     def _keep(self, text: bytes) -> Digest:
         high, low = divmod(int.from_bytes(hashlib.blake2b(text, digest_size=12).digest()), 2**48)
@@ -125,25 +144,21 @@ class RawFeatures(FeatureEncoder):
         return list((self.failures or {}).values())
 
     def export(self) -> dict[str, Any]:
-        declared = {"nominal": sorted(self.nominal), "numeric": sorted(self.numeric)}
-        return declared | {"is_nominal": dict(self._is_nominal)}
+        return {"declared": dict(self.declared), "kinds": self.kinds}
 
     def restore(self, state: Mapping[str, Any]) -> None:
-        schema: dict[str, Any] = {
-            "names": list(_DIGEST),
-            "categories": {},
-            "crowded": [],
-            "first_ignored": None,
-        }
-        super().restore(schema | {part: list(state[part]) for part in ("nominal", "numeric")})
-        self._is_nominal: dict[str, bool] = dict(state["is_nominal"])
+        empty: dict[str, Any] = {"features": [], "first_ignored": None, "embedding": None}
+        super().restore(empty | {"declared": {}})
+        self.admit(dict.fromkeys(_DIGEST, 0.0))
+        self._set_declared(dict(state["declared"]))
+        self._kinds: dict[str, str] = dict(state["kinds"])
 
     def __getstate__(self) -> dict[str, Any]:
         return self.export() | {"failures": self.failures}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         RawFeatures.__init__(self)
-        self.restore(state)
+        self.restore(state if "declared" in state else from_format_1(state))
         self.failures = state["failures"]
 
 
@@ -162,9 +177,17 @@ def _as_json(values: dict[str, Any]) -> bytes:
     return text
 
 
-def _cells(column: Column) -> list[Any]:
-    if not isinstance(column, Categories):
-        return list(column.tolist())
-    # Held as categories, numbers are nominal too.
-    values = [str(value) if is_number(value) else value for value in column.values]
-    return [values[code] if code >= 0 else None for code in column.codes.tolist()]
+def _parts(name: str, value: Any, kind: str) -> dict[str, Any]:
+    """What the model is given for one feature."""
+    if kind == "numeric":
+        return {name: read_number(value, name)}
+    if kind == "time":
+        keys = name, f"{name}.hour", f"{name}.weekday"
+        return dict(zip(keys, Time(name).cells(value)[0], strict=False))
+    if kind == "tags":
+        return {f"{name}={tag}": 1.0 for tag in read_tags(value, name)}
+    if kind == "vector":
+        return {f"{name}.{place}": each for place, each in enumerate(read_vector(value, name))}
+    if isinstance(value, bool | np.bool_):
+        return {name: bool(value)}
+    return {name: value if isinstance(value, str) else read_category(value, name)}

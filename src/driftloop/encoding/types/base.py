@@ -1,0 +1,144 @@
+"""What every type of feature does: turn its values into cells, and its cells back."""
+
+import math
+import struct
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple
+
+import orjson
+
+from driftloop.encoding.values import MAX_TEXT
+from driftloop.errors import InvalidValue, StateError
+from driftloop.kernels.kinds import CELL_BYTES
+
+# A value's cells, from the feature's first column on, and whether it has yet to be admitted.
+# Columns that they do not reach are missing.
+Cells = tuple[Sequence[float], bool]
+MISSING: Cells = ((), False)
+FRESH: Cells = ((), True)
+
+
+class Room(NamedTuple):
+    """What the schema can still give to a feature."""
+
+    columns: int
+    categories: int
+
+
+class Feature:
+    """Reading a value changes nothing; `admit` then takes in what was new about it."""
+
+    kind: ClassVar[str]
+    # The attributes that are saved, with their types.
+    saved: ClassVar[dict[str, Any]] = {}
+
+    def __init__(self, name: str, guessed: bool = False) -> None:
+        self.name = name
+        # Whether the type is a guess about a string, which later values may belie.
+        self.guessed = guessed
+        self.columns: list[int] = []
+        # Whether it has met a category or a tag for which there was no room.
+        self.crowded = False
+
+    def shape(self) -> list[tuple[str, int]]:
+        """Each column's part and cardinality. Only a column that holds the value itself has no
+        part. The list may grow, at its end.
+        """
+        raise NotImplementedError
+
+    def cells(self, value: Any) -> Cells:
+        raise NotImplementedError
+
+    def value(self, cells: Sequence[float]) -> Any:
+        """The JSON value that gives these cells, or None if they are missing."""
+        raise NotImplementedError
+
+    def admit(self, value: Any, room: Room) -> "Feature":
+        """Make `value` known. Gives this feature, or one of another type that succeeds it."""
+        return self
+
+    def examples(self) -> Iterable[Any]:
+        """Values from which another schema would learn all that this feature has admitted."""
+        return [self.value([0.0] * len(self.columns))]
+
+    def warnings(self) -> Iterator[str]:
+        return iter(())
+
+    def export(self) -> dict[str, Any]:
+        own = {"name": self.name, "guessed": self.guessed, "columns": list(self.columns)}
+        return own | {"type": type(self).__name__} | {key: self._saved(key) for key in self.saved}
+
+    def _saved(self, key: str) -> Any:
+        value = getattr(self, key)
+        return list(value) if isinstance(value, list) else value
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        self.guessed, self.columns = bool(state["guessed"]), list(state["columns"])
+        for key, expected in self.saved.items():
+            require(isinstance(state[key], expected))
+            setattr(self, key, list(state[key]) if expected is list else state[key])
+
+
+class Guessable(Feature):
+    """A number or a time. If that was a guess, other text is read as missing and not refused."""
+
+    saved: ClassVar[dict[str, Any]] = {"misread": bool}
+    misread = False
+
+    def cells(self, value: Any) -> Cells:
+        try:
+            return self._read(value), False
+        except InvalidValue:
+            if not self.guessed:
+                raise
+            return MISSING if self.misread else FRESH
+
+    def _read(self, value: Any) -> Sequence[float]:
+        raise NotImplementedError
+
+    def admit(self, value: Any, room: Room) -> Feature:
+        self.misread |= self.cells(value)[1]
+        return self
+
+    def warnings(self) -> Iterator[str]:
+        if self.misread:
+            yield (
+                f"Feature {self.name!r} was taken for {self.kind} from its first text, so values "
+                "that are not are read as missing. If it is a code, declare it nominal, in a new "
+                "model."
+            )
+
+
+def require(condition: object) -> None:
+    if not condition:
+        raise StateError("The stored features are not consistent.")
+
+
+def are_distinct_texts(texts: Any, most: int) -> bool:
+    return (
+        isinstance(texts, list)
+        and all(isinstance(text, str) and len(text) <= MAX_TEXT for text in texts)
+        and len(set(texts)) == len(texts) <= most
+    )
+
+
+def members_of(value: Any) -> Any:
+    """A list, even if a CSV cell holds it as JSON; any other value as it is."""
+    if isinstance(value, str) and value.startswith("["):
+        try:
+            return orjson.loads(str(value))
+        except orjson.JSONDecodeError:
+            pass
+    return value
+
+
+def packed(data: bytes, count: int) -> list[float]:
+    """`count` cells that hold the start of `data`."""
+    starts = range(0, min(len(data), count * CELL_BYTES), CELL_BYTES)
+    cells = [float(int.from_bytes(data[at : at + CELL_BYTES], "little")) for at in starts]
+    return cells + [math.nan] * (count - len(cells))
+
+
+def unpacked(cells: Sequence[float]) -> str:
+    words = (struct.pack("<q", int(cell))[:CELL_BYTES] for cell in cells if cell == cell)
+    return b"".join(words).rstrip(b"\0").decode(errors="ignore")
