@@ -8,17 +8,23 @@ import sys
 import tarfile
 import tracemalloc
 import zipfile
-from datetime import date
+from datetime import date, datetime, timedelta, timezone
 from decimal import Decimal
 
+import orjson
 import pandas as pd
 import pyarrow as pa
 import pytest
 from pyarrow import parquet
 
-from driftloop.errors import SourceError
+from driftloop.encoding.features import FeatureEncoder
+from driftloop.encoding.values import flatten
+from driftloop.errors import SettingsError, SourceError
+from driftloop.reading.config import EventMapping
+from driftloop.reading.mapping import Reader
+from driftloop.reading.records import Record
 from driftloop.sources import open_source, text, unpacking
-from tests.support.sources import read, rows_in
+from tests.support.sources import read, read_with_notes, rows_in
 
 ROWS = [({"a": 0.25, "city": "Oslo"}, "u"), ({"a": None, "city": "Rome"}, None)]
 RECORDS = [{**features, "y": label} for features, label in ROWS]
@@ -117,17 +123,17 @@ def test_json_lines_may_be_records_of_the_instances_topic(save):
         {"id": "t3", "label": 1.0, "features": {}},
     ]
     rows = read(save(as_lines(records)), nominal=["user.zip"])
-    assert repr(rows) == repr([({"user": {"zip": "1010"}}, None), ({"a": 1}, True), ({}, 1)])
+    assert repr(rows) == repr([({"user.zip": "1010"}, None), ({"a": 1}, True), ({}, 1)])
 
 
 def test_json_lines_finds_its_label_by_name_or_path(save):
     path = save(as_lines([{"label": "u", "a": 0.5, "case": {"Fraud": False}}]))
-    assert read(path) == [({"a": 0.5, "case": {"Fraud": False}}, "u")]
-    assert read(path, target="case.fraud") == [({"label": "u", "a": 0.5, "case": {}}, False)]
+    assert read(path) == [({"a": 0.5, "case.Fraud": False}, "u")]
+    assert read(path, target="case.fraud") == [({"label": "u", "a": 0.5}, False)]
 
 
 def test_json_lines_allows_what_scripts_and_windows_write(save):
-    lines = '\ufeff[\r\n{"a": NaN, "y": "é"},\r\n\r\n{"a": 2, "y": ""}\r\n]'
+    lines = '\ufeff[\r\n{"a": null, "y": "é"},\r\n\r\n{"a": 2, "y": ""}\r\n]'
     expected = [({"a": None}, "é"), ({"a": 2}, None)]
     assert read(save(lines.encode())) == read(save(lines[1:].encode("cp1252"))) == expected
 
@@ -147,8 +153,9 @@ def test_parquet_types_become_numbers_and_categories(save):
         }
     )
     first, second = read(save(as_parquet(table)), target="y", nominal=["zip"])
-    numbers = {"count": 3, "price": 1.25, "day": 86_400, "when": 1.5, "user.age": 30}
-    texts = {"flag": "true", "zip": "1010", "user.tags.0": "x", "user.tags.1": "y"}
+    numbers = {"count": 3, "price": 1.25, "user.age": 30}
+    texts = {"flag": "true", "zip": "1010", "user.tags": ("x", "y")}
+    texts |= {"day": "1970-01-02", "when": "1970-01-01T00:00:01.500000"}
     assert first == (numbers | texts | {"empty": None}, 1)
     assert second == (dict.fromkeys(first[0]), None)
 
@@ -174,13 +181,14 @@ REFUSED = {
     "Parquet file cannot be read": FORMATS["parquet"](1)[:-9],
     "row 2: 'a' is infinite": as_parquet(pa.table({"a": [1, float("inf")], "y": [0, 1]})),
     "0.5 in 'y' is not a class": as_parquet(pa.table({"a": [1], "y": [0.5]})),
-    "line 3: this is not JSON": as_lines(RECORDS) + b'{"a": 1,\n',
-    "line 1: this is not JSON.*jq -c": json.dumps(RECORDS[0], indent=2).encode(),
-    "line 3: expected an object": as_lines(RECORDS) + b"7\n",
-    "line 1: 'Infinity' is too large": b'{"a": Infinity, "y": 1}\n',
-    "line 1: the record is nested too deeply": b'{"a":' * 100_000,
+    "line 3: The record is not JSON": as_lines(RECORDS) + b'{"a": 1,\n',
+    "is not JSON.*jq -c": b'{"a": 1,\n "y": 2}',
+    "line 1: the object is never closed": json.dumps(RECORDS[0], indent=2).encode()[:-1],
+    "line 3: A row must be a JSON object": as_lines(RECORDS) + b"7\n",
+    "line 1: 'a' is infinite": b'{"a": Infinity, "y": 1}\n',
+    "The record is nested too deeply": b'{"a":' * 100_000,
     "line 1: the label 0.5 in 'a' is not a class": b'{"y": 1, "a": 0.5}\n',
-    "line 1: the record cannot be sent": b'{"a": "\\ud800", "y": 1}\n',
+    "half of a Unicode surrogate": b'{"a": "\\ud800", "y": 1}\n',
     "do not end with the same field": b'{"a": 1, "y": 1}\n{"y": 1, "a": 1}\n',
 }
 
@@ -202,3 +210,125 @@ def test_an_unknown_name_or_a_folder_gets_a_hint(tmp_path):
         open_source("electricty")
     with pytest.raises(SourceError, match="is a folder"):
         open_source(tmp_path)
+
+
+def test_a_record_with_a_field_beside_its_features_is_still_a_record(save):
+    path = save(as_lines([{"id": 1, "ts": 1_700_000_000, "features": {"a": 1}, "label": "x"}]))
+    assert read(path) == [({"a": 1}, "x")]
+
+
+def test_json_lines_in_an_envelope_are_read_as_on_a_topic(save):
+    row, source = {"id": 7, "a": 0.5, "fraud": True}, {"connector": "postgresql"}
+    created = {"before": None, "after": row, "op": "c", "source": source}
+    path = save(as_lines([created, created | {"before": row, "after": None, "op": "d"}]))
+    rows, notes = read_with_notes(path)
+    assert rows == [({"a": 0.5}, True)]
+    assert "1 record(s) hold no event" in notes
+
+
+def test_an_array_on_one_line_may_hold_more_rows_than_a_record(save):
+    assert read(save(json.dumps(RECORDS * 10_001))) == ROWS * 10_001
+
+
+def test_indented_json_is_read(save):
+    nested = [{"user": {"age": n}, "y": "u"} for n in range(3_000)]
+    expected = [({"user.age": n}, "u") for n in range(3_000)]
+    assert read(save(json.dumps(nested, indent=2))) == expected
+    assert read(save("\n".join(json.dumps(each, indent="\t") for each in nested))) == expected
+
+
+def test_a_column_called_label_that_is_not_the_last_gets_a_note(save):
+    rows, notes = read_with_notes(save("a,Label,remarks\n1,u,checked\n"))
+    assert rows == [({"a": 1, "Label": "u"}, "checked")]
+    assert "'remarks', is taken for the label, and 'Label' for a feature" in notes
+
+
+def test_only_json_has_lines_and_asking_does_not_use_up_a_pipe(save, pipe):
+    lines = open_source(save(b"\r\n" + as_lines(RECORDS))).lines()
+    assert [json.loads(line) for group in lines for line in group] == RECORDS
+    pipe.write(FORMATS["csv"](1))
+    pipe.close()
+    source = open_source("-")
+    assert source.lines() is None
+    assert rows_in(source.batches()) == ROWS
+
+
+@pytest.mark.parametrize("form", FORMATS)
+def test_an_ignored_column_is_left_out(save, form):
+    rows = read(save(FORMATS[form](1)), ignore=["city", "absent"])
+    assert rows == [({"a": 0.25}, "u"), ({"a": None}, None)]
+
+
+@pytest.mark.parametrize("form", ["csv", "arff", "parquet"])
+def test_a_table_may_have_no_label_or_one_that_settings_name(save, form):
+    path = save(FORMATS[form](1))
+    assert read(path, labelled=False) == [(record, None) for record in RECORDS]
+    assert [y for _, y in read(path, label="city")] == ["Oslo", "Rome"]
+    rows, notes = read_with_notes(path, label="fraud")
+    assert rows == ROWS
+    assert "no column 'fraud', so the last, 'y', is the label" in notes
+
+
+@pytest.mark.parametrize("encoding", ["cp1251", "shift_jis", "utf-16-le", "utf-8-sig"])
+def test_any_encoding_can_be_named(save, encoding):
+    path = save("город,y\nМосква,да\n".encode(encoding))
+    assert read(path, encoding=encoding) == [({"город": "Москва"}, "да")]
+
+
+def test_a_wrong_or_unknown_encoding_is_refused(save):
+    path = save("a,y\né,u\n".encode("cp1252"))
+    with pytest.raises(SourceError, match=r"in another encoding.*--encoding"):
+        read(path, encoding="utf-8")
+    for name in "klingon", "zip":
+        with pytest.raises(SettingsError, match="no encoding called"):
+            read(path, encoding=name)
+
+
+@pytest.mark.parametrize("form", ["csv", "jsonl", "parquet"])
+@pytest.mark.parametrize(
+    ("last", "kind"),
+    [("19{0:02}-01", "dates"), ("1/1/19{0:02}", "dates"), ("c{0}", "ids"), ("1{0}", "ids")],
+)
+def test_a_last_column_of_dates_or_ids_is_not_taken_for_the_label(save, form, last, kind):
+    frame = pd.DataFrame({"y": [0, 1] * 20, "last": map(last.format, range(40))})
+    writers = {
+        "csv": lambda: frame.to_csv(index=False),
+        "jsonl": lambda: frame.to_json(orient="records", lines=True),
+        "parquet": frame.to_parquet,
+    }
+    path = save(writers[form]())
+    with pytest.raises(SourceError, match=f"holds {kind}.*--target"):
+        read(path)
+    assert len(read(path, target="last")) == 40
+
+
+def encoded(rows):
+    encoder = FeatureEncoder()
+    return [encoder.decode(encoder.encode(row)) for row in rows], encoder.kinds
+
+
+@pytest.mark.parametrize("form", ["csv", "jsonl", "parquet"])
+def test_a_file_gives_the_features_of_its_events_on_a_topic(save, form):
+    events = [
+        {
+            "at": datetime(2026, 3, 1 + n, n, tzinfo=timezone(timedelta(hours=13))),
+            "amount": None if n == 3 else n / 4,
+            "member": n % 2 == 0,
+            "city": ["Oslo", "Rome", None][n % 3],
+            "tags": ["x", "y", "z"][: 3 - n % 4],
+            "user": {"age": 20 + n},
+            "label": n % 2,
+        }
+        for n in range(12)
+    ]
+    if form == "csv":
+        events = [flatten({k: v for k, v in event.items() if k != "tags"}) for event in events]
+        content = pd.DataFrame(events).to_csv(index=False)
+    elif form == "jsonl":
+        content = b"\n".join(map(orjson.dumps, events))
+    else:
+        content = as_parquet(pa.Table.from_pylist(events))
+    reader = Reader(EventMapping(features_field="."), "")
+    records = [Record(0, 0, None, orjson.dumps(event)) for event in events]
+    on_topic = [reader.instance(reader.rows(record)[0], record, 0)[1] for record in records]
+    assert encoded([features for features, _ in read(save(content))]) == encoded(on_topic)

@@ -1,12 +1,11 @@
 """Reading sources into plain rows, and the ARFF fuzzer."""
 
 import random
-from io import BufferedReader, BytesIO
 
 from driftloop.errors import SourceError
 from driftloop.sources import open_source
 from driftloop.sources.arff.reader import read_arff
-from driftloop.sources.files import read_stream
+from driftloop.sources.base import Findings
 from driftloop.sources.roles import Roles
 from driftloop.sources.text import as_utf8, plain_bytes
 
@@ -25,6 +24,11 @@ def read(spec, **options):
     return rows_in(open_source(spec, **options).batches())
 
 
+def read_with_notes(spec, **options):
+    source = open_source(spec, **options)
+    return rows_in(source.batches()), " ".join(source.notes)
+
+
 def fuzz_arff(seed):
     """Check one case, and say whether the file was accepted.
 
@@ -34,7 +38,7 @@ def fuzz_arff(seed):
     chance = random.Random(seed)
     data, expected = _arff_file(chance)
     if chance.random() < 0.2:
-        assert rows_in(read_stream(BufferedReader(BytesIO(data)), "f.arff", Roles())) == expected
+        assert _outcome([data], tidy=True) == expected
         return True
     for _ in range(chance.choice([1, 1, 1, 2, 5])):
         data = _damaged(data, chance)
@@ -47,7 +51,7 @@ def fuzz_arff(seed):
 
 def _outcome(pieces, *, tidy):
     try:
-        return rows_in(read_arff(plain_bytes(pieces), Roles(), tidy=tidy))
+        return rows_in(read_arff(plain_bytes(pieces), Roles(), Findings(), tidy=tidy))
     except SourceError:
         return None
 
@@ -91,7 +95,7 @@ def _cell(kind, values, quote, chance):
         return repr(number), float(number)
     if kind == "date":
         day = chance.randint(1, 28)
-        return f"1970-01-{day:02}", (day - 1) * 86_400.0
+        return f"1970-01-{day:02}", f"1970-01-{day:02}T00:00:00"
     value = chance.choice(values)
     return _spelled(value, quote), value
 

@@ -11,15 +11,22 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 from driftloop.cli.options import comma_list, kafka_options, source_options
+from driftloop.cli.terminal import printable
 from driftloop.settings import load_settings
 from driftloop.sources import open_source
 from driftloop.streaming.kafka.topics import Topics
 from driftloop.tools.replay.producer import PACE_ROWS, Replay
 
+_SOURCE_FLAGS = ("target", "nominal", "numeric", "ignore", "encoding", "decimal", "rows")
+
 
 @click.command("produce")
 @click.argument("source")
 @source_options
+@click.option("--numeric", metavar="A,B", callback=comma_list, help="Columns to read as numbers.")
+@click.option("--ignore", metavar="A,B", callback=comma_list, help="Columns to leave out.")
+@click.option("--encoding", metavar="NAME", help="Of a text file, such as cp1251.")
+@click.option("--decimal", metavar="MARK", help="A CSV file's decimal mark, if it is unclear.")
 @click.option(
     "--rate", type=click.FloatRange(0, min_open=True), metavar="R", help="Rows a second, at most."
 )
@@ -46,9 +53,6 @@ from driftloop.tools.replay.producer import PACE_ROWS, Replay
 @kafka_options
 def command(
     source: str,
-    target: str | None,
-    nominal: tuple[str, ...],
-    rows: int | None,
     rate: float | None,
     batch: int,
     inline_labels: bool,
@@ -63,10 +67,11 @@ def command(
     Without --pace, --rate or --inline-labels, rows outrun the oracle and their labels come too
     late to help.
     """
+    reading = {name: flags.pop(name) for name in _SOURCE_FLAGS}
     settings = load_settings(**flags)
     replay = Replay(
         settings,
-        open_source(source, target=target, nominal=nominal, rows=rows, seed=settings.seed),
+        open_source(source, seed=settings.seed, **reading),
         rate=rate,
         batch=batch,
         inline_labels=inline_labels,
@@ -77,6 +82,8 @@ def command(
     started = time.monotonic()
     _run(replay)
     seconds = time.monotonic() - started
+    for note in replay.source.notes:
+        click.echo(printable(note), err=True)
     click.echo(f"Sent {replay.sent:,} rows to {Topics.of(settings).instances} in {seconds:.1f} s.")
 
 

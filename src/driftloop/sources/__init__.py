@@ -23,17 +23,38 @@ def open_source(
     *,
     target: str | None = None,
     nominal: Iterable[str] = (),
+    also_nominal: Iterable[str] = (),
+    numeric: Iterable[str] = (),
+    text: Iterable[str] = (),
+    ignore: Iterable[str] = (),
+    label: str | None = None,
+    labelled: bool = True,
+    encoding: str | None = None,
+    decimal: str | None = None,
     rows: int | None = None,
     seed: int = 0,
 ) -> Source:
     """Open a file, `-` (standard input), a named dataset or a generator such as `sea:block=9000`.
 
-    `target` names the label's column (default: the last), `nominal` the columns whose numbers are
-    categories, and `rows` the most rows to give. `seed` matters to generators only.
+    Args:
+        target: The label's column. Default: the last.
+        nominal: Columns whose numbers are categories.
+        also_nominal: The same, but it is no error if the file lacks one.
+        numeric: Columns of numbers, in which anything else is missing.
+        text: Columns of free text.
+        ignore: Columns to leave out unread.
+        label: The label's column, if a table has one of this name and there is no `target`.
+        labelled: False if a table has no label's column.
+        encoding: Of a text file, such as `cp1251`. Default: Unicode or Windows-1252.
+        decimal: The decimal mark of a CSV file, if its numbers do not show it.
+        rows: The most rows to give.
+        seed: Matters to generators only.
     """
     if rows is not None and rows < 0:
         raise SettingsError(f"The number of rows cannot be negative, but is {rows}.")
-    spec, roles = fspath(spec), Roles(target, tuple(nominal))
+    _check_spelling(encoding, decimal)
+    spec, lists = fspath(spec), (tuple(nominal), tuple(numeric), tuple(text), tuple(ignore))
+    roles = Roles(target, *lists, labelled, encoding, decimal, label, tuple(also_nominal))
     if spec == STANDARD_INPUT or (exists(spec) and not isdir(spec)):
         return FileSource(spec, roles, rows)
     name, _, options = spec.partition(":")
@@ -50,3 +71,14 @@ def open_source(
     close = get_close_matches(name.lower(), NAMES, n=1)
     hint = f"Did you mean {close[0]!r}?" if close else f"The names are {', '.join(NAMES)}."
     raise SourceError(f"There is no file, dataset or generator called {spec!r}. {hint}")
+
+
+def _check_spelling(encoding: str | None, decimal: str | None) -> None:
+    if decimal not in (None, ".", ","):
+        raise SettingsError(f"The decimal mark is . or , and not {decimal!r}.")
+    try:
+        "a".encode(encoding or "utf-8")
+    except (LookupError, ValueError):
+        raise SettingsError(
+            f"There is no encoding called {encoding!r}. Give one such as cp1251 or shift_jis."
+        ) from None

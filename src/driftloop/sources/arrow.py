@@ -1,7 +1,8 @@
 """What pyarrow reads for us: tidy delimited text, and typed tables such as Parquet."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, BinaryIO
+from datetime import date
+from typing import Any, BinaryIO, cast
 
 import numpy as np
 import pyarrow as pa
@@ -9,9 +10,10 @@ from numpy.typing import NDArray
 from pyarrow import csv
 
 from driftloop.encoding.columns import Categories, Column, Label
+from driftloop.encoding.values import Verbatim
 from driftloop.errors import SourceError
-from driftloop.sources.base import Batch, recode
-from driftloop.sources.roles import Roles, category_of, label_of, not_a_class, shown
+from driftloop.sources.base import Batch, Findings, categories, no_labels, recode
+from driftloop.sources.roles import Chosen, Roles, category_of, label_of, not_a_class, shown
 from driftloop.sources.text import as_utf8
 
 _BATCH_VALUES = 2**18
@@ -53,7 +55,7 @@ def read_tidy(
     return columns
 
 
-def read_parquet(file: BinaryIO, roles: Roles) -> Iterator[Batch]:
+def read_parquet(file: BinaryIO, roles: Roles, findings: Findings) -> Iterator[Batch]:
     from pyarrow import parquet
 
     try:
@@ -64,25 +66,29 @@ def read_parquet(file: BinaryIO, roles: Roles) -> Iterator[Batch]:
         names = [name for name in schema.names if not name.startswith("__index_level_")]
         names.sort(key=lambda name: name not in index)
         rows = max(_BATCH_VALUES // max(reader.metadata.num_columns, 1), 1)
-        yield from read_tables(reader.iter_batches(rows, columns=names, use_threads=False), roles)
-    except pa.ArrowException as error:
+        tables = reader.iter_batches(rows, columns=names, use_threads=False)
+        yield from read_tables(tables, roles, findings)
+    except (pa.ArrowException, OverflowError) as error:
         raise SourceError(f"The Parquet file cannot be read: {error}") from None
 
 
-def read_tables(tables: Iterable[Any], roles: Roles) -> Iterator[Batch]:
+def read_tables(tables: Iterable[Any], roles: Roles, findings: Findings) -> Iterator[Batch]:
     """Convert Arrow record batches."""
     row = 1
     for table in tables:
         named = zip(table.schema.names, table.columns, strict=True)
         arrays = [leaf for name, array in named for leaf in _flattened(name, array)]
         if row == 1:
-            target, nominal = roles.resolve([name for name, _ in arrays])
+            chosen = roles.resolve([name for name, _ in arrays], findings)
         features = {
-            name: _feature(name, array, name in nominal, row)
+            name: _feature(name, array, chosen, row)
             for name, array in arrays
-            if name != target
+            if name != chosen.target and not roles.ignores(name)
         }
-        yield Batch(features, _labels(target, dict(arrays)[target], target in nominal))
+        if (target := chosen.target) is None:
+            yield Batch(features, no_labels(table.num_rows))
+        else:
+            yield Batch(features, _labels(target, dict(arrays)[target], target in chosen.nominal))
         row += table.num_rows
 
 
@@ -98,12 +104,12 @@ def _to_numpy(array: Any, dtype: type, missing: float) -> NDArray[Any]:
 
 
 def _flattened(name: str, array: Any) -> Iterator[tuple[str, Any]]:
-    """Nested values as `a.b` and `a.0`, as in JSON records."""
+    """Nested values as `a.b` and `a.0`, as in JSON records. A list of strings stays whole."""
     kind = array.type
     if pa.types.is_struct(kind):
         for field, child in zip(kind, array.flatten(), strict=True):
             yield from _flattened(f"{name}.{field.name}", child)
-    elif isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
+    elif _is_list(kind) and not _is_text(kind.value_type):
         lengths = _to_numpy(array.value_lengths().cast(pa.int64()), np.int64, 0)
         starts, values = np.cumsum(lengths) - lengths, array.flatten()
         for place in range(lengths.max(initial=0)):
@@ -113,19 +119,42 @@ def _flattened(name: str, array: Any) -> Iterator[tuple[str, Any]]:
         yield name, array
 
 
-def _feature(name: str, array: Any, nominal: bool, first_row: int) -> Column:
-    kind = array.type
+def _is_list(kind: Any) -> bool:
+    return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+
+
+def _is_text(kind: Any) -> bool:
+    return bool(kind in (pa.string(), pa.large_string(), pa.null()) or pa.types.is_dictionary(kind))
+
+
+def _feature(name: str, array: Any, chosen: Chosen, first_row: int) -> Column:
+    kind, nominal = array.type, name in chosen.nominal or name in chosen.text
+    if _is_list(kind):
+        tags = (t and [tag for tag in t if tag is not None] for t in array.to_pylist())
+        return categories(None if each is None else cast(Label, tuple(each)) for each in tags)
     if not nominal and pa.types.is_temporal(kind):
-        return _seconds(array)
+        is_moment = pa.types.is_timestamp(kind) or pa.types.is_date(kind)
+        return (
+            _moments(name, array) if is_moment and name not in chosen.numeric else _seconds(array)
+        )
     if nominal or not any(
         test(kind) for test in (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
     ):
-        column = _distinct(name, array)
-        return recode(column, (None if _is_blank(v) else category_of(v) for v in column.values))
+        column, text = _distinct(name, array), Verbatim if nominal else str
+        texts = (None if _is_blank(v) else text(category_of(v)) for v in column.values)
+        return recode(column, texts)
     values = _to_numpy(array.cast(pa.float64(), safe=False), np.float64, np.nan)
     for row in np.flatnonzero(np.isinf(values))[:1]:
         raise SourceError(f"row {first_row + row}: {shown(name)} is infinite. Make it null.")
     return values
+
+
+def _moments(name: str, array: Any) -> Categories:
+    """ISO text, in the column's own zone."""
+    if pa.types.is_timestamp(array.type):
+        array = array.cast(pa.timestamp("us", array.type.tz), safe=False)
+    column = _distinct(name, array)
+    return recode(column, (cast(date, moment).isoformat() for moment in column.values))
 
 
 def _seconds(array: Any) -> NDArray[np.float64]:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -43,6 +43,18 @@ class Batch:
 
 
 Batches: TypeAlias = Generator[Batch, None, None]
+# What a reader decided for the user, by subject, so that a running count replaces itself.
+Notes: TypeAlias = dict[str, str]
+
+
+@dataclass
+class Findings:
+    """What a reader has found out about a file, besides its rows."""
+
+    notes: Notes = field(default_factory=dict)
+    columns: Sequence[str] = ()
+    # The last column was taken for the label, for want of a name.
+    label_guessed: bool = False
 
 
 class Source(ABC):
@@ -58,6 +70,21 @@ class Source(ABC):
         self.name = name
         self.rows = length if limit is None or length is None else min(limit, length)
         self._limit = limit
+        self._findings = Findings()
+
+    @property
+    def columns(self) -> Sequence[str]:
+        """A table's columns, ignored ones too, once a batch has been read."""
+        return self._findings.columns
+
+    @property
+    def notes(self) -> list[str]:
+        """What was left out or guessed in the rows read so far, a sentence each."""
+        return list(self._findings.notes.values())
+
+    def lines(self) -> Iterator[list[bytes]] | None:
+        """For JSON Lines, groups of events as a topic would hold them; None for a table."""
+        return None
 
     def batches(self) -> Iterator[Batch]:
         """The rows in order, from the start. No batch is empty."""
@@ -85,6 +112,10 @@ def categories(cells: Iterable[Label | None]) -> Categories:
     return Categories(np.array(codes, np.int32), [value for _, value in seen])
 
 
+def no_labels(rows: int) -> Categories:
+    return Categories(np.full(rows, -1, np.int32), [])
+
+
 def recode(column: Categories, values: Iterable[Label | None]) -> Categories:
     """Replace each of the column's values, merging those that become equal; None is missing."""
     merged = categories([*values, None])
@@ -99,7 +130,8 @@ def _cut(column: Column, rows: slice) -> Column:
 
 def _cells(column: Column) -> list[Any]:
     if isinstance(column, Categories):
-        return list(np.array([*column.values, None], object)[column.codes])
+        values = np.fromiter([*column.values, None], object)
+        return list(values[column.codes])
     cells: list[Any] = column.tolist()
     for row in np.flatnonzero(np.isnan(column)):
         cells[row] = None

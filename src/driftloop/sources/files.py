@@ -10,11 +10,11 @@ from contextlib import ExitStack, contextmanager
 from io import BufferedReader
 from itertools import chain
 from pathlib import Path
-from typing import cast
+from typing import BinaryIO, Literal, NamedTuple, cast
 
 from driftloop.errors import SourceError
-from driftloop.sources.base import Batch, Batches, Source
-from driftloop.sources.roles import Roles
+from driftloop.sources.base import Batch, Batches, Findings, Source
+from driftloop.sources.roles import Roles, doubt_labels
 from driftloop.sources.text import plain_bytes, take_head
 from driftloop.sources.unpacking import pieces, seekable, unpacked
 
@@ -23,48 +23,81 @@ STANDARD_INPUT = "-"
 _ARFF = re.compile(rb"(?:\s*+%[^\n]*+)*+\s*+@(?:relation|attribute)\b", re.IGNORECASE)
 _JSON = re.compile(rb'\s*+(?:\[\s*+)?\{\s*+["}]')
 _CONTENT = re.compile(rb"^[ \t]*+[^%\s][^\n]*+\n", re.MULTILINE)
+_JUDGED_ROWS = 1_000
+
+
+class _Content(NamedTuple):
+    """An open file. Parquet has a `file`, and the other formats have `text`."""
+
+    format: Literal["csv", "arff", "json", "parquet"]
+    text: Iterator[bytes]
+    file: BinaryIO
+    live: bool
+    closer: ExitStack
 
 
 class FileSource(Source):
     def __init__(self, path: str, roles: Roles, limit: int | None) -> None:
         super().__init__("standard input" if path == STANDARD_INPUT else path, limit)
         self._path, self._roles, self._started = path, roles, False
+        # A pipe that was opened to learn its format, and is not yet read.
+        self._peeked: _Content | None = None
+
+    def lines(self) -> Iterator[list[bytes]] | None:
+        content = self._open()
+        if content.format == "json":
+            return self._lines(content)
+        if self._is_pipe:
+            self._peeked = content
+        else:
+            content.closer.close()
+        return None
+
+    @property
+    def _is_pipe(self) -> bool:
+        return self._path == STANDARD_INPUT or not Path(self._path).is_file()
+
+    def _lines(self, content: _Content) -> Iterator[list[bytes]]:
+        from driftloop.sources.json_lines import event_lines
+
+        with naming(self._path), content.closer:
+            yield from ([data for _, data in group] for group in event_lines(content.text))
 
     def _read(self) -> Batches:
-        if self._started and (self._path == STANDARD_INPUT or not Path(self._path).is_file()):
+        content, roles, rows = self._open(), self._roles, 0
+        with naming(self._path), content.closer:
+            for batch in _batches(content, roles, self._findings):
+                if not rows and self._findings.label_guessed and content.format != "arff":
+                    doubt_labels(batch[:_JUDGED_ROWS].label_values(), self._findings.notes)
+                rows += len(batch)
+                yield batch
+            if not rows:
+                raise SourceError("There are no rows of data.")
+
+    def _open(self) -> _Content:
+        if self._peeked:
+            content, self._peeked = self._peeked, None
+            return content
+        if self._started and self._is_pipe:
             raise SourceError(f"{self.name} can be read only once. Save it to a file first.")
         self._started = True
-        return read_file(self._path, self._roles)
-
-
-def read_file(path: str, roles: Roles) -> Batches:
-    with naming(path), ExitStack() as stack:
-        if path == STANDARD_INPUT:
-            stream = cast(BufferedReader, sys.stdin.buffer)
-        else:
-            stream = stack.enter_context(open(path, "rb"))
-        yield from read_stream(stream, path, roles)
-
-
-def read_stream(stream: BufferedReader, name: str, roles: Roles) -> Batches:
-    """Read any format; `name` only settles what the content leaves open."""
-    with ExitStack() as stack:
-        if not hasattr(stream, "peek"):
-            stream = BufferedReader(stream)
-        content = unpacked(stream, stack)
-        if content.peek(5).startswith(b"PAR1\x15"):
-            from driftloop.sources.arrow import read_parquet
-
-            batches = read_parquet(seekable(content, stack, copy=content is not stream), roles)
-        else:
-            live = content is stream and not stream.seekable()
-            batches = _read_text(plain_bytes(pieces(content, live=live)), name, roles)
-        rows = 0
-        for batch in batches:
-            rows += len(batch)
-            yield batch
-        if not rows:
-            raise SourceError("There are no rows of data.")
+        with naming(self._path), ExitStack() as stack:
+            stream = (
+                cast(BufferedReader, sys.stdin.buffer)
+                if self._path == STANDARD_INPUT
+                else stack.enter_context(open(self._path, "rb"))
+            )
+            if not hasattr(stream, "peek"):
+                stream = BufferedReader(stream)
+            inner = unpacked(stream, stack)
+            if inner.peek(5).startswith(b"PAR1\x15"):
+                file = seekable(inner, stack, copy=inner is not stream)
+                return _Content("parquet", iter(()), file, False, stack.pop_all())
+            live = inner is stream and not stream.seekable()
+            text = plain_bytes(pieces(inner, live=live), self._roles.encoding)
+            head, rest = take_head(text, lambda head: bool(_CONTENT.search(head)))
+            text = chain([head], rest)
+            return _Content(_text_format(head, self._path), text, inner, live, stack.pop_all())
 
 
 @contextmanager
@@ -76,29 +109,43 @@ def naming(path: str) -> Iterator[None]:
     except SourceError as error:
         joint = "," if re.match(r"(line|row) \d", str(error)) else ":"
         raise SourceError(f"{name}{joint} {error}") from None
-    except (OSError, EOFError, UnicodeError, zlib.error, lzma.LZMAError, zipfile.error) as error:
+    except UnicodeError as error:
+        raise SourceError(
+            f"{name} is cut short, or in another encoding ({error}). Name it with --encoding."
+        ) from None
+    except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.error) as error:
         if isinstance(error, OSError) and error.strerror:
             raise SourceError(f"{name} cannot be read: {error.strerror}.") from None
         raise SourceError(f"{name} is damaged or cut short ({error}). Get it again.") from None
 
 
-def _read_text(text: Iterator[bytes], name: str, roles: Roles) -> Iterator[Batch]:
-    head, rest = take_head(text, lambda head: bool(_CONTENT.search(head)))
+def _text_format(head: bytes, name: str) -> Literal["csv", "arff", "json"]:
+    """The name only settles what the content leaves open."""
     if not head.strip():
         raise SourceError("There are no rows of data: it is empty.")
     if head.count(b"\0", 0, 1024) > 2:
         raise SourceError(
             "This is not CSV, ARFF, JSON Lines or Parquet. If it is an archive, unpack it first."
         )
-    text, suffixes = chain([head], rest), Path(name.lower()).suffixes
-    if _JSON.match(head) or {".jsonl", ".ndjson", ".json"}.intersection(suffixes[-1:]):
+    suffix = Path(name.lower()).suffix
+    if _JSON.match(head) or suffix in (".jsonl", ".ndjson", ".json"):
+        return "json"
+    return "arff" if _ARFF.match(head) or suffix == ".arff" else "csv"
+
+
+def _batches(content: _Content, roles: Roles, findings: Findings) -> Iterator[Batch]:
+    if content.format == "parquet":
+        from driftloop.sources.arrow import read_parquet
+
+        return read_parquet(content.file, roles, findings)
+    if content.format == "json":
         from driftloop.sources.json_lines import read_json_lines
 
-        return read_json_lines(text, roles)
-    if _ARFF.match(head) or ".arff" in suffixes[-1:]:
+        return read_json_lines(content.text, roles, findings)
+    if content.format == "arff":
         from driftloop.sources.arff.reader import read_arff
 
-        return read_arff(text, roles)
+        return read_arff(content.text, roles, findings)
     from driftloop.sources.csv.reader import read_csv
 
-    return read_csv(text, roles)
+    return read_csv(content.text, roles, findings, live=content.live)

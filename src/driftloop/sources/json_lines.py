@@ -1,154 +1,178 @@
-"""JSON Lines: flat objects, or records as they are sent to the `instances` topic."""
+"""JSON Lines: each line is read as a record of the instances topic would be."""
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from io import StringIO
 from itertools import chain
-from math import isfinite
+from math import inf
 from typing import Any, TypeAlias
 
-import orjson
-
 from driftloop.encoding.columns import Label
-from driftloop.errors import SourceError
-from driftloop.sources.base import Batch, categories
-from driftloop.sources.roles import Roles, category_of, find_column, not_a_class, shown
-from driftloop.sources.text import PADDING, Chunk, chunks
+from driftloop.encoding.values import MAX_DEPTH, Verbatim, flatten, is_missing
+from driftloop.errors import InvalidValue, SourceError
+from driftloop.reading.config import WHOLE_EVENT, EventMapping
+from driftloop.reading.mapping import Reader
+from driftloop.reading.paths import lookup
+from driftloop.reading.records import MAX_RECORD_ROWS, Record, Relabel, Skipped, Unreadable
+from driftloop.reading.sniffing import envelope_of
+from driftloop.sources.base import Batch, Findings, categories
+from driftloop.sources.roles import (
+    Roles,
+    category_of,
+    doubt_labels,
+    find_column,
+    not_a_class,
+    shown,
+)
+from driftloop.sources.text import MAX_ROW_BYTES, PADDING, chunks
 
-Record: TypeAlias = dict[str, Any]
-Keys: TypeAlias = tuple[str, ...]
+Event: TypeAlias = dict[str, Any]
 
-_SAMPLE_RECORDS = 1_000
-_MOST_NESTING = 64
-_RECORD_FIELDS = {"id", "features", "label"}
+_SAMPLE_LINES = 1_000
+_INDENTED = "Put each object on one line, as `jq -c` does."
 
 
-def read_json_lines(text: Iterable[bytes], roles: Roles) -> Iterator[Batch]:
-    groups = filter(None, (list(_records(chunk)) for chunk in chunks(text)))
-    first = next(groups, None)
-    if first is None:
+def event_lines(text: Iterable[bytes]) -> Iterator[list[tuple[int, bytes]]]:
+    """Groups of lines with their numbers, less blank ones and the frame of an array.
+
+    An indented object, from a line with its opening brace alone, becomes one line.
+    """
+    opened, closing, first = StringIO(), "", 0
+    for chunk in chunks(text):
+        group = []
+        for number, raw in chunk.lines():
+            line = raw.strip(PADDING)
+            if not closing and line == "{":
+                opened, closing, first = StringIO(), raw.partition("{")[0] + "}", number
+            if closing:
+                opened.write(line)
+                if not raw.startswith(closing) and opened.tell() < MAX_ROW_BYTES:
+                    continue
+                number, line, closing = first, opened.getvalue(), ""
+            if (line := line.removesuffix(",")) not in ("", "[", "]"):
+                group += [(number, each.encode()) for each in _within_limits(line)]
+        if group:
+            yield group
+    if closing:
+        raise SourceError(f"line {first}: the object is never closed. {_INDENTED}")
+
+
+def _within_limits(line: str) -> list[str]:
+    """A file may be one array, with more rows than a record can hold."""
+    if line.startswith("[") and len(line) > 3 * MAX_RECORD_ROWS:
+        with suppress(ValueError, RecursionError):
+            return list(map(json.dumps, json.loads(line)))
+    return [line]
+
+
+def guess_mapping(first_lines: Sequence[bytes], target: str | None) -> EventMapping:
+    """Where the label and the features are, for a file that no settings describe."""
+    events = _events(first_lines, EventMapping())
+    mapping = EventMapping(envelope=envelope_of(events[0]))
+    if mapping.envelope:
+        events = _events(first_lines, mapping)
+    wrapped = isinstance(events[0].get("features"), dict)
+    if target is not None:
+        paths = _paths(events)
+        label = paths[find_column(target, list(paths), "--target")]
+    else:
+        label = _default_label(events, wrapped)
+    return replace(mapping, label_field=label, features_field=None if wrapped else WHOLE_EVENT)
+
+
+def read_json_lines(text: Iterable[bytes], roles: Roles, findings: Findings) -> Iterator[Batch]:
+    groups = event_lines(text)
+    if (first := next(groups, None)) is None:
         return
-    fields = _Fields([record for _, record in first[:_SAMPLE_RECORDS]], roles)
+    lines = [data for _, data in first]
+    mapping = replace(guess_mapping(lines, roles.target), ignore=roles.ignore)
+    reader, paths = Reader(mapping, ""), _paths(_events(lines, mapping))
+    nominal = {paths[find_column(name, list(paths), "--nominal")] for name in roles.nominal}
+    names, skipped = reader.names(nominal), 0
     for group in chain([first], groups):
-        labels = categories(fields.take_label(record, line) for line, record in group)
-        yield Batch([fields.features(record, line) for line, record in group], labels)
+        rows, labels = [], []
+        for line, data in group:
+            record = Record(0, line, None, data)
+            for index, row in enumerate(reader.rows(record)):
+                if isinstance(row, Skipped | Relabel):
+                    skipped += 1
+                    findings.notes["skipped"] = (
+                        f"{skipped:,} record(s) hold no event, and are skipped."
+                    )
+                    continue
+                try:
+                    _, features, label = reader.instance(row, record, index)
+                    rows.append(_features(features, names))
+                    labels.append(_label(label, mapping.label_field, nominal))
+                except InvalidValue as error:
+                    raise SourceError(f"line {line}: {error}") from None
+        yield Batch(rows, categories(labels))
 
 
-class _Fields:
-    """Where the label and the nominal features are, judging by the first records."""
-
-    def __init__(self, sample: list[Record], roles: Roles) -> None:
-        paths = {".".join(keys): keys for record in sample for keys in _leaves(record)}
-        self.wrapped = isinstance(sample[0].get("features"), dict) and (
-            sample[0].keys() <= _RECORD_FIELDS
-        )
-        if self.wrapped:
-            paths = {name.removeprefix("features."): keys for name, keys in paths.items()}
-            paths.setdefault("label", ("label",))
-        self.target_name = (
-            find_column(roles.target, list(paths), "--target")
-            if roles.target is not None
-            else _default_target(sample, paths)
-        )
-        self.target = paths[self.target_name]
-        self.nominal = [paths[find_column(n, list(paths), "--nominal")] for n in roles.nominal]
-
-    def take_label(self, record: Record, line: int) -> Label | None:
-        label = _holder(record, self.target).pop(self.target[-1], None)
-        if isinstance(label, float) and (label.is_integer() or self.target in self.nominal):
-            return int(label) if label.is_integer() else str(label)
-        if label is None or label == "":
-            return None
-        if isinstance(label, str | int):
-            return label
-        raise SourceError(f"line {line}: {not_a_class(label, self.target_name)}")
-
-    def features(self, record: Record, line: int) -> Record:
-        for keys in self.nominal:
-            holder = _holder(record, keys)
-            if isinstance(holder.get(keys[-1]), int | float):
-                holder[keys[-1]] = category_of(holder[keys[-1]])
-        features = record.get("features") if self.wrapped else record
-        if not isinstance(features, dict):
-            raise SourceError(f'line {line}: there is no "features" object, as there is above.')
-        return features
+def _features(nested: Event, nominal: Sequence[str]) -> Event:
+    features = flatten(nested)
+    for name, value in features.items():
+        # A replay would write it as null.
+        if value in (inf, -inf):
+            raise InvalidValue(f"{shown(name)} is infinite. Make it null.")
+    for name in nominal:
+        if isinstance(value := features.get(name), int | float | str) and not is_missing(value):
+            features[name] = Verbatim(category_of(value))
+    return features
 
 
-def _default_target(sample: list[Record], paths: dict[str, Keys]) -> str:
-    if "label" in paths:
+def _label(value: Any, field: str, nominal: set[str]) -> Label | None:
+    if is_missing(value):
+        return None
+    if isinstance(value, float) and (value.is_integer() or field in nominal):
+        return int(value) if value.is_integer() else str(value)
+    if isinstance(value, str | int):
+        return value
+    raise InvalidValue(not_a_class(value, field))
+
+
+def _events(lines: Sequence[bytes], mapping: EventMapping) -> list[Event]:
+    reader = Reader(mapping, "")
+    records = (Record(0, 0, None, line) for line in lines[:_SAMPLE_LINES])
+    rows = [row for record in records for row in reader.rows(record)][:_SAMPLE_LINES]
+    if events := [row for row in rows if isinstance(row, dict)]:
+        return events
+    cause = next((f"{row.error} " for row in rows if isinstance(row, Unreadable)), "")
+    raise SourceError(f"The first lines hold no event. {cause}{_INDENTED}")
+
+
+def _paths(events: Sequence[Event]) -> dict[str, str]:
+    """Each field's path, under the name that a user would give it."""
+    paths = dict.fromkeys(path for event in events for path in _leaves(event))
+    if not isinstance(events[0].get("features"), dict):
+        return {path: path for path in paths}
+    return {"label": "label"} | {path.removeprefix("features."): path for path in paths}
+
+
+def _default_label(events: Sequence[Event], wrapped: bool) -> str:
+    """`label`, or else the field that the fullest events end with."""
+    if any("label" in event for event in events):
         return "label"
-    fullest = max(map(len, sample))
-    last = {keys[-1] for r in sample if len(r) == fullest and (keys := list(_leaves(r)))}
+    fullest = max(map(len, events))
+    last = {paths[-1] for e in events if len(e) == fullest and (paths := list(_leaves(e)))}
+    if wrapped and any(path == "id" or path.startswith("features.") for path in last):
+        inside = any(lookup(event, "features.label") is not None for event in events)
+        return "features.label" if inside else "label"
     if len(last) != 1:
         raise SourceError(
             'The records have no "label" and do not end with the same field. '
             "Name the label's field with --target."
         )
-    return next(name for name, keys in paths.items() if keys in last)
+    path = last.pop()
+    doubt_labels([lookup(event, path) for event in events], {})
+    return path
 
 
-def _leaves(record: Record, above: Keys = ()) -> Iterator[Keys]:
-    for key, value in record.items():
-        if isinstance(value, dict) and len(above) < _MOST_NESTING:
-            yield from _leaves(value, (*above, key))
+def _leaves(event: Event, depth: int = 1) -> Iterator[str]:
+    for key, value in event.items():
+        if isinstance(value, dict) and depth < MAX_DEPTH:
+            yield from (f"{key}.{path}" for path in _leaves(value, depth + 1))
         else:
-            yield (*above, key)
-
-
-def _holder(record: Record, keys: Keys) -> Record:
-    """The object that holds the last key, or an empty one."""
-    for key in keys[:-1]:
-        inner = record.get(key)
-        record = inner if isinstance(inner, dict) else {}
-    return record
-
-
-def _records(chunk: Chunk) -> Iterator[tuple[int, Record]]:
-    for line, data in enumerate(chunk.data.split(b"\n"), chunk.line):
-        try:
-            value = orjson.loads(data)
-        except orjson.JSONDecodeError:
-            value = _lenient(data.decode(), line)
-        if len(data) > 2 * _MOST_NESTING or b"\\u" in data:
-            _check_writable(value, line)
-        for record in value if isinstance(value, list) else [value]:
-            if not isinstance(record, dict):
-                raise SourceError(f"line {line}: expected an object, but found {shown(record)}.")
-            yield line, record
-
-
-def _check_writable(value: Any, line: int) -> None:
-    """orjson reads more than it writes, and a replay has to write every row."""
-    try:
-        orjson.dumps(value)
-    except TypeError as error:
-        raise SourceError(f"line {line}: the record cannot be sent as JSON ({error}).") from None
-
-
-def _lenient(text: str, line: int) -> Any:
-    """Allow what orjson does not: blank lines, Python's NaN, an array's frame."""
-    text = text.strip(PADDING).removesuffix(",")
-    if text in ("", "[", "]"):
-        return []
-    try:
-        return json.loads(text, parse_constant=_finite, parse_float=_finite, parse_int=_whole)
-    except json.JSONDecodeError as error:
-        raise SourceError(
-            f"line {line}: this is not JSON ({error.msg}, at character {error.colno}). Each "
-            "object must be on one line: `jq -c '.[]'` rewrites an indented array."
-        ) from None
-    except RecursionError:
-        raise SourceError(f"line {line}: the record is nested too deeply.") from None
-    except ValueError as error:
-        raise SourceError(f"line {line}: {error}") from None
-
-
-def _finite(text: str) -> float | None:
-    if text == "NaN":
-        return None
-    if not isfinite(float(text)):
-        raise ValueError(f"{shown(text)} is too large for a number. Make it null.")
-    return float(text)
-
-
-def _whole(text: str) -> float | None:
-    return int(text) if len(text) < 19 else _finite(text)
+            yield key

@@ -1,4 +1,4 @@
-"""Which column is the label, and which hold categories."""
+"""Which column is the label, and what the others hold."""
 
 import re
 from collections import Counter
@@ -10,18 +10,49 @@ from unicodedata import normalize
 from driftloop.encoding.columns import Label
 from driftloop.encoding.values import MAX_FEATURES
 from driftloop.errors import SourceError
+from driftloop.reading.paths import covers
+from driftloop.sources.base import Findings, Notes
 
 _WHOLE_NUMBER = re.compile(r"([-+]?(?:0|[1-9][0-9]{0,17}))(?:\.0+|,0{1,2})?")
+_DATE = re.compile(
+    r"(19|20)\d\d[-/]\d\d?\b|\d{4}\.\d\d?\.\d|\d\d?([-/.])\d\d?\2\d\d"
+    r"|\d\d?[- ][A-Za-z]{3,9}[- ]\d\d|[A-Za-z]{3,9} \d\d?, \d{4}"
+)
+_ENOUGH_LABELS = 30
+
+
+class Chosen(NamedTuple):
+    """The columns that `Roles` names, as the file spells them."""
+
+    target: str | None
+    features: list[str]
+    nominal: set[str]
+    numeric: set[str]
+    text: set[str]
 
 
 class Roles(NamedTuple):
-    """The user's `--target` and `--nominal`."""
+    """What the user has said of a file and its columns; see `open_source`."""
 
     target: str | None = None
     nominal: tuple[str, ...] = ()
+    numeric: tuple[str, ...] = ()
+    text: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = ()
+    labelled: bool = True
+    encoding: str | None = None
+    decimal: str | None = None
+    label: str | None = None
+    also_nominal: tuple[str, ...] = ()
 
-    def resolve(self, names: Sequence[str]) -> tuple[str, set[str]]:
-        """The target and the nominal columns, as the file spells them."""
+    def ignores(self, name: str) -> bool:
+        return name not in (self.target, self.label) and any(
+            covers(path, name) for path in self.ignore
+        )
+
+    def resolve(self, columns: Sequence[str], findings: Findings) -> Chosen:
+        findings.columns = findings.columns or columns
+        names = [name for name in columns if not self.ignores(name)]
         if len(names) > MAX_FEATURES + 1:
             raise SourceError(
                 f"There are {len(names):,} columns, and the limit is {MAX_FEATURES:,} features."
@@ -29,12 +60,59 @@ class Roles(NamedTuple):
         for name, count in Counter(names).items():
             if count > 1:
                 raise SourceError(f"{count} columns are called {shown(name)}. Rename them.")
-        if len(names) < 2:
+        if len(names) < 1 + self.labelled:
             raise SourceError(
                 f"There must be a label and at least one feature, but the columns are {names!r:.99}"
             )
-        target = names[-1] if self.target is None else find_column(self.target, names, "--target")
-        return target, {find_column(name, names, "--nominal") for name in self.nominal}
+        target = self._target(names, findings) if self.labelled else None
+        nominal = {find_column(name, columns, "--nominal") for name in self.nominal}
+        return Chosen(
+            target,
+            features=[name for name in names if name != target],
+            nominal=nominal | _among(self.also_nominal, names),
+            numeric=_among(self.numeric, names),
+            text=_among(self.text, names),
+        )
+
+    def _target(self, names: Sequence[str], findings: Findings) -> str:
+        if self.target is not None:
+            return find_column(self.target, names, "--target")
+        if self.label is not None and self.label in names:
+            return self.label
+        findings.label_guessed = True
+        if self.label is not None:
+            findings.notes["label"] = (
+                f"There is no column {shown(self.label)}, so the last, {shown(names[-1])}, is the "
+                "label. Name another with --target."
+            )
+        elif other := next((name for name in names[:-1] if _folded(name) == "label"), None):
+            findings.notes["label"] = (
+                f"The last column, {shown(names[-1])}, is taken for the label, and {shown(other)} "
+                "for a feature. Choose with --target."
+            )
+        return names[-1]
+
+
+def _among(paths: Sequence[str], names: Sequence[str]) -> set[str]:
+    return {name for name in names if any(covers(path, name) for path in paths)}
+
+
+def doubt_labels(labels: Sequence[Label | None], notes: Notes) -> None:
+    """Question a label column that nobody named, judging by its first rows."""
+    given = [str(label) for label in labels if label is not None]
+    classes = set(given)
+    remedy = "Name the label's column with --target, even if it is this one."
+    dates = len(classes) > 1 and all(map(_DATE.match, classes))
+    if dates or (len(given) >= _ENOUGH_LABELS and len(classes) >= 0.95 * len(given)):
+        raise SourceError(
+            f"The column taken for the label holds {'dates' if dates else 'ids or amounts'} such "
+            f"as {shown(given[0])}, not classes. {remedy}"
+        )
+    if len(classes) > max(_ENOUGH_LABELS, len(given) / 4) or len(classes) == len(given) > 4:
+        notes["target"] = (
+            f"The column taken for the label has {len(classes):,} different values in its first "
+            f"{len(given):,} rows, such as {shown(given[0])}. {remedy}"
+        )
 
 
 def find_column(wanted: str, names: Sequence[str], flag: str) -> str:

@@ -36,18 +36,20 @@ def _encodings(data: bytes, among: list[str]) -> list[str]:
 
 
 def as_utf8(data: bytes) -> bytes:
-    if data.isascii():
-        return data
-    return data.decode(min(_encodings(data, _NARROW), key=_NARROW.index)).encode()
+    encoding = "utf_8" if data.isascii() else min(_encodings(data, _NARROW), key=_NARROW.index)
+    return data if encoding == "utf_8" else data.decode(encoding).encode()
 
 
-def plain_bytes(pieces: Iterable[bytes]) -> Iterator[bytes]:
+def plain_bytes(pieces: Iterable[bytes], encoding: str | None = None) -> Iterator[bytes]:
     """The text with ASCII as single bytes, no byte-order mark and line feeds as line ends."""
     head, rest = take_head(pieces, lambda head: len(head) >= 4)
-    pieces = chain([head.removeprefix(codecs.BOM_UTF8)], rest)
-    if b"\0" in head[:64]:
+    pieces = chain([head], rest)
+    if encoding is None and b"\0" in head[:64]:
         whole_characters = head[: head.rfind(b"\n") // 4 * 4]
-        pieces = map(str.encode, codecs.iterdecode(pieces, _encodings(whole_characters, _WIDE)[0]))
+        encoding = _encodings(whole_characters, _WIDE)[0]
+    if encoding:
+        pieces = map(str.encode, codecs.iterdecode(pieces, encoding))
+    pieces = chain([next(pieces, b"").removeprefix(codecs.BOM_UTF8)], pieces)
     after_return = False
     for piece in pieces:
         plain = piece.removeprefix(b"\n") if after_return else piece

@@ -46,13 +46,14 @@ def test_quotes_keep_what_would_otherwise_be_syntax(save):
     assert [x["the note"] for x, _ in rows] == ["50%, it's {so}", "?", "O'Brien"]
 
 
-def test_dates_become_seconds_since_1970(save):
+def test_dates_are_times_or_on_request_seconds_since_1970(save):
     path = save(
         "@relation r\n@attribute iso date\n"
         "@attribute own date \"dd/MM/yyyy'T'HH:mm Z\"\n@attribute y {a}\n@data\n"
         "2001-04-03T12:12:12,'03/04/2001T12:00 +0200',a\n"
     )
-    assert read(path)[0][0] == {
+    assert read(path)[0][0] == {"iso": "2001-04-03T12:12:12", "own": "2001-04-03T12:00:00+02:00"}
+    assert read(path, numeric=["iso", "own"])[0][0] == {
         "iso": seconds(2001, 4, 3, 12, 12, 12),
         "own": seconds(2001, 4, 3, 10),
     }
@@ -102,9 +103,9 @@ def test_other_projects_samples_are_read(data_dir):
         "  yes",
     ]
     assert [y for _, y in read(folder / "scipy_test5.arff")] == ["class1", "class2", "class3"]
-    dates, _ = read(folder / "scipy_test7.arff")[2]
-    assert dates["attr_month"] == seconds(1817, 4, 1)
-    assert dates["attr_datetime_local"] == seconds(1817, 4, 28, 13)
+    dates, _ = read(folder / "scipy_test7.arff", labelled=False)[2]
+    assert dates["attr_month"] == "1817-04-01T00:00:00"
+    assert dates["attr_datetime_local"] == "1817-04-28T13:00:00"
     features, label = read(folder / "openml_292_australian_sparse.arff", target="Y")[-1]
     assert (label, features["X2"], features["X4"]) == (-1, -0.7091729, 0)
     for name, cause in [("scipy_nodata", "no rows"), ("scipy_test9", "relational")]:

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from driftloop.errors import SourceError
-from driftloop.sources import unpacking
+from driftloop.sources.base import Findings
 from driftloop.sources.csv.reader import read_csv
 from driftloop.sources.roles import Roles
 from tests.support.sources import read, rows_in
@@ -24,13 +24,6 @@ def _rows():
 ROWS = list(_rows())
 CLEAN = "a,b,city,label\n" + "".join(f"{x['a']},{x['b']},{x['city']},{y}\n" for x, y in ROWS)
 HEADER, BODY = CLEAN.split("\n", 1)
-
-
-@pytest.fixture(autouse=True)
-def small_pieces(monkeypatch):
-    """So that these short files reach pyarrow too, and are cut in the middle of things."""
-    monkeypatch.setattr(unpacking, "FIRST_PIECE_BYTES", 701)
-    monkeypatch.setattr(unpacking, "PIECE_BYTES", 701)
 
 
 def written(number=str, **dialect):
@@ -133,7 +126,7 @@ def test_a_column_that_starts_empty_takes_the_type_of_its_first_values(save, cel
 
 def test_text_after_10000_numbers_is_reported_with_its_line_and_remedy(save):
     path = save("a,zone,y\n" + "0.5,12,u\n" * 10_000 + "0.5,B7,d\n")
-    with pytest.raises(SourceError, match=r"line 10002, column 'zone': 'B7'.*--nominal 'zone'"):
+    with pytest.raises(SourceError, match=r"line 10002, column 'zone': 'B7'.*--nominal zone"):
         read(path)
     assert [x["zone"] for x, _ in read(path, nominal=["zone"])[-2:]] == ["12", "B7"]
 
@@ -169,7 +162,7 @@ def test_other_numbers_settle_whether_a_comma_marks_thousands(save):
         ("a;y\n" + "12;u\n" * 900 + "1.234;u\n", {}, "line 902.* could be 1.234 or 1234"),
         ("a,b,y\n0,5,0,7,u\n0,1,0,2,d\n", {}, "header has 3 names.* 5 cells.*decimal comma"),
         (CLEAN + "1,2,Paris, France,1\n", {}, "line 302: expected 4 cells.*found 5"),
-        (CLEAN + "Total: 300\n", {}, "line 302: expected 4 cells.*remove totals"),
+        (CLEAN + "Checked by Finance\n", {}, "line 302: expected 4 cells.*remove totals"),
         (CLEAN + '1,2,Paris,"1\n3,4,Oslo,0\n', {}, "line 302: a quote is opened and never closed"),
         (CLEAN + "inf,2,Paris,1\n", {}, "line 302, column 'a': 'inf' is infinite"),
         (CLEAN + "9" * 400 + ",2,Paris,1\n", {}, "line 302, column 'a'.* is infinite"),
@@ -210,6 +203,6 @@ def test_any_table_comes_back_however_it_is_cut(cells, delimiter, size, tidy):
     writer.writerows([("a", "b", "y"), *((a, b, "u") for a, b in cells)])
     data = text.getvalue().encode()
     pieces = [data[start : start + size] for start in range(0, len(data), size)]
-    assert rows_in(read_csv(pieces, Roles(), tidy=tidy)) == [
+    assert rows_in(read_csv(pieces, Roles(), Findings(), tidy=tidy)) == [
         ({"a": a, "b": b}, "u") for a, b in cells
     ]

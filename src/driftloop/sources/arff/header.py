@@ -30,6 +30,8 @@ class Attribute:
     codes: dict[str, int] = field(default_factory=dict)
     # For strptime; empty for ISO 8601.
     date_format: str = ""
+    # Whether the user wants a date as a plain number.
+    in_seconds: bool = False
 
 
 def read_header(chunks: Iterator[Chunk]) -> tuple[list[Attribute], Iterator[Chunk]]:

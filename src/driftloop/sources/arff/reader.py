@@ -5,10 +5,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from itertools import islice
 from math import isinf, nan
+from typing import cast
 
 import numpy as np
 
 from driftloop.encoding.columns import Categories, Column
+from driftloop.encoding.values import Verbatim
 from driftloop.errors import SourceError
 from driftloop.sources.arff.header import (
     QUOTED,
@@ -20,12 +22,13 @@ from driftloop.sources.arff.header import (
     without_comment,
 )
 from driftloop.sources.arrow import read_tidy
-from driftloop.sources.base import Batch, categories, recode
+from driftloop.sources.base import Batch, Findings, categories, no_labels, recode
 from driftloop.sources.csv.numbers import PLAIN_NUMBER
 from driftloop.sources.roles import Roles, category_of, label_of, not_a_class, shown
 from driftloop.sources.text import PADDING, Chunk, chunks
 
 _MISSING = ("?", "")
+_ABSENT = (*_MISSING, "nan", "-nan", "+nan")
 _BATCH_CELLS = 2**18
 _SPARSE_ENTRY = re.compile(rf"""\s*+([0-9]{{1,9}})\s++({QUOTED}|(?!['"])[^,]++)\s*+(?:,|\Z)""")
 # pyarrow does not say which cells were quoted, so it gets only those where it does not matter.
@@ -39,30 +42,42 @@ _PLAINLY_QUOTED = {
 _WEIGHT = re.compile(r",\s*+\{[^{}]*+\}\Z")
 
 
-def read_arff(text: Iterable[bytes], roles: Roles, *, tidy: bool = True) -> Iterator[Batch]:
+def read_arff(
+    text: Iterable[bytes], roles: Roles, findings: Findings, *, tidy: bool = True
+) -> Iterator[Batch]:
     """Read rows; `tidy=False` withholds the shortcut through pyarrow, so tests can compare."""
     attributes, data = read_header(chunks(text))
     names = [attribute.name for attribute in attributes]
-    target, nominal = roles.resolve(names)
-    numeric_target = attributes[names.index(target)].kind in ("numeric", "date")
+    chosen = roles.resolve(names, findings)
+    for attribute in attributes:
+        attribute.in_seconds = attribute.name in chosen.numeric
     for chunk in data:
         whole = _tidy_columns(chunk.data, attributes) if tidy else None
         for columns in [whole] if whole else _careful_columns(chunk, attributes):
-            features = dict(zip(names, columns, strict=True))
-            features |= {name: _as_categories(features[name]) for name in nominal}
-            cells = _as_categories(features.pop(target))
-            labels = recode(cells, (label_of(str(value)) for value in cells.values))
-            if numeric_target and target not in nominal:
-                for value in labels.values:
-                    if isinstance(value, str):
-                        raise SourceError(not_a_class(value, target))
-            yield Batch(features, labels)
+            named = dict(zip(names, columns, strict=True))
+            named |= {name: _as_categories(named[name]) for name in chosen.nominal | chosen.text}
+            if chosen.target is None:
+                labels = no_labels(len(_as_categories(columns[0]).codes))
+            else:
+                target = attributes[names.index(chosen.target)]
+                labels = _labels(named[target.name], target, target.name in chosen.nominal)
+            yield Batch({name: named[name] for name in chosen.features}, labels)
+
+
+def _labels(column: Column, target: Attribute, nominal: bool) -> Categories:
+    cells = _as_categories(column)
+    labels = recode(cells, (label_of(str(value)) for value in cells.values))
+    if target.kind in ("numeric", "date") and not nominal:
+        for value in labels.values:
+            if isinstance(value, str):
+                raise SourceError(not_a_class(value, target.name))
+    return labels
 
 
 def _as_categories(column: Column) -> Categories:
     if isinstance(column, Categories):
         return column
-    return categories(None if value != value else category_of(value) for value in column.tolist())
+    return categories(None if v != v else Verbatim(category_of(v)) for v in column.tolist())
 
 
 def _tidy_columns(data: bytes, attributes: Sequence[Attribute]) -> list[Column] | None:
@@ -140,7 +155,8 @@ def _sparse_cells(line: str, width: int) -> list[str | None]:
 
 
 def _column(cells: Sequence[str | None], attribute: Attribute, lines: Sequence[int]) -> Column:
-    convert = _number if attribute.kind in ("numeric", "date") else _text
+    numeric = attribute.kind == "numeric" or (attribute.kind == "date" and attribute.in_seconds)
+    convert = _number if numeric else _text
     values: dict[str | None, float | str | None] = {}
     for cell in dict.fromkeys(cells):
         try:
@@ -150,7 +166,7 @@ def _column(cells: Sequence[str | None], attribute: Attribute, lines: Sequence[i
             raise SourceError(f"line {line}, column {shown(attribute.name)}: {error}") from None
     if convert is _number:
         return np.array([values[cell] for cell in cells], np.float64)
-    return categories(None if (value := values[cell]) is None else str(value) for cell in cells)
+    return categories(cast(str | None, values[cell]) for cell in cells)
 
 
 def _checked(column: Column, attribute: Attribute) -> Column:
@@ -160,24 +176,30 @@ def _checked(column: Column, attribute: Attribute) -> Column:
 
 
 def _text(cell: str | None, attribute: Attribute) -> str | None:
+    if cell is None and attribute.kind == "date":
+        return "1970-01-01T00:00:00"
     if cell is None:
-        return next(iter(attribute.codes), None)
+        return next(map(Verbatim, attribute.codes), None)
     if cell in _MISSING:
         return None
     text = unquote(cell)
+    if attribute.kind == "date":
+        text = text.strip(" \t")
+        return None if text.lower() in _ABSENT else _moment(text, attribute.date_format).isoformat()
     if attribute.kind == "nominal" and text not in attribute.codes:
         raise ValueError(f"{shown(text)} is not a declared value. Add it to the @attribute line.")
-    return text or None
+    return Verbatim(text) if text else None
 
 
 def _number(cell: str | None, attribute: Attribute) -> float:
     if cell is None:
         return 0.0
     text = unquote(cell).strip(" \t")
-    if text in _MISSING or text.lower() in ("nan", "-nan", "+nan"):
+    if text.lower() in _ABSENT:
         return nan
     if attribute.kind == "date":
-        return _seconds(text, attribute.date_format)
+        when = _moment(text, attribute.date_format)
+        return (when if when.tzinfo else when.replace(tzinfo=UTC)).timestamp()
     if not PLAIN_NUMBER.fullmatch(text) or isinf(float(text)):
         raise ValueError(
             f"{shown(text)} is not a finite number. Write ? for a missing value, "
@@ -186,10 +208,8 @@ def _number(cell: str | None, attribute: Attribute) -> float:
     return float(text)
 
 
-def _seconds(text: str, date_format: str) -> float:
-    """Seconds since 1970, taking a time with no zone as UTC."""
+def _moment(text: str, date_format: str) -> datetime:
     try:
-        when = datetime.strptime(text, date_format) if date_format else datetime.fromisoformat(text)
+        return datetime.strptime(text, date_format) if date_format else datetime.fromisoformat(text)
     except (ValueError, re.error):
         raise ValueError(f"{shown(text)} is not a date in the declared format.") from None
-    return (when if when.tzinfo else when.replace(tzinfo=UTC)).timestamp()

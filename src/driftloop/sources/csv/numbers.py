@@ -1,15 +1,30 @@
 """Numbers as people and spreadsheets write them."""
 
 import re
+from collections.abc import Iterable
 from typing import NamedTuple
 
 PLAIN_NUMBER = re.compile(r"[+-]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][+-]?[0-9]++)?")
 
-# In a column of numbers these mean "missing". In a column of text, only the first two do.
-BLANKS = ("", "?")
+# What a spreadsheet saves for a formula that failed, in English, German, French and Spanish.
+ERRORS: tuple[str, ...] = (
+    "#DIV/0!",
+    "#N/A",
+    "#NAME?",
+    "#NULL!",
+    "#NUM!",
+    "#REF!",
+    "#VALUE!",
+    "#SPILL!",
+    "#CALC!",
+)
+ERRORS += ("#ERROR!", "#NV", "#WERT!", "#BEZUG!", "#ZAHL!", "#VALEUR!", "#NOM?", "#NOMBRE!")
+ERRORS += ("#N/D", "#¡DIV/0!", "#¡VALOR!", "#¡REF!")
+# In a column of text only these mean "missing". In a column of numbers, all of MISSING do.
+BLANKS = frozenset(("", "?", *ERRORS))
 _WORDS = ("NA", "N/A", "NaN", "NULL", "None", "nil", "#N/A", "<NA>", "n.a.")
 _ABSENT = {"-", "--", "–", "—", ".", "\\N", "-nan", "+nan"}
-MISSING = frozenset(BLANKS).union(_ABSENT, *({w, w.lower(), w.upper(), w.title()} for w in _WORDS))
+MISSING = BLANKS.union(_ABSENT, *({w, w.lower(), w.upper(), w.title()} for w in _WORDS))
 
 _CURRENCY = r"[$€£¥₹]"
 _DRESSED = re.compile(
@@ -54,6 +69,19 @@ def readings(cell: str) -> Readings:
     if not parts or not parts["digits"].strip(".,'’"):
         return Readings(None, None)
     return Readings(_value(parts, "."), _value(parts, ","))
+
+
+def whole_money_mark(cells: Iterable[str]) -> str | None:
+    """The decimal mark of a column such as `$67,349` and `$0`, if it is one.
+
+    Money is shown with a fixed number of decimals, so one amount with none means that all have
+    none, and that the other sign groups thousands.
+    """
+    amounts = [cell for cell in cells if re.search(_CURRENCY, cell)]
+    signs = {sign for cell in amounts for sign in ".," if sign in cell}
+    if len(signs) == 1 and any(signs.isdisjoint(c) and readings(c).is_number for c in amounts):
+        return "." if signs == {","} else ","
+    return None
 
 
 def _value(parts: re.Match[str], mark: str) -> float | None:

@@ -28,4 +28,5 @@ class BundledSource(Source):
 
         rows = ({**features, "label": label} for features, label in self._dataset)
         batches = iter(lambda: list(islice(rows, _BATCH_ROWS)), [])
-        yield from read_tables(map(pyarrow.RecordBatch.from_pylist, batches), self._roles)
+        tables = map(pyarrow.RecordBatch.from_pylist, batches)
+        yield from read_tables(tables, self._roles, self._findings)

@@ -11,7 +11,7 @@ from urllib.parse import unquote
 from platformdirs import user_cache_path
 
 from driftloop.errors import SourceError
-from driftloop.sources.files import naming, read_file
+from driftloop.sources.files import FileSource, naming
 from driftloop.sources.roles import Roles
 from driftloop.sources.unpacking import unpacked
 
@@ -57,7 +57,7 @@ def download(part: Part) -> Path:
 
 def _check(part: Part, path: Path) -> None:
     if part.sha256 is None:
-        rows = sum(map(len, read_file(str(path), Roles())))
+        rows = sum(map(len, FileSource(str(path), Roles(), None).batches()))
         if rows != part.rows:
             raise SourceError(f"it has {rows:,} rows instead of {part.rows:,}.")
         return

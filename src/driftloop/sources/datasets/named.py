@@ -6,7 +6,7 @@ from pathlib import Path
 
 from driftloop.sources.base import Batches, Source
 from driftloop.sources.datasets.download import Part, cache_folder, download
-from driftloop.sources.files import FileSource, read_file
+from driftloop.sources.files import FileSource
 from driftloop.sources.roles import Roles
 
 _MOA = "https://downloads.sourceforge.net/project/moa-datastream/Datasets/Classification"
@@ -52,7 +52,9 @@ class DatasetSource(Source):
 
     def _read(self) -> Batches:
         for path in self._paths:
-            yield from read_file(str(path), self._roles)
+            part = FileSource(str(path), self._roles, None)
+            part._findings = self._findings
+            yield from part.batches()
 
 
 def open_dataset(name: str, roles: Roles, limit: int | None) -> Source:
@@ -66,7 +68,7 @@ def open_dataset(name: str, roles: Roles, limit: int | None) -> Source:
         sample,
         DATASETS[name][0].url,
     )
-    source = FileSource(str(sample), Roles(roles.target, (*roles.nominal, "DayOfWeek")), limit)
+    source = FileSource(str(sample), roles._replace(nominal=(*roles.nominal, "DayOfWeek")), limit)
     source.name = "airlines (first 1% only)"
     return source
 

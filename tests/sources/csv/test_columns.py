@@ -1,0 +1,92 @@
+import pytest
+
+from driftloop.encoding.features import FeatureEncoder
+from driftloop.errors import SourceError
+from tests.support.sources import read, read_with_notes
+
+
+def column(save, cells, delimiter=",", **options):
+    text = f"a{delimiter}y\n" + "".join(f'"{cell}"{delimiter}u\n' for cell in cells)
+    rows, notes = read_with_notes(save(text), **options)
+    return [features["a"] for features, _ in rows], notes
+
+
+def test_whole_money_is_settled_by_an_amount_with_no_separator(save):
+    assert column(save, ["$67,349", "$9,120", "$0"])[0] == [67_349, 9_120, 0]
+    assert column(save, ["67.349 €", "950 €"], ";")[0] == [67_349, 950]
+    assert column(save, ["$3.499", "$3"])[0] == [3.499, 3]
+
+
+def test_the_decimal_mark_can_be_given_where_nothing_shows_it(save):
+    cells = ["1,659 €", "1,702 €"] * 100
+    with pytest.raises(SourceError, match=r"could be 1659 or 1\.659.*--decimal \. for the first"):
+        column(save, cells)
+    assert column(save, cells, decimal=".")[0] == [1659, 1702] * 100
+    assert column(save, cells, decimal=",")[0] == [1.659, 1.702] * 100
+    with pytest.raises(SourceError, match=r"'0\.5' does not fit --decimal ','"):
+        column(save, ["0.5"], decimal=",")
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [["0", "1", "2", "3+"], ["24160", "11378", "19952", "PC 17609", "17757"], ["1.5", "A", "B"]],
+)
+def test_codes_that_begin_as_numbers_are_categories(save, cells):
+    values, notes = column(save, cells)
+    encoder = FeatureEncoder()
+    encoder.encode({"a": values[0]})
+    assert (values, encoder.kinds, encoder.warnings()) == (cells, {"a": "nominal"}, [])
+    assert cells[0] == "1.5" or "'a' is read as categories" in notes
+
+
+def test_every_doubtful_column_is_named_in_one_message(save):
+    plain = "0.5,12,7,u\n" * 300
+    path = save(f"a,the b,c,y\n{plain}high,12,7,u\n{plain}0.5,B7,7,u\nlow,1,7,u\n")
+    where = "line 302, column 'a': 'high'; line 603, column 'the b': 'B7'"
+    with pytest.raises(SourceError, match=f"{where}.*--nominal 'a,the b'.*--numeric 'a,the b'"):
+        read(path)
+    assert read(path, nominal=["a", "the b"])[-2][0] == {"a": "0.5", "the b": "B7", "c": 7}
+    assert read(path, ignore=["a", "the b"])[-2][0] == {"c": 7}
+    rows, notes = read_with_notes(path, numeric=["a", "the b"])
+    assert rows[-1][0] == {"a": None, "the b": 1, "c": 7}
+    assert "2 cell(s) of 'a' are not numbers" in notes
+
+
+def test_a_rare_word_among_many_whole_numbers_is_not_taken_for_a_code(save):
+    with pytest.raises(SourceError, match="line 62, column 'a': '4O'"):
+        column(save, [*range(18, 78), "4O"])
+
+
+def test_a_spreadsheets_errors_are_missing_and_counted(save):
+    rows, notes = read_with_notes(save("a,city,y\n" + "#DIV/0!,Oslo,u\n2.5,#N/A,#REF!\n" * 100))
+    assert rows == [({"a": None, "city": "Oslo"}, "u"), ({"a": 2.5, "city": None}, None)] * 100
+    assert "300 cell(s) hold a spreadsheet's error" in notes
+
+
+def test_booleans_are_spelled_as_in_json(save):
+    assert column(save, ["True", "FALSE", "true"])[0] == ["true", "false", "true"]
+
+
+def test_free_text_that_starts_with_numbers_can_be_declared(save):
+    assert column(save, ["1.5", "2", "see above"], text=["a"]) == (["1.5", "2", "see above"], "")
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["02/01/2026", "13/01/2026 17:05"],
+        ["1/2/26", "1/13/26 5:05 PM"],
+        ["02.01.2026", "13.01.2026 17:05:00"],
+        ["2-Jan-26", "13-Jan-26 17:05"],
+        ["2026/01/02", "2026/01/13 17:05"],
+    ],
+)
+def test_dates_in_a_locale_are_times_where_the_column_settles_them(save, cells):
+    assert column(save, cells)[0] == ["2026-01-02", "2026-01-13T17:05:00"]
+    assert column(save, cells, nominal=["a"])[0] == cells
+
+
+def test_dates_that_could_start_with_the_day_or_the_month_get_a_note(save):
+    values, notes = column(save, ["01/02/2026", "03/02/2026"])
+    assert values == ["01/02/2026", "03/02/2026"]
+    assert "whether the day or the month comes first" in notes
