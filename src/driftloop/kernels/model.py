@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from driftloop.kernels.arrays import Codes, Floats, Floats2
+from driftloop.kernels.arrays import Bytes, Codes, Floats, Floats2
 from driftloop.kernels.jit.compile import inlined
 from driftloop.kernels.jit.state import State, method
 from driftloop.kernels.labelling.requests import ALL, Requests
@@ -47,6 +47,8 @@ class Model(State):
     audit_share = 0.3
     # How many rows back `consider` may ask.
     lookback = 0
+    # How many bytes `opine` writes for each class.
+    opinion_bytes = 0
 
     @method
     def predict(self, row: Floats, out: Floats) -> None:
@@ -77,6 +79,18 @@ class Model(State):
     def learn_answer(self, row: Floats, label: int, number: int, reason: int) -> bool:
         """Learn the label of row `number`, which came after it; `reason` is why it was asked."""
         return self.learn(row, label)
+
+    @method
+    def opine(self, out: Bytes) -> None:
+        """Write what should be held with the row just predicted, class by class. 0 says nothing."""
+
+    @method
+    def recall(self, opinion: Bytes) -> None:
+        """Take back what `opine` wrote of the row that is about to be learned. It may be short."""
+
+    @method
+    def forget(self, row: Floats, label: int) -> None:
+        """Unlearn a label that has been corrected or retracted, as far as that can be done."""
 
     @method
     def predict_rows(self, rows: Floats2, out: Floats2) -> None:

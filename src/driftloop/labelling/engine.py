@@ -1,5 +1,6 @@
 """The label loop over encoded rows. Workers, `evaluate` and the tests all drive this object."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -15,6 +16,8 @@ from driftloop.kernels.labelling.engine import (
     LABEL_FOLLOWS,
     LEARNED,
     REPEATED,
+    RETRACTED,
+    SEEN_BEFORE,
     UNKNOWN,
     Core,
 )
@@ -25,7 +28,17 @@ from driftloop.kernels.model import Model
 from driftloop.labelling.estimates import estimate
 from driftloop.labelling.policy import Policy
 
-__all__ = ["CORRECTED", "LEARNED", "REASONS", "REPEATED", "UNKNOWN", "Arrivals", "Asked", "Engine"]
+__all__ = [
+    "CORRECTED",
+    "LEARNED",
+    "REASONS",
+    "REPEATED",
+    "RETRACTED",
+    "UNKNOWN",
+    "Arrivals",
+    "Asked",
+    "Engine",
+]
 
 
 class Asked(NamedTuple):
@@ -94,11 +107,12 @@ class Engine:
 
     @property
     def threshold_class(self) -> int:
-        """The class that `policy.threshold` applies to, or -1. Not saved."""
+        """The class that `policy.threshold` applies to, or -1. `top` seeks it too. Not saved."""
         return self.core._threshold_class
 
     @threshold_class.setter
     def threshold_class(self, code: int | None) -> None:
+        self.ledger._positive = self._known(code)
         self.core._threshold_class = self._known(None if self.policy.threshold is None else code)
 
     def _known(self, code: int | None) -> int:
@@ -109,13 +123,20 @@ class Engine:
     def declare(self, cardinalities: Codes, n_classes: int) -> None:
         self._cardinalities, self._n_classes = np.array(cardinalities, np.int32), n_classes
         self.model.declare(self._cardinalities, n_classes)
-        self.ledger.recent.widen(len(cardinalities), n_classes)
-        self.ledger.overdue.widen(len(cardinalities), 0)
+        self._widen()
         self.ledger.tally.widen(n_classes)
+
+    def _widen(self) -> None:
+        width, opinion = len(self._cardinalities), self.model.opinion_bytes * self._n_classes
+        self.ledger.recent.widen(width, self._n_classes, opinion)
+        self.ledger.overdue.widen(width, 0, opinion)
 
     def reserve(self, rows: int) -> None:
         """Make room for every request that so many more rows could bring."""
-        self.ledger._outbox.reserve(int(self.ledger.credit) + rows + 2, self._n_classes)
+        ledger = self.ledger
+        ledger._outbox.reserve(int(ledger.credit) + rows + 2, self._n_classes)
+        ledger._leaving.reserve(rows, ledger.recent.opinion.shape[1])
+        self.core._lessons.reserve(2 * rows)
 
     def upkeep(self) -> bool:
         """Serve the model and the shelves if one asked for it, and say whether one did."""
@@ -126,18 +147,28 @@ class Engine:
         if core._cramped:
             self.ledger.recent.make_room()
             self.ledger.overdue.make_room()
+            core._lessons.reserve(1)
         core._upkeep_due = core._cramped = False
         return served
 
-    def arrive(self, rows: Floats2, labels: Codes | None = None, ask: bool = True) -> Arrivals:
+    def arrive(
+        self,
+        rows: Floats2,
+        labels: Codes | None = None,
+        ask: bool = True,
+        repeats: Flags | None = None,
+    ) -> Arrivals:
         """Predict each row, then learn it if its label is not -1, or else consider asking.
 
         With `ask=False`, unlabelled rows are those whose label the caller is about to `answer`.
+        `repeats` are labelled rows that have come before: they are neither learned nor scored.
         """
         count, first = len(rows), self.rows_seen
         codes = np.full(count, NO_LABEL, np.int32) if labels is None else self._codes(labels, -1)
         if not ask:
             codes = np.where(codes < 0, np.int32(LABEL_FOLLOWS), codes)
+        if repeats is not None:
+            codes = np.where(repeats & (codes >= 0), SEEN_BEFORE - codes, codes)
         rows = self.checked(rows, len(codes))
         self.reserve(count)
         decisions = np.empty((3, count), np.int64)
@@ -156,6 +187,8 @@ class Engine:
         count = len(rows) - self.policy.window
         if count <= 0 or self.ledger.open or self.default_label >= 0 or codes.min() < 0:
             return 0
+        if self.core._lessons.wanted or self.ledger._leaving.wanted:
+            return 0
         self.model.learn_rows(rows[:count], codes[:count], probabilities[:count])
         self.core.pass_through(codes[:count], probabilities[:count], decisions)
         return count
@@ -166,15 +199,24 @@ class Engine:
         parts = (outbox.number, outbox.reason, outbox.prediction, outbox.probabilities, outbox.at)
         return Asked._make(part[:count].copy() for part in parts)
 
-    def answer(self, numbers: Ints | Sequence[int], labels: Codes | Sequence[int]) -> Bytes:
-        """Learn late labels. Each is LEARNED, REPEATED, CORRECTED or for an UNKNOWN row."""
-        numbers, codes = np.ascontiguousarray(numbers, np.int64), self._codes(labels, 0)
+    def answer(
+        self,
+        numbers: Ints | Sequence[int],
+        labels: Codes | Sequence[int],
+        patient: Sequence[bool] | bool = False,
+    ) -> Bytes:
+        """Learn late labels. Each is LEARNED, REPEATED, CORRECTED or for an UNKNOWN row.
+
+        A label of -1 is RETRACTED. With a default label, `patient` ones await their rows' timeout.
+        """
+        numbers, codes = np.ascontiguousarray(numbers, np.int64), self._codes(labels, -1)
         if len(numbers) != len(codes):
             raise ValueError(f"{len(numbers)} rows but {len(codes)} labels")
         outcomes = np.empty(len(numbers), np.uint8)
-        done = 0
+        done, waits = 0, np.full(len(numbers), patient, np.bool_)
+        self.core._lessons.reserve(len(numbers))
         while done < len(numbers):
-            done = self.core.answer_all(numbers, codes, done, outcomes)
+            done = self.core.answer_all(numbers, codes, waits, done, outcomes)
             self.upkeep()
         return outcomes
 
@@ -227,14 +269,34 @@ class Engine:
 
     def tick(self, now: float) -> None:
         """Move time on to `now`, in seconds. It counts from the first tick, and never goes back."""
-        if np.isnan(self._first_tick):
+        clock = float(max(self.since_first_tick(now), self.ledger.clock))
+        self.ledger.advance(clock, float(self.policy.request_timeout))
+        self.settle()
+
+    def since_first_tick(self, now: float) -> float:
+        if math.isnan(self._first_tick):
             self._first_tick = now
-        clock = max(now - self._first_tick, self.ledger.clock)
-        self.ledger.advance(clock, self.policy.request_timeout)
-        if self.default_label >= 0 and self.policy.label_timeout is not None:
-            self.core.settle_until(clock - self.policy.label_timeout)
+        return now - self._first_tick
+
+    @property
+    def first_tick(self) -> float:
+        """The time from which rows' times are counted. NaN until it is known."""
+        return self._first_tick
+
+    @property
+    def due(self) -> float:
+        """Rows that arrived by this time have reached their timeout."""
+        timeout = self.policy.label_timeout
+        return (
+            -math.inf if timeout is None or self.default_label < 0 else self.ledger.clock - timeout
+        )
+
+    def settle(self) -> None:
+        """Learn the window's rows that have reached their timeout."""
+        if (due := self.due) > -math.inf:
+            self.core.settle_until(due)
             while self.upkeep():
-                self.core.settle_until(clock - self.policy.label_timeout)
+                self.core.settle_until(due)
 
     def checked(self, rows: Floats2, count: int) -> Floats2:
         """`rows` as kernels need them, which would read past the end of a narrow one."""
@@ -300,3 +362,4 @@ class Engine:
         )
         expected = (len(self._cardinalities), *[self._n_classes] * 3)
         core.require(shapes == expected, "its parts disagree on the features or classes")
+        self._widen()

@@ -19,6 +19,7 @@ class Policy:
         request_timeout: Seconds after which an unanswered request stops counting as open.
         label_timeout: Seconds after which an unlabelled row takes the default label.
         threshold: The probability from which the positive class is predicted.
+        hold: Seconds for which rows that have left the window are kept in the row store.
     """
 
     budget: float = 1.0
@@ -28,6 +29,7 @@ class Policy:
     request_timeout: float = 3600.0
     label_timeout: float | None = None
     threshold: float | None = None
+    hold: float | None = None
 
     def __post_init__(self) -> None:
         forever = 1e12
@@ -39,7 +41,13 @@ class Policy:
             ("request_timeout", 1e-3, forever, "a number of seconds above 0"),
             ("label_timeout", 0, forever, "a number of seconds, 0 or more"),
             ("threshold", 0, 1, "a probability from 0 to 1"),
+            ("hold", 1e-3, forever, "a number of seconds above 0"),
         ):
             value = getattr(self, name)
             if value is not None and not low <= value <= high:
                 raise SettingsError(f"{name} is {value}, but must be {meaning}.")
+        if self.hold is not None and self.hold < (self.label_timeout or 0):
+            raise SettingsError(
+                f"hold is {self.hold:g} seconds, but rows must be held until their label_timeout "
+                f"of {self.label_timeout:g}. Raise hold."
+            )

@@ -12,7 +12,7 @@ from driftloop.errors import SettingsError
 
 ACTIVE_KINDS = ("onpeal", "committee", "pefal")
 KINDS = ("vacs", *ACTIVE_KINDS, "vfdt", "vfdt-adwin", "hat")
-STRATEGIES = ("random", "varun", "ranvarun", "split")
+STRATEGIES = ("random", "varun", "ranvarun", "split", "top")
 ACTIVE_BUDGET = 0.1
 
 _FACTORY = re.compile(r"[^\W\d]\w*(\.[^\W\d]\w*)*:[^\W\d]\w*(\.[^\W\d]\w*)*")

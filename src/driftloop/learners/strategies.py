@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from driftloop.kernels.labelling.strategies import Strategy
+from driftloop.kernels.labelling.top import Top
 from driftloop.kernels.model import Model
 from driftloop.learners.base import Estimator
 from driftloop.learners.checks import check_choice
@@ -15,6 +16,7 @@ class WithStrategy(Estimator):
 
     `random` ignores the rows. `varun` asks when confidence is under a moving threshold, `ranvarun`
     adds noise to that threshold, and `split` gives half the budget each to `random` and `varun`.
+    `top` asks for the rows most likely to be of the positive class.
 
     Žliobaitė, Bifet, Pfahringer and Holmes. Active learning with drifting streaming data. 2014.
     """
@@ -25,7 +27,10 @@ class WithStrategy(Estimator):
         super().__init__(learner.nominal)
 
     def _new_model(self) -> Model:
-        return Strategy(self._model_like(self.learner), self.strategy, self.seed)
+        member = self._model_like(self.learner)
+        if self.strategy == "top":
+            return Top(member, self.seed)
+        return Strategy(member, self.strategy, self.seed)
 
     @classmethod
     def _unit_test_params(cls) -> Iterator[dict[str, Any]]:

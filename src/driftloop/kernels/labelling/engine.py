@@ -4,19 +4,42 @@ Methods that learn stop as soon as the model needs `upkeep()`, set `_upkeep_due`
 to go on from.
 """
 
-from driftloop.kernels.arrays import Bytes, Codes, Floats, Floats2, Ints, Ints2
+from typing import Any
+
+from driftloop.kernels.arrays import Bytes, Codes, Flags, Floats, Floats2, Ints, Ints2
 from driftloop.kernels.jit.compile import inlined, inner
 from driftloop.kernels.jit.state import State, method
+from driftloop.kernels.labelling.facts import (
+    ANSWER,
+    CORRECTION,
+    DEFAULT,
+    INLINE,
+    RETRACTION,
+    SOURCE,
+    VOLUNTEERED,
+    WAS,
+    Report,
+)
 from driftloop.kernels.labelling.ledger import Ledger
 from driftloop.kernels.labelling.tally import GIVEN, LEFT_OUT, REST
-from driftloop.kernels.labelling.window import CLOSED, NO_LABEL, OPEN, UNASKED, Shelf
+from driftloop.kernels.labelling.window import (
+    NO_LABEL,
+    OPEN,
+    SCORED,
+    UNASKED,
+    WAITING,
+    WITHDRAWN,
+    Shelf,
+)
 from driftloop.kernels.model import Model, most_probable
 
 LEAN = True
 
-LEARNED, REPEATED, CORRECTED, UNKNOWN = range(4)
+LEARNED, REPEATED, CORRECTED, UNKNOWN, RETRACTED = range(5)
 # In place of a row's label: it has one, which `answer` will bring next, so it is not asked for.
 LABEL_FOLLOWS = -2
+# Less a class's code: the row has come before with that label, so it is only predicted.
+SEEN_BEFORE = -3
 
 
 class Core(State):
@@ -35,10 +58,16 @@ class Core(State):
     _cramped: bool
     # The window's slot for the newest row.
     _slot: int
+    # The labels learned or retracted, for the examples.
+    _lessons: Report
 
     def __init__(self, model: Model, ledger: Ledger) -> None:
         self.model, self.ledger = model, ledger
         self._default_label = self._threshold_class = NO_LABEL
+        self._lessons = Report(WAS + 1)
+
+    def __setstate__(self, values: dict[str, Any]) -> None:
+        super().__setstate__({"_lessons": Report(WAS + 1)} | values)
 
     @inlined
     def _decide(self, probabilities: Floats) -> int:
@@ -65,36 +94,52 @@ class Core(State):
         recent.request[slot] = UNASKED
         recent.reason[slot] = 0
         recent.stratum[slot] = stratum
+        recent.flags[slot] = 0
+        for byte in range(recent.opinion.shape[1]):
+            recent.opinion[slot, byte] = 0
         recent.weight[slot] = 1.0 if given else 0.0
         recent.arrived_at[slot] = ledger.clock
         recent.asked_at[slot] = 0.0
         ledger.tally.enter(ledger.rows, stratum)
+        if label <= SEEN_BEFORE:
+            recent.label[slot], recent.weight[slot] = SEEN_BEFORE - label, 0.0
+            ledger.tally.leave(ledger.rows, stratum)
         ledger.accrue()
         return slot
 
     @inlined
-    def _score(self, shelf: Shelf, slot: int) -> None:
-        if shelf.weight[slot] > 0:
+    def score(self, shelf: Shelf, slot: int, counted: bool) -> None:
+        """Count a row's label in the estimates, or stop counting it."""
+        telling = shelf.weight[slot] > 0 and shelf.label[slot] >= 0
+        if telling and counted != bool(shelf.flags[slot] & SCORED):
             self.ledger.tally.score(
                 shelf.number[slot],
                 int(shelf.stratum[slot]),
-                shelf.weight[slot],
+                shelf.weight[slot] if counted else -shelf.weight[slot],
                 int(shelf.prediction[slot]),
                 int(shelf.label[slot]),
             )
-            shelf.weight[slot] = 0.0
+            shelf.flags[slot] ^= SCORED
+
+    @inlined
+    def clear_way(self) -> bool:
+        """Get the window ready for another row. False if upkeep must come first."""
+        ledger = self.ledger
+        while self._default_label >= 0 and self.settled <= ledger.rows - ledger.recent.size:
+            if ledger._leaving.wanted:
+                break
+            self.defaulted_early += self._settle_oldest()
+            if self._upkeep_due:
+                return False
+        self._cramped = not (ledger.recent.has_room() and ledger.overdue.has_room())
+        return not self._cramped
 
     @method
     def step(self, row: Floats, label: int) -> bool:
         """Take one row. False if it must be offered again, after upkeep."""
         ledger, model = self.ledger, self.model
         recent, number = ledger.recent, ledger.rows
-        while self._default_label >= 0 and self.settled <= number - recent.size:
-            self.defaulted_early += self.settle()
-            if self._upkeep_due:
-                return False
-        if not (recent.has_room() and ledger.overdue.has_room()):
-            self._cramped = True
+        if not self.clear_way():
             return False
         slot = self._slot = self._shelve(row, label)
         probabilities = recent.probabilities[slot]
@@ -102,12 +147,15 @@ class Core(State):
             self._upkeep_due = model.predict_learn(row, label, probabilities)
         elif model.n_classes:
             model.predict(row, probabilities)
+            if recent.opinion.shape[1]:
+                model.opine(recent.opinion[slot])
         recent.prediction[slot] = self._decide(probabilities) if self.version else -1
         if label >= 0:
             self.version += 1
+            self._report(recent, slot, INLINE, NO_LABEL)
             if self._default_label < 0:
-                self._score(recent, slot)
-        if label == LABEL_FOLLOWS:
+                self.score(recent, slot, True)
+        if label < NO_LABEL:
             ledger.waive_audit(number)
             return True
         if label == NO_LABEL:
@@ -116,66 +164,129 @@ class Core(State):
         return True
 
     @method
-    def settle(self) -> int:
-        """Give the oldest waiting row the default label, unless it has one. 1 if it took it."""
-        ledger = self.ledger
-        recent, number = ledger.recent, max(self.settled, ledger.rows - ledger.recent.used())
-        slot = ledger.recent_slot(number)
-        self.settled = number + 1
-        unlabelled = recent.label[slot] == NO_LABEL
+    def settle(self, shelf: Shelf, slot: int) -> int:
+        """At a row's timeout, learn the label that waited, or the default. 1 for the default."""
+        self.settled = shelf.number[slot] + 1
+        unlabelled = shelf.label[slot] == NO_LABEL
         if unlabelled:
-            if recent.request[slot] == OPEN:
-                recent.request[slot] = CLOSED
-                ledger.open -= 1
-                ledger.expired += 1
+            if shelf.request[slot] == OPEN:
+                self.ledger.give_up(shelf, slot)
             self.defaulted += 1
-            self._teach(recent, slot, self._default_label)
+            self._teach(shelf, slot, self._default_label, DEFAULT, NO_LABEL)
+        elif shelf.flags[slot] & WAITING:
+            self._teach(shelf, slot, int(shelf.label[slot]), VOLUNTEERED, NO_LABEL)
         # Scored now rather than when labelled, or the early positives would skew the estimates.
-        self._score(recent, slot)
+        self.score(shelf, slot, True)
         return 1 if unlabelled else 0
+
+    @inner
+    def _settle_oldest(self) -> int:
+        ledger = self.ledger
+        number = max(self.settled, ledger.rows - ledger.recent.used())
+        return self.settle(ledger.recent, ledger.recent_slot(number))
 
     @method
     def settle_until(self, arrived_by: float) -> None:
-        ledger = self.ledger
-        self.settled = max(self.settled, ledger.rows - ledger.recent.used())
+        ledger, lessons = self.ledger, self._lessons
+        oldest = ledger.rows - ledger.recent.used()
+        if self.settled < oldest and ledger._leaving.wanted:
+            return  # Rows in the row store come first.
+        self.settled = max(self.settled, oldest)
         while self.settled < ledger.rows and not self._upkeep_due:
             if ledger.recent.arrived_at[ledger.recent_slot(self.settled)] > arrived_by:
                 return
-            self.settle()
+            if lessons.wanted and lessons.count == len(lessons.facts):
+                self._cramped = True
+                return
+            self._settle_oldest()
+
+    @inlined
+    def _report(self, shelf: Shelf, slot: int, source: int, was: int) -> None:
+        if self._lessons.wanted:
+            at = self._lessons.add(shelf, slot)
+            self._lessons.facts[at, SOURCE], self._lessons.facts[at, WAS] = source, was
 
     @inner
-    def _teach(self, shelf: Shelf, slot: int, label: int) -> None:
+    def _teach(self, shelf: Shelf, slot: int, label: int, source: int, was: int) -> None:
         shelf.label[slot] = label
+        shelf.flags[slot] &= 255 - WAITING
         self.version += 1
         shelf.fetch(slot)
+        if was != NO_LABEL:
+            self.model.forget(shelf._row, was)
+        elif shelf.opinion.shape[1]:
+            self.model.recall(shelf.opinion[slot])
         self._upkeep_due = self.model.learn_answer(
             shelf._row, label, shelf.number[slot], shelf.reason[slot]
         )
+        self._report(shelf, slot, source, was)
 
     @method
-    def answer(self, number: int, label: int) -> int:
-        """Join a label to its row, and say what became of it."""
+    def join(self, shelf: Shelf, slot: int, label: int, patient: bool) -> int:
+        """Give a row a label, or retract it with NO_LABEL. A `patient` one awaits the timeout.
+
+        A feed of positives runs ahead of the default labels. Learned as it came, it would teach
+        that whatever is recent is positive.
+        """
+        number, earlier = shelf.number[slot], int(shelf.label[slot])
+        pending = self._default_label >= 0 and number >= self.settled
+        retracts = label == NO_LABEL
+        if retracts and not pending:
+            label = self._default_label
+        if earlier == label:
+            return REPEATED
+        was = NO_LABEL if shelf.flags[slot] & WAITING else earlier
+        self.score(shelf, slot, False)
+        if earlier == NO_LABEL:
+            self.ledger.record_answer(shelf, slot)
+        if label == NO_LABEL:
+            self._retract(shelf, slot, was)
+        elif patient and pending and was == NO_LABEL:
+            shelf.label[slot] = label
+            shelf.flags[slot] |= WAITING
+        else:
+            self._teach(shelf, slot, label, self._source(shelf, slot, was), was)
+        if not pending and label != NO_LABEL:
+            self.score(shelf, slot, True)
+        return RETRACTED if retracts else LEARNED if earlier == NO_LABEL else CORRECTED
+
+    @inlined
+    def _source(self, shelf: Shelf, slot: int, was: int) -> int:
+        if was != NO_LABEL:
+            return CORRECTION
+        if shelf.request[slot] != UNASKED:
+            return ANSWER
+        given = shelf.stratum[slot] == GIVEN and shelf.number[slot] == self.ledger.rows - 1
+        return INLINE if given else VOLUNTEERED
+
+    @inner
+    def _retract(self, shelf: Shelf, slot: int, was: int) -> None:
+        shelf.label[slot] = NO_LABEL
+        shelf.flags[slot] = shelf.flags[slot] & (255 - WAITING) | WITHDRAWN
+        if was != NO_LABEL:
+            shelf.fetch(slot)
+            self.model.forget(shelf._row, was)
+            self._report(shelf, slot, RETRACTION, was)
+
+    @inner
+    def _find_and_join(self, number: int, label: int, patient: bool) -> int:
         ledger = self.ledger
         shelf, slot = ledger.recent, ledger.recent_slot(number)
         if slot < 0:
             shelf, slot = ledger.overdue, ledger.overdue.search(number)
-        if slot < 0:
-            return UNKNOWN
-        earlier = shelf.label[slot]
-        if earlier == label:
-            return REPEATED
-        self._teach(shelf, slot, label)
-        if earlier != NO_LABEL:
-            return CORRECTED
-        ledger.record_answer(shelf, slot)
-        if self._default_label < 0:
-            self._score(shelf, slot)
-        return LEARNED
+        return UNKNOWN if slot < 0 else self.join(shelf, slot, label, patient)
 
     @method
-    def answer_all(self, numbers: Ints, labels: Codes, start: int, outcomes: Bytes) -> int:
+    def answer(self, number: int, label: int) -> int:
+        """Join a label to its row, and say what became of it."""
+        return self._find_and_join(number, label, False)
+
+    @method
+    def answer_all(
+        self, numbers: Ints, labels: Codes, patient: Flags, start: int, outcomes: Bytes
+    ) -> int:
         while start < len(numbers) and not self._upkeep_due:
-            outcomes[start] = self.answer(numbers[start], labels[start])
+            outcomes[start] = self._find_and_join(numbers[start], labels[start], patient[start])
             start += 1
         return start
 

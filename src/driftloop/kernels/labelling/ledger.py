@@ -1,16 +1,17 @@
 """The label budget, charged when asking, and the requests that it paid for."""
 
 import math
-from typing import Final
+from typing import Any, Final
 
 import numpy as np
 
 from driftloop.kernels.arrays import Bytes, Codes, Floats2, Ints, resized
 from driftloop.kernels.jit.compile import inlined, inner
 from driftloop.kernels.jit.state import State, method
+from driftloop.kernels.labelling.facts import Report
 from driftloop.kernels.labelling.requests import AUDIT, Requests
 from driftloop.kernels.labelling.tally import CHOSEN, REST, Tally
-from driftloop.kernels.labelling.window import CLOSED, NO_LABEL, OPEN, UNASKED, Shelf
+from driftloop.kernels.labelling.window import CLOSED, NO_LABEL, OPEN, UNASKED, WITHDRAWN, Shelf
 from driftloop.kernels.random import Random
 
 LEAN = True
@@ -74,6 +75,8 @@ class Ledger(Requests):
     tally: Tally
     random: Random
     _outbox: RequestQueue
+    # Rows that have left the window, for the row store.
+    _leaving: Report
 
     rows: int
     asked: int
@@ -111,6 +114,10 @@ class Ledger(Requests):
         self.hourly_credit = self.burst
         self.recent, self.overdue = Shelf(window), Shelf(max(OVERDUE_REQUESTS, max_open or 0))
         self.tally, self.random, self._outbox = Tally(), Random(seed, stream=101), RequestQueue()
+        self._leaving, self._positive = Report(), NO_LABEL
+
+    def __setstate__(self, values: dict[str, Any]) -> None:
+        super().__setstate__({"_leaving": Report(), "_positive": NO_LABEL} | values)
 
     @property
     def model_share(self) -> float:
@@ -134,7 +141,11 @@ class Ledger(Requests):
         """Move the oldest row aside if a new one is about to overwrite its open request."""
         recent, overdue = self.recent, self.overdue
         oldest = recent._next
-        if recent.count < recent.size or recent.request[oldest] != OPEN:
+        if recent.count < recent.size:
+            return
+        if self._leaving.wanted:
+            self._leaving.add(recent, oldest)
+        if recent.request[oldest] != OPEN:
             return
         if overdue.count >= overdue.size and overdue.request[overdue._next] == OPEN:
             self.open -= 1
@@ -169,9 +180,9 @@ class Ledger(Requests):
     def available(self, number: int) -> bool:
         slot = self.recent_slot(number)
         recent = self.recent
-        return bool(
-            slot >= 0 and recent.request[slot] == UNASKED and recent.label[slot] == NO_LABEL
-        )
+        if slot < 0 or recent.flags[slot]:
+            return False
+        return bool(recent.request[slot] == UNASKED and recent.label[slot] == NO_LABEL)
 
     @method
     def ask(self, number: int, reason: int) -> bool:
@@ -201,7 +212,7 @@ class Ledger(Requests):
 
     @inner
     def record_answer(self, shelf: Shelf, slot: int) -> None:
-        if shelf.request[slot] == UNASKED:
+        if shelf.request[slot] == UNASKED or shelf.flags[slot] & WITHDRAWN:
             return
         if shelf.request[slot] == OPEN:
             self.open -= 1
@@ -212,6 +223,7 @@ class Ledger(Requests):
         delay = self.clock - shelf.asked_at[slot]
         self.mean_delay += (delay - self.mean_delay) / min(self.answered, 100)
 
+    @method
     def advance(self, clock: float, request_timeout: float) -> None:
         """Move time on: the hourly budget refills, and old requests expire."""
         refill = (clock - self.clock) * self.per_second
@@ -220,13 +232,23 @@ class Ledger(Requests):
         if self.oldest_open > clock - request_timeout:
             return
         self.oldest_open = clock
-        for shelf in (self.recent, self.overdue):
-            is_open = shelf.request == OPEN
-            expired = is_open & (shelf.asked_at <= clock - request_timeout)
-            shelf.request[expired] = CLOSED
-            self.open -= int(expired.sum())
-            self.expired += int(expired.sum())
-            self.oldest_open = shelf.asked_at[is_open & ~expired].min(initial=self.oldest_open)
+        if self.open:
+            self._expire(self.recent, clock - request_timeout)
+            self._expire(self.overdue, clock - request_timeout)
+
+    @inner
+    def _expire(self, shelf: Shelf, asked_by: float) -> None:
+        for slot in range(len(shelf.request)):
+            if shelf.request[slot] == OPEN and shelf.asked_at[slot] <= asked_by:
+                self.give_up(shelf, slot)
+            elif shelf.request[slot] == OPEN:
+                self.oldest_open = min(self.oldest_open, shelf.asked_at[slot])
+
+    @inner
+    def give_up(self, shelf: Shelf, slot: int) -> None:
+        shelf.request[slot] = CLOSED
+        self.open -= 1
+        self.expired += 1
 
     def validate(self) -> None:
         counts = (self.rows, self.asked, self.answered, self.open, self.crowded_out)

@@ -3,8 +3,8 @@
 from driftloop.kernels.jit.state import State, method
 
 # Why a label was asked for. Snapshots hold these codes: add to the end.
-UNASKED, ALL, UNCERTAIN, RANDOM, SEED, AUDIT = range(6)
-REASONS = ("unasked", "all", "uncertain", "random", "seed", "audit")
+UNASKED, ALL, UNCERTAIN, RANDOM, SEED, AUDIT, TOP = range(7)
+REASONS = ("unasked", "all", "uncertain", "random", "seed", "audit", "top")
 
 
 class Requests(State):
@@ -16,6 +16,8 @@ class Requests(State):
     credit: float
     # Requests neither answered nor expired.
     open: int
+    # The code of `positive_label`, or -1.
+    _positive: int
 
     @method
     def available(self, number: int) -> bool:

@@ -2,7 +2,7 @@
 
 from typing import Any, Final
 
-from driftloop.kernels.arrays import Codes, Floats
+from driftloop.kernels.arrays import Bytes, Codes, Floats
 from driftloop.kernels.jit.compile import inlined, inner
 from driftloop.kernels.jit.state import State, method
 from driftloop.kernels.labelling.requests import RANDOM, UNCERTAIN, Requests
@@ -79,7 +79,7 @@ class Strategy(Model):
     def __init__(self, member: Model, name: str, seed: int = 0) -> None:
         self.member = member
         self.name = name
-        self.random_part = {"random": 1.0, "split": 0.5, "varun": 0.0, "ranvarun": 0.0}[name]
+        self.random_part = {"random": 1.0, "split": 0.5}.get(name, 0.0)
         self.picks = RandomPicks(seed)
         self.uncertainty = VariableUncertainty(seed, deviation=float(name == "ranvarun"))
         if self.random_part:
@@ -96,6 +96,22 @@ class Strategy(Model):
     @method
     def predict_learn(self, row: Floats, label: int, out: Floats) -> bool:
         return self.member.predict_learn(row, label, out)
+
+    @property
+    def opinion_bytes(self) -> int:  # type: ignore[override]
+        return self.member.opinion_bytes
+
+    @method
+    def opine(self, out: Bytes) -> None:
+        self.member.opine(out)
+
+    @method
+    def recall(self, opinion: Bytes) -> None:
+        self.member.recall(opinion)
+
+    @method
+    def forget(self, row: Floats, label: int) -> None:
+        self.member.forget(row, label)
 
     @method
     def reset(self) -> None:

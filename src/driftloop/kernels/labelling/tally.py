@@ -35,10 +35,12 @@ class Tally(State):
 
     @inlined
     def _add(self, number: int, stratum: int, count: int, amount: float) -> None:
-        self.overall[stratum, count] += amount
+        # Taking a label back may leave a rounding error below 0.
+        self.overall[stratum, count] = max(self.overall[stratum, count] + amount, 0.0)
         block = number // BLOCK_ROWS
         if block > self.newest_block - BLOCKS:
-            self.blocks[block % BLOCKS, stratum, count] += amount
+            counts = self.blocks[block % BLOCKS, stratum]
+            counts[count] = max(counts[count] + amount, 0.0)
 
     @inlined
     def enter(self, number: int, stratum: int) -> None:
@@ -51,22 +53,30 @@ class Tally(State):
         self._add(number, stratum, ROWS, 1.0)
 
     @inlined
+    def leave(self, number: int, stratum: int) -> None:
+        self._add(number, stratum, ROWS, -1.0)
+
+    @inlined
     def move(self, number: int, source: int, target: int) -> None:
         self._add(number, source, ROWS, -1.0)
         self._add(number, target, ROWS, 1.0)
 
     @inlined
     def score(self, number: int, stratum: int, weight: float, predicted: int, label: int) -> None:
-        """Count a label against the prediction that was published for its row."""
-        self._add(number, stratum, LABELS, 1.0)
+        """Count a label against its row's published prediction. A negative weight undoes it."""
+        self._add(number, stratum, LABELS, 1.0 if weight > 0 else -1.0)
         self._add(number, stratum, WEIGHT, weight)
-        self._add(number, stratum, SQUARED_WEIGHT, weight * weight)
-        self.classes[label, stratum, ACTUAL] += weight
+        self._add(number, stratum, SQUARED_WEIGHT, weight * abs(weight))
+        self._add_to_class(label, stratum, ACTUAL, weight)
         if predicted >= 0:
-            self.classes[predicted, stratum, PREDICTED] += weight
+            self._add_to_class(predicted, stratum, PREDICTED, weight)
         if predicted == label:
             self._add(number, stratum, CORRECT, weight)
-            self.classes[label, stratum, BOTH] += weight
+            self._add_to_class(label, stratum, BOTH, weight)
+
+    @inlined
+    def _add_to_class(self, label: int, stratum: int, count: int, amount: float) -> None:
+        self.classes[label, stratum, count] = max(self.classes[label, stratum, count] + amount, 0.0)
 
     def widen(self, n_classes: int) -> None:
         self.classes = resized(self.classes, (n_classes, *self.classes.shape[1:]))

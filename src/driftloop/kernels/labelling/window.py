@@ -1,7 +1,7 @@
 """The rows that a late label can still be joined to."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, Final
+from typing import Annotated, Any, Final, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,11 @@ LEAN = True
 
 UNASKED, OPEN, CLOSED = range(3)
 NO_LABEL = -1
+# A row's flags. WAITING: its label is learned only at its timeout. SCORED: the estimates count it.
+# WITHDRAWN: a label was retracted. SPARED: it came from another loop, and is not asked about.
+WAITING, SCORED, WITHDRAWN, SPARED = 1, 2, 4, 8
+
+Bytes2: TypeAlias = Annotated[NDArray[np.uint8], 2]
 
 
 class Shelf(State):
@@ -39,6 +44,8 @@ class Shelf(State):
     request: Bytes
     reason: Bytes
     stratum: Bytes
+    flags: Bytes
+    opinion: Bytes2
     weight: Floats
     arrived_at: Floats
     asked_at: Floats
@@ -49,6 +56,7 @@ class Shelf(State):
         self.cells, self._row, self.probabilities = np.zeros(0), np.zeros(0), np.zeros((0, 0))
         self.prediction, self.label, self.length = (np.zeros(0, np.int32) for _ in range(3))
         self.request, self.reason, self.stratum = (np.zeros(0, np.uint8) for _ in range(3))
+        self.flags, self.opinion = np.zeros(0, np.uint8), np.zeros((0, 0), np.uint8)
         self.weight, self.arrived_at, self.asked_at = (np.zeros(0) for _ in range(3))
 
     @inlined
@@ -117,6 +125,9 @@ class Shelf(State):
         self.request[slot] = source.request[origin]
         self.reason[slot] = source.reason[origin]
         self.stratum[slot] = source.stratum[origin]
+        self.flags[slot] = source.flags[origin]
+        for byte in range(self.opinion.shape[1]):
+            self.opinion[slot, byte] = source.opinion[origin, byte]
         self.weight[slot] = source.weight[origin]
         self.arrived_at[slot] = source.arrived_at[origin]
         self.asked_at[slot] = source.asked_at[origin]
@@ -155,8 +166,9 @@ class Shelf(State):
         self._start -= first
         self._end = kept
 
-    def widen(self, n_features: int, n_classes: int) -> None:
+    def widen(self, n_features: int, n_classes: int, opinion_bytes: int) -> None:
         self._row = np.zeros(n_features)
+        self.opinion = resized(self.opinion, (len(self.number), opinion_bytes))
         self.probabilities = resized(self.probabilities, (len(self.number), n_classes))
 
     def export(self) -> Arrays:
@@ -174,7 +186,8 @@ class Shelf(State):
             self._start, self.length = np.zeros_like(self.number), np.zeros_like(self.label)
             self.cells, self.length[order] = packed(rows[order])
             self._start[order] = self.length[order].cumsum() - self.length[order]
-            self._end = len(self.cells)
+            self._end, self.flags = len(self.cells), np.zeros_like(self.request)
+            self.opinion = np.zeros((len(rows), 0), np.uint8)
 
     def restore(self, arrays: Mapping[str, NDArray[Any]]) -> None:
         super().restore(arrays)
@@ -193,13 +206,15 @@ class Shelf(State):
         self.require(all(len(getattr(self, name)) == rows for name in _PER_ROW), "uneven arrays")
         self.require(rows <= self.count < 2**62, "its count is wrong")
         self.require(np.all(np.diff(self.number) > 0), "its rows are out of order")
+        waiting = self.flags & WAITING > 0
+        self.require(np.all(self.label[waiting] >= 0), "a row waits with no label")
         self.require(np.all(self.request <= CLOSED), "a request is in no known state")
         self.require(np.all(self.reason < len(REASONS)), "a request has no known reason")
         self.require(np.all(self.stratum <= LEFT_OUT), "a row is in no known stratum")
         self.require(not np.isinf(self.cells).any(), "a feature is infinite")
         fits = np.all(self.length >= 0) and self.length.sum() == len(self.cells)
         self.require(fits, "its cells are not those of its rows")
-        for array in (self.probabilities, self.weight, self.arrived_at, self.asked_at):
+        for array in (self.probabilities, self.weight, abs(self.arrived_at), abs(self.asked_at)):
             self.require(np.all((array >= 0) & (array < 1e18)), "a number is out of range")
 
     def check_codes(self, n_classes: int, cardinalities: Codes) -> None:

@@ -1,0 +1,85 @@
+"""What is known of a row besides its features, as numbers that can leave the engine and return."""
+
+import numpy as np
+
+from driftloop.kernels.arrays import Floats2, resized
+from driftloop.kernels.jit.compile import inner
+from driftloop.kernels.jit.state import State
+from driftloop.kernels.labelling.window import Bytes2, Shelf
+
+LEAN = True
+
+# The row store keeps these columns: add to the end.
+NUMBER, PREDICTION, LABEL, REQUEST, REASON, STRATUM, FLAGS, WEIGHT, ARRIVED_AT, ASKED_AT = range(10)
+FACTS = 10
+# A lesson has two more: where its label came from, and the label that it takes the place of.
+SOURCE, WAS = FACTS, FACTS + 1
+INLINE, ANSWER, VOLUNTEERED, DEFAULT, CORRECTION, RETRACTION = range(6)
+SOURCES = ("inline", "answer", "label", "default", "correction", "retraction")
+
+
+@inner
+def write_facts(shelf: Shelf, slot: int, facts: Floats2, at: int) -> None:
+    facts[at, NUMBER] = shelf.number[slot]
+    facts[at, PREDICTION] = shelf.prediction[slot]
+    facts[at, LABEL] = shelf.label[slot]
+    facts[at, REQUEST] = shelf.request[slot]
+    facts[at, REASON] = shelf.reason[slot]
+    facts[at, STRATUM] = shelf.stratum[slot]
+    facts[at, FLAGS] = shelf.flags[slot]
+    facts[at, WEIGHT] = shelf.weight[slot]
+    facts[at, ARRIVED_AT] = shelf.arrived_at[slot]
+    facts[at, ASKED_AT] = shelf.asked_at[slot]
+
+
+@inner
+def read_facts(facts: Floats2, at: int, shelf: Shelf, slot: int) -> None:
+    """All but the number, which the slot was claimed under."""
+    shelf.prediction[slot] = int(facts[at, PREDICTION])
+    shelf.label[slot] = int(facts[at, LABEL])
+    shelf.request[slot] = int(facts[at, REQUEST])
+    shelf.reason[slot] = int(facts[at, REASON])
+    shelf.stratum[slot] = int(facts[at, STRATUM])
+    shelf.flags[slot] = int(facts[at, FLAGS])
+    shelf.weight[slot] = facts[at, WEIGHT]
+    shelf.arrived_at[slot] = facts[at, ARRIVED_AT]
+    shelf.asked_at[slot] = facts[at, ASKED_AT]
+
+
+def facts_of(shelf: Shelf) -> Floats2:
+    """Every row's, oldest first."""
+    rows = shelf.export()
+    names = "number prediction label request reason stratum flags weight arrived_at asked_at"
+    return np.column_stack([rows[name].astype(np.float64) for name in names.split()])
+
+
+class Report(State):
+    """Rows that Python has yet to collect, if it has `wanted` them."""
+
+    wanted: bool
+    count: int
+    facts: Floats2
+    opinions: Bytes2
+
+    def __init__(self, columns: int = FACTS) -> None:
+        self.facts, self.opinions = np.zeros((0, columns)), np.zeros((0, 0), np.uint8)
+
+    @inner
+    def add(self, shelf: Shelf, slot: int) -> int:
+        at = self.count
+        self.count += 1
+        write_facts(shelf, slot, self.facts, at)
+        for byte in range(self.opinions.shape[1]):
+            self.opinions[at, byte] = shelf.opinion[slot, byte]
+        return at
+
+    def reserve(self, rows: int, opinion_bytes: int = 0) -> None:
+        slots = len(self.facts)
+        if self.wanted and (slots < self.count + rows or opinion_bytes != self.opinions.shape[1]):
+            slots = max(slots, 2 * (self.count + rows))
+            self.facts = resized(self.facts, (slots, self.facts.shape[1]))
+            self.opinions = resized(self.opinions, (slots, opinion_bytes))
+
+    def take(self) -> tuple[Floats2, Bytes2]:
+        count, self.count = self.count, 0
+        return self.facts[:count].copy(), self.opinions[:count].copy()
