@@ -3,8 +3,10 @@ import json
 
 import pytest
 
+from driftloop.reading.config import EventMapping
 from driftloop.reading.records import DELETE, FILTERED, TOMBSTONE
 from driftloop.reading.sniffing import envelope_of
+from tests.support.loops import Driver
 from tests.support.reading import instance_of, reader_for, row_of
 from tests.support.registry import change
 
@@ -95,3 +97,20 @@ def test_the_label_is_never_a_feature_under_any_path(fields):
     _, features, label = instance_of(reader_for(**fields), change("c", row, row))
     assert {name.split(".")[-1] for name in features} & set(row) == {"amount"}
     assert label or (fields["label_field"] == "fraud" and "features_field" not in fields)
+
+
+def test_an_update_that_fills_in_the_label_is_that_rows_label():
+    driver = Driver(budget=0, mapping=EventMapping(envelope="debezium", label_field="fraud"))
+    row, judged = ROW | {"fraud": None}, ROW | {"fraud": True}
+    driver.send([change("c", row), change("u", judged, row), change("u", judged | {"amount": 1})])
+    assert (len(driver.predictions), driver.version, driver.counts) == (1, 1, {"repeated": 1})
+    assert driver.send([change("u", row | {"id": 8})])[0]["prediction"] is True
+
+
+def test_skipped_records_are_counted_and_the_counts_survive_a_restart():
+    driver = Driver(mapping=EventMapping(envelope="debezium", where={"id": [7]}))
+    driver.send([change("d", before=ROW), None, change("c", {"id": 8}), change("c", ROW)])
+    driver.label(None)
+    restored = type(driver.loop).restore(driver.loop.snapshot())
+    assert restored.status()["skipped"] == {"tombstones": 2, "deletes": 1, "filtered": 1}
+    assert (len(driver.predictions), driver.dead_letters) == (1, [])

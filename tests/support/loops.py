@@ -60,7 +60,7 @@ class Driver:
     def __init__(self, *arguments, partition=0, loop=None, **settings):
         self.loop = loop or Loop(config_for(*arguments, **settings), partition)
         self.predictions, self.requests, self.dead_letters = [], [], []
-        self.routed, self.events = [], []
+        self.routed, self.events, self.examples = [], [], []
         self.offset = 0
 
     def send(self, values, key=None):
@@ -107,6 +107,7 @@ class Driver:
         self.output = output = self.loop.drain()
         for name in ("predictions", "requests", "dead_letters"):
             getattr(self, name).extend(orjson.loads(value) for _, value in getattr(output, name))
+        self.examples += [each for _, value in output.examples for each in orjson.loads(value)]
         self.routed += output.routed
         self.events += output.events
 

@@ -68,11 +68,10 @@ class Engine:
     How the input is cut into calls changes neither the results nor the state.
     """
 
-    def __init__(self, model: Model, policy: Policy, seed: int = 0) -> None:
+    def __init__(self, model: Model, policy: Policy, seed: int = 0, shards: int = 1) -> None:
         self.policy = policy
-        self.ledger = Ledger(
-            policy.budget, model.audit_share, policy.per_hour, policy.max_open, policy.window, seed
-        )
+        caps = policy.per_hour, policy.max_open, policy.window
+        self.ledger = Ledger(policy.budget, model.audit_share, *caps, seed, shards)
         self.core = Core(model, self.ledger)
         self.core._threshold = policy.threshold or 0.0
         self._cardinalities: Codes = np.zeros(0, np.int32)

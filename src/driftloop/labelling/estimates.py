@@ -4,13 +4,13 @@ Bought labels are the hard rows, so their plain accuracy misleads. Here each str
 scaled up to that stratum's rows (see `Tally`), and every figure is hits / (hits + misses).
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, TypedDict
 
 import numpy as np
 
 from driftloop.encoding.columns import Label
-from driftloop.kernels.arrays import Floats2
+from driftloop.kernels.arrays import Floats2, Floats3
 from driftloop.kernels.labelling import tally as t
 
 Z = 1.96
@@ -33,22 +33,39 @@ def estimate(tally: t.Tally, classes: Sequence[Label]) -> dict[str, Any]:
     """The `estimates` of a status record. A figure with too few labels behind it is None."""
     overall, recent = tally.overall[: t.LEFT_OUT], _recent(tally)
     by_class = tally.classes[:, : t.LEFT_OUT]
-    hits = by_class[:, :, t.BOTH]
     names = [str(label).lower() if isinstance(label, bool) else str(label) for label in classes]
     accuracy = _accuracy(overall)
-    recall, precision = (
-        _ratios(overall, hits, by_class[:, :, total] - hits, MIN_CLASS_LABELS)
-        for total in (t.ACTUAL, t.PREDICTED)
-    )
     return {
         "accuracy": accuracy,
         "recent_accuracy": _accuracy(recent),
         "recent_rows": int(recent[:, t.ROWS].sum()),
-        "recall": dict(zip(names, recall, strict=False)),
-        "precision": dict(zip(names, precision, strict=False)),
+        **_per_class(overall, by_class, names),
         "labels": int(overall[:, t.LABELS].sum()),
         "note": _note(tally, accuracy),
+        "strata": overall.tolist(),
+        "class_strata": dict(zip(names, by_class.round(6).tolist(), strict=False)),
     }
+
+
+def pooled_per_class(parts: Sequence[tuple[Any, Mapping[str, Any]]]) -> dict[str, Any]:
+    """Recall and precision over several tallies, each given by its `strata` and `class_strata`.
+
+    Each tally's labels speak only for its own rows, so the strata stand side by side.
+    """
+    names = list(dict.fromkeys(name for _, classes in parts for name in classes))
+    strata = np.concatenate([own for own, _ in parts])
+    absent = np.zeros((t.LEFT_OUT, t.BOTH + 1))
+    by_class = np.array([[classes.get(name, absent) for _, classes in parts] for name in names])
+    return _per_class(strata, by_class.reshape(len(names), len(strata), t.BOTH + 1), names)
+
+
+def _per_class(strata: Floats2, by_class: Floats3, names: list[str]) -> dict[str, Any]:
+    hits = by_class[:, :, t.BOTH]
+    figures = {}
+    for figure, total in (("recall", t.ACTUAL), ("precision", t.PREDICTED)):
+        ratios = _ratios(strata, hits, by_class[:, :, total] - hits, MIN_CLASS_LABELS)
+        figures[figure] = dict(zip(names, ratios, strict=False))
+    return figures
 
 
 def _note(tally: t.Tally, accuracy: Interval | None) -> str | None:
@@ -84,7 +101,7 @@ def _representative(counts: Floats2) -> bool:
     rows, labels = counts[:, t.ROWS], counts[:, t.LABELS]
     thin = labels < np.minimum(MIN_LABELS, rows / 2)
     # Rows that only await a label they are sure to get do not hold up a well-sampled rest.
-    thin[: t.REST] &= labels[: t.REST] == 0
+    thin &= (labels == 0) | (np.arange(len(thin)) % t.LEFT_OUT == t.REST)
     return bool(labels.sum() >= MIN_LABELS and rows[thin].sum() <= MAX_UNSEEN * rows.sum())
 
 

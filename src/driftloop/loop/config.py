@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from driftloop.encoding.columns import Label
     from driftloop.labelling.policy import Policy
     from driftloop.learners.spec import LearnerSpec
+    from driftloop.reading.schemas import Schemas
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,8 @@ class LoopConfig:
         positive_label: The class to which `policy.threshold` applies.
         signing_key: Authenticates stored state; needed for users' river models, which pickle.
         early_label_timeout: Seconds for which a label waits for its row.
+        shared: The loops are shards of one model, and tell each other their examples.
+        schemas: The registry that framed records are read by. It is never stored.
     """
 
     name: str
@@ -36,6 +39,8 @@ class LoopConfig:
     batch_output: bool = False
     signing_key: str | bytes | None = field(default=None, repr=False)
     early_label_timeout: float = 20.0
+    shared: bool = False
+    schemas: Schemas | None = field(default=None, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         if not 0 < len(self.name) <= 200:
@@ -51,3 +56,5 @@ class LoopConfig:
             )
         if self.policy.threshold is not None and self.positive_label is None:
             raise SettingsError("threshold needs positive_label: the class that it applies to.")
+        if self.learner.strategy == "top" and self.positive_label is None:
+            raise SettingsError("--strategy top needs --positive-label: the class to look for.")

@@ -1,6 +1,6 @@
 """One learner on one partition: records in, records out."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Any, Self
@@ -11,14 +11,17 @@ from driftloop.learners.base import Estimator
 from driftloop.learners.registry import build
 from driftloop.loop import health
 from driftloop.loop.config import LoopConfig
+from driftloop.loop.holding import handover
 from driftloop.loop.instances import Intake
 from driftloop.loop.labels import COUNTS, LabelDesk
 from driftloop.loop.learner import Learner
+from driftloop.loop.lookback import Lookback
 from driftloop.loop.outputs import Outbox, Output
 from driftloop.loop.snapshot import continuing, describe_config, saved_config
 from driftloop.loop.transplant import transplant
 from driftloop.reading.mapping import Reader
 from driftloop.reading.records import RecordLike
+from driftloop.reading.schemas import Schemas
 from driftloop.storage import model_file, saved_model
 from driftloop.storage.container import (
     SNAPSHOT,
@@ -29,6 +32,7 @@ from driftloop.storage.container import (
     require,
     unpack,
 )
+from driftloop.storage.rows.store import Changelog, RowStore
 
 
 class Loop:
@@ -45,10 +49,12 @@ class Loop:
 
     def _assemble(self, estimator: Estimator, config: LoopConfig, partition: int) -> None:
         self.config, self.partition = config, partition
-        self._reader, self._outbox = Reader(config.mapping, config.name), Outbox(config, partition)
+        self._reader = Reader(config.mapping, config.name, config.schemas)
+        self._outbox = Outbox(config, partition)
         self._learner = Learner(estimator, config, self._reader, self._outbox)
         self._desk = LabelDesk(self._learner, config, partition, self._reader, self._outbox)
         self._intake = Intake(self._desk, self._reader, self._outbox)
+        self._keeper = self._desk.keeper
         self._announced: set[str] = set()
 
     @property
@@ -64,6 +70,24 @@ class Loop:
         return self._learner.engine.ledger.asked
 
     @property
+    def open_requests(self) -> int:
+        return self._learner.engine.ledger.open
+
+    @property
+    def first_held(self) -> int:
+        """The number of the oldest row that the row store must keep for this state."""
+        return self._keeper.archive.first if self._keeper.archive else self._learner.oldest_recent
+
+    @property
+    def record_bytes(self) -> int:
+        """The most that a record of examples or of held rows may take. Not saved."""
+        return self._keeper.examples.record_bytes
+
+    @record_bytes.setter
+    def record_bytes(self, most: int) -> None:
+        self._keeper.examples.record_bytes = most
+
+    @property
     def early_labels(self) -> int:
         """How many labels are being held for rows that have not come."""
         return self._desk.waiting.count
@@ -76,7 +100,17 @@ class Loop:
     @muted.setter
     def muted(self, muted: bool) -> None:
         self._collect_events()
+        self._keeper.gather_changes()
         self._outbox.muted = muted
+
+    def attach(self, store: RowStore, changelog: Changelog) -> None:
+        """Before any input: hold rows in `store`, which is first brought level with this state."""
+        if self._keeper.archive:
+            self._keeper.archive.attach(store, changelog)
+
+    def prepare(self, records: Sequence[RecordLike]) -> None:
+        """Fetch the schemas that these records need, or raise with nothing changed."""
+        self._intake.prepare(records)
 
     def instances(self, topic: str, records: Iterable[RecordLike]) -> None:
         self._learner.release_rows()
@@ -84,13 +118,31 @@ class Loop:
         self._outbox.seal()
 
     def labels(self, topic: str, records: Iterable[RecordLike], routed: bool = False) -> None:
+        if self.config.schemas is not None and not routed:
+            self._reader.prepare(records := list(records))
         self._learner.release_rows()
         (self._desk.read_routed if routed else self._desk.read)(topic, records)
         self._outbox.seal()
 
+    def examples(self, topic: str, records: Iterable[RecordLike]) -> None:
+        """Learn what another shard has learned."""
+        self._learner.release_rows()
+        self._desk.counts["examples"] += self._keeper.examples.learn(topic, records)
+        self._outbox.seal()
+
+    def held(self) -> Iterator[handover.HeldRow]:
+        """The rows that a label could still join, and the labels that wait, as plain data."""
+        return handover.held_rows(self._desk, self.partition)
+
+    def adopt(self, rows: Iterable[handover.HeldRow]) -> None:
+        """Hold what other loops held, in order of `time`. Their rows are not predicted again."""
+        handover.adopt(self._desk, rows)
+        self._intake.lookback = Lookback(self._intake.lookback.size)
+        self._outbox.seal()
+
     def tick(self, now: float, caught_up: bool = True) -> None:
         """Move time on, in seconds. Unless `caught_up` with instances, early labels wait longer."""
-        self._learner.engine.tick(now)
+        self._keeper.tick(now)
         self._desk.tick(now, caught_up)
         self._outbox.seal()
 
@@ -109,7 +161,8 @@ class Loop:
 
     def drain(self) -> Output:
         self._collect_events()
-        return self._outbox.drain()
+        examples, held = self._keeper.examples.take(), self._keeper.take_changes()
+        return self._outbox.drain()._replace(examples=examples, held=held)
 
     def _collect_events(self) -> None:
         for event in self._learner.engine.model.take_events():
@@ -132,6 +185,8 @@ class Loop:
             "classes": list(classes.values),
             "dead_letters": self._outbox.dead_letter_count,
             "labels": self._desk.counts | {"waiting": self.early_labels},
+            "skipped": dict(self._reader.skipped),
+            "held": self._keeper.archive.status() if self._keeper.archive else None,
             "bounds": status["bounds"] + health.bounds(self._desk),
             "warnings": status.get("warnings", []) + self._warnings(),
         }
@@ -150,10 +205,12 @@ class Loop:
             "index": self._desk.index.export(),
             "waiting": self._desk.waiting.export(),
             "lookback": self._intake.lookback.export(),
+            "intake": self._intake.export(),
             "raw_rows": self._learner.features.export_rows(self._learner.engine.held_rows),
             "counts": self._desk.counts | {"dead_letters": self._outbox.dead_letter_count},
         }
-        return Contents(document, self._learner.engine.export())
+        kept, arrays = self._keeper.export()
+        return Contents(document | kept, self._learner.engine.export() | arrays)
 
     @classmethod
     def restore(
@@ -162,6 +219,7 @@ class Loop:
         config: LoopConfig | None = None,
         partition: int = 0,
         signing_key: SigningKey = None,
+        schemas: Schemas | None = None,
     ) -> Self:
         """A loop in a snapshot's state, under `config`, or else the settings it was made with."""
         contents = unpack(SNAPSHOT, data)
@@ -175,7 +233,9 @@ class Loop:
         if config is not None:
             config = continuing(saved, config)
         with checking(SNAPSHOT):
-            loop = cls._from_contents(contents, config or saved, partition)
+            loop = cls._from_contents(
+                contents, config or replace(saved, schemas=schemas), partition
+            )
             # A restart need not repeat warnings, unless they are about settings that are new.
             loop._announced = set(loop._warnings() if loop.config == saved else ())
         return loop
@@ -190,15 +250,16 @@ class Loop:
         engine.restore(rest | model)
         require(len(loop._learner.classes) or not engine.version, "its model version")
         loop._learner.features.restore_rows(document.get("raw_rows", ()), engine.held_rows)
-        loop._desk.index.restore(document["index"])
+        loop._keeper.restore(contents, loop._desk.index)
         loop._desk.waiting.restore(document["waiting"])
         loop._intake.lookback.restore(document["lookback"])
+        loop._intake.restore(document["intake"])
         counts = {name: document["counts"][name] for name in (*COUNTS, "dead_letters")}
         require(
             all(type(count) is int and 0 <= count < 2**62 for count in counts.values()), "counts"
         )
         loop._outbox.dead_letter_count = counts.pop("dead_letters")
-        loop._desk.counts = counts
+        loop._desk.counts.update(counts)
         loop._learner.adopt_default_label()
         return loop
 
@@ -226,4 +287,7 @@ class Loop:
         config = replace(self.config, learner=trained.spec)
         replaced = self._from_contents(contents, config, self.partition)
         replaced.muted, replaced._announced = self.muted, self._announced
+        replaced.record_bytes = self.record_bytes
+        if self._keeper.archive:
+            replaced.attach(self._keeper.archive.store, lambda _: ())
         vars(self).update(vars(replaced))

@@ -129,7 +129,11 @@ class Intake:
     def _is_no_event(self, topic: str, record: RecordLike, index: int, row: Any) -> bool:
         if type(row) is not Relabel:
             return self._reader.skips(row)
-        return False
+        label = self._reader.relabel(row, record, index)
+        self._flush()
+        self._desk.accept(label, topic, record, index, row.row)
+        self._desk.flush()
+        return True
 
     def _find_class(self, label: Any) -> int | None:
         try:
@@ -185,8 +189,8 @@ class Intake:
         return self._repeats.find(self._learner.engine.rows_seen, run.ids, rows, codes)
 
     def _arrive(self, run: Run, repeats: Flags | None, ask: bool = True) -> None:
-        arrivals = self._learner.engine.arrive(run.rows, run.codes, ask)
-        self._desk.index.add(run.ids, arrivals.first, len(run.keys))
+        arrivals = self._learner.engine.arrive(run.rows, run.codes, ask, repeats)
+        self._desk.admit(run, arrivals.first)
         self._outbox.predict(arrivals, run)
         asks = len(arrivals.requests.numbers)
         if asks or self.lookback.size:

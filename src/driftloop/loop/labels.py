@@ -3,55 +3,72 @@
 from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
-
 from driftloop.encoding.columns import Label
 from driftloop.encoding.values import flatten
 from driftloop.errors import InvalidValue
-from driftloop.labelling.engine import CORRECTED, REPEATED
 from driftloop.loop.config import LoopConfig
+from driftloop.loop.holding.keeper import Keeper
+from driftloop.loop.joining import Joiner
 from driftloop.loop.learner import Learner
 from driftloop.loop.outputs import Outbox, shortened
 from driftloop.loop.row_index import RowIndex
+from driftloop.loop.runs import Run
 from driftloop.loop.strays import CLAIM, COPY, OWN, SHARED, Stray, Waiting
 from driftloop.reading.mapping import LabelRow, Reader
-from driftloop.reading.records import RecordLike, decode, origin_of
+from driftloop.reading.records import RecordLike, origin_of
 
-COUNTS = ("repeated", "corrected", "early", "unjoined", "unknown", "routed", "routed_missed")
+COUNTS = (
+    *("repeated", "corrected", "retracted", "early", "unjoined", "unknown"),
+    *("routed", "routed_missed", "examples"),
+)
 
 
 class LabelDesk:
-    """Joined labels are queued, and reach the engine together at the next `flush`."""
+    """Finds where a label belongs: with a row here, in waiting, or with another loop."""
 
     def __init__(
         self, learner: Learner, config: LoopConfig, partition: int, reader: Reader, outbox: Outbox
     ) -> None:
-        self._reader, self._outbox = reader, outbox
+        self._reader, self._outbox, self._shared = reader, outbox, config.shared
         self._partition, self._partitions = partition, range(config.partitions)
         self.learner, self.index = learner, RowIndex(learner)
+        self.keeper = Keeper(learner, config, partition, outbox)
         self.waiting = Waiting(config.early_label_timeout)
         self.counts = dict.fromkeys(COUNTS, 0)
-        self._numbers: list[int] = []
-        self._codes: list[int] = []
-        self._oldest_recent = 0
+        self._joiner = Joiner(learner, self.index, self.keeper, self.counts)
+        self._join, self.flush = self._joiner.join, self._joiner.flush
+
+    def admit(self, run: Run, first: int) -> None:
+        """Take note of rows that the engine has just been given."""
+        self.index.add(run.ids, first, len(run.keys))
+        self.keeper.admit(run)
 
     def read(self, topic: str, records: Iterable[RecordLike]) -> None:
-        self._oldest_recent = self.learner.oldest_recent
         for record in records:
-            rows = decode(record)
-            for index, row in enumerate(rows if type(rows) is list else (rows,)):
+            for index, row in enumerate(self._reader.rows(record, of_label=True)):
                 try:
-                    label = self._reader.label(row, record)
-                    if label is not None and not (self._may_be_here(label) and self._join(label)):
-                        self._place(self._stray(label, topic, record, index, row), label.partition)
+                    if (label := self._reader.label(row, record)) is not None:
+                        self.accept(label, topic, record, index, row)
                 except InvalidValue as error:
                     identifier = self._reader.any_id(row, record, of_label=True)
                     origin = origin_of(topic, record, index, row)
                     self._outbox.refuse(error, identifier, record.key, origin, alone=False)
         self.flush()
 
+    def accept(self, label: LabelRow, topic: str, record: RecordLike, index: int, row: Any) -> None:
+        """Take one label. `flush` must follow before the next row is predicted."""
+        owner = self._owner(label.partition)
+        if owner not in (None, self._partition) or not self._join(label):
+            self._place(self._stray(label, topic, record, index, row), owner)
+
+    def adopt(self, strays: list[Stray]) -> None:
+        """Take over labels that were waiting for their rows in another loop."""
+        for stray in strays:
+            if not self._join(stray):
+                self._place(stray._replace(role=OWN, sender=self._partition), None)
+        self.flush()
+
     def read_routed(self, topic: str, records: Iterable[RecordLike]) -> None:
-        self._oldest_recent = self.learner.oldest_recent
         for record in records:
             try:
                 stray = Stray.from_bytes(record.value)
@@ -75,64 +92,26 @@ class LabelDesk:
         self.counts["early"] += len(strays)
         for stray in strays:
             self._claim(stray)
-        return [stray for stray in strays if not self._is_repeat(stray, note=True)]
+        return [stray for stray in strays if self._joiner.is_new(stray)]
 
     def teach(self, number: int, label: Label | None, strays: list[Stray]) -> None:
         """Learn the labels of the row that has just been predicted."""
         if label is not None:
-            self._queue(number, label)
+            self._joiner.queue(number, self._joiner.code(label))
         for stray in strays:
             try:
-                self._queue(number, stray.label)
+                self._joiner.queue(number, self._joiner.code(stray.label), stray)
             except InvalidValue as error:
                 self._refuse(stray, error)
         self.flush()
 
-    def flush(self) -> None:
-        if self._numbers:
-            outcomes = self.learner.engine.answer(self._numbers, self._codes)
-            self.counts["repeated"] += int(np.count_nonzero(outcomes == REPEATED))
-            self.counts["corrected"] += int(np.count_nonzero(outcomes == CORRECTED))
-            self._numbers, self._codes = [], []
-
-    def _names_partition(self, partition: Any) -> bool:
-        return type(partition) is int and partition in self._partitions
-
-    def _may_be_here(self, label: LabelRow) -> bool:
-        return label.partition == self._partition or not self._names_partition(label.partition)
-
-    def _join(self, label: LabelRow | Stray) -> bool:
-        # First, so that a class past the limit is refused before anything changes.
-        code = self.learner.classes.find(label.label)
-        if label.id is None:
-            return False
-        if self._is_repeat(label):
-            return True
-        identifier = str(label.id)
-        number = self.index.take(identifier, label.addressed, self._oldest_recent)
-        if number is None:
-            return False
-        self.index.note_applied(label)
-        code = self._queue(number, label.label, code)
-        # An answer's repeat may bring features, and come after the row has left the window.
-        if label.addressed or number < self._oldest_recent or identifier in self.index.learned:
-            self.index.remember(identifier, code)
-        return True
-
-    def _is_repeat(self, label: LabelRow | Stray, note: bool = False) -> bool:
-        repeat = self.index.is_repeat(label)
-        self.counts["repeated"] += repeat
-        if note:
-            self.index.note_applied(label)
-        return repeat
-
-    def _queue(self, number: int, label: Label, code: int | None = None) -> int:
-        if code is None:
-            self.flush()
-            code = self.learner.code(label)
-        self._numbers.append(number)
-        self._codes.append(code)
-        return code
+    def _owner(self, partition: Any) -> int | None:
+        """The loop that serves the input partition that a label names, if it names one."""
+        if type(partition) is not int or partition < 0:
+            return None
+        if self._shared:
+            return partition % len(self._partitions)
+        return partition if partition in self._partitions else None
 
     def _stray(
         self, label: LabelRow, topic: str, record: RecordLike, index: int, row: Any
@@ -140,15 +119,16 @@ class LabelDesk:
         features = label.features
         if features is not None:
             features = shortened(flatten(self._reader.own_features(features)))
+        said = label.id, label.label, features, label.addressed
         sent = self._partition, record.key, origin_of(topic, record, index, row)
-        return Stray(OWN, label.id, label.label, features, label.addressed, *sent, label.label_id)
+        return Stray(OWN, *said, *sent, label.label_id, label.by)
 
-    def _place(self, stray: Stray, partition: Any) -> None:
+    def _place(self, stray: Stray, owner: int | None) -> None:
         """Send a label that did not join to where its row may be."""
-        if self._names_partition(partition):
-            if partition == self._partition:
+        if owner is not None:
+            if owner == self._partition:
                 return self._await_row(stray, answers_request=stray.addressed)
-            self._outbox.route(partition, stray.key, stray.to_bytes())
+            self._outbox.route(owner, stray.key, stray.to_bytes())
         elif len(self._partitions) == 1 or stray.id is None:
             return self._await_row(stray, answers_request=False)
         else:
@@ -177,7 +157,7 @@ class LabelDesk:
     def _await_row(self, stray: Stray, answers_request: bool) -> None:
         # Even a label with features waits: learning it now might teach the model a row that it
         # has yet to predict. An answer cannot be early, and a known id has had its turn.
-        late = answers_request and stray.features is not None
+        late = answers_request and (stray.features is not None or stray.label is None)
         if late or stray.id is None or str(stray.id) in self.index.learned:
             self._settle(stray)
         else:
@@ -195,41 +175,32 @@ class LabelDesk:
         if same or self.index.is_repeat(stray):
             self.counts["repeated"] += 1
             self._claim(stray)
-        elif stray.features is not None:
+        elif stray.features is not None and stray.label is not None:
             try:
-                self._learn_unjoined(stray)
-                self.counts["corrected"] += earlier is not None
+                self._joiner.learn_unjoined(stray, earlier)
             except InvalidValue as error:
                 self._refuse(stray, error)
         elif stray.role == COPY:
             self.counts["routed_missed"] += 1
         else:
             self.counts["unknown"] += 1
-            if stray.role == OWN:
+            # A reviewer may take back an answer that never came.
+            if stray.role == OWN and not (stray.addressed and stray.label is None):
                 self._refuse(stray, InvalidValue(self._likely_cause(), "id"))
-
-    def _learn_unjoined(self, stray: Stray) -> None:
-        learner = self.learner
-        self.flush()
-        learner.classes.find(stray.label)
-        row = learner.features.encode(stray.features)
-        code = learner.code(stray.label)
-        learner.engine.learn_unjoined(row[np.newaxis], [code])
-        self.counts["unjoined"] += 1
-        self.index.note_applied(stray)
-        if stray.id is not None:
-            self.index.remember(str(stray.id), code)
 
     def _likely_cause(self) -> str:
         engine = self.learner.engine
-        if self.learner.oldest_recent == 0:
+        archive = self.keeper.archive
+        if (archive.first if archive else self.learner.oldest_recent) == 0:
             return (
                 "No row with this id has come. Check that labels carry the same id as their "
                 "instances, and that the instance was sent and was not itself a dead letter."
             )
+        held = engine.rows_seen - archive.first if archive else engine.policy.window
         return (
-            f"No row with this id is among the last {engine.policy.window:,}: it has probably "
-            "expired, or the id is wrong. Raise --window, or send the features with the label."
+            f"No row with this id is among the last {held:,}: it has probably expired, or the id "
+            f"is wrong. Raise {'hold' if archive else '--window'}, or send the features with the "
+            "label."
         )
 
     def _refuse(self, stray: Stray, error: InvalidValue) -> None:

@@ -1,8 +1,16 @@
 """An estimator under an engine, kept in step with its encoders."""
 
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
 from driftloop.encoding.columns import Label
+from driftloop.encoding.values import flatten
 from driftloop.errors import InvalidValue, SettingsError, StateError
+from driftloop.kernels.arrays import Floats, Floats2
 from driftloop.labelling.engine import Engine
+from driftloop.labelling.visitors import Visitors
 from driftloop.learners.base import Estimator
 from driftloop.loop.config import LoopConfig
 from driftloop.loop.outputs import Outbox
@@ -20,7 +28,10 @@ class Learner:
             estimator.features,
             estimator.classes,
         )
-        self.engine = Engine(estimator.model, config.policy, config.learner.seed)
+        shards = config.partitions if config.shared else 1
+        self.engine = Engine(estimator.model, config.policy, config.learner.seed, shards)
+        # With a row store, the first row that is not yet in it.
+        self.oldest_unsealed: int | None = None
         self._config, self._outbox = config, outbox
         self._fix_types(reader.names(config.mapping.nominal), reader.names(config.mapping.numeric))
         self.revision, self._n_classes = -1, -1
@@ -30,6 +41,33 @@ class Learner:
     def oldest_recent(self) -> int:
         """The number of the oldest row in the join window."""
         return self.engine.rows_seen - self.engine.ledger.recent.used()
+
+    @property
+    def oldest_in_memory(self) -> int:
+        return self.oldest_recent if self.oldest_unsealed is None else self.oldest_unsealed
+
+    @cached_property
+    def visitors(self) -> Visitors:
+        return Visitors(self.engine)
+
+    def encode_again(self, rows: list[dict[str, Any]]) -> Floats2:
+        """Rows that were accepted once, as today's model reads them."""
+        self.declare()
+        try:
+            return np.concatenate(list(self.features.encode_dicts(rows, grow=False)))
+        except InvalidValue:
+            return np.array([self.encode_leniently(row, grow=False).copy() for row in rows])
+
+    def encode_leniently(self, features: dict[str, Any], grow: bool) -> Floats:
+        """Another model accepted this row. A value that this one cannot read is left out."""
+        while True:
+            try:
+                return self.features.encode(features, grow)
+            except InvalidValue as error:
+                features = flatten(features)
+                if error.field not in features:
+                    raise
+                features = {name: each for name, each in features.items() if name != error.field}
 
     def adopt_default_label(self) -> None:
         """Make the default label a class. Comes after restoring, which needs the saved classes."""
@@ -42,7 +80,7 @@ class Learner:
     def release_rows(self) -> None:
         self.features.release(self.engine.held_rows)
 
-    def code(self, label: Label) -> int:
+    def code(self, label: Label | None) -> int:
         """A label's class, which is declared if it is new."""
         code = self.classes.code(label)
         self.declare()

@@ -9,6 +9,7 @@ from typing import Any
 
 from driftloop.kernels.labelling.ledger import OVERDUE_REQUESTS
 from driftloop.loop.deferred import Deferred
+from driftloop.loop.holding.blocks import SEGMENT_ROWS
 from driftloop.loop.learner import Learner
 from driftloop.loop.runs import Ids
 from driftloop.loop.strays import Stray
@@ -25,11 +26,13 @@ class RowIndex:
 
     def __init__(self, learner: Learner) -> None:
         self._learner, self._window = learner, learner.engine.policy.window
+        # Rows on their way from the window to the row store are still found here.
+        self._reach = self._window + (SEGMENT_ROWS if learner.engine.policy.hold else 0)
         # The latest row of each id, in two generations: dropping one is cheaper than evicting.
         self._young: dict[str, int] = {}
         self._old: dict[str, int] = {}
         self._young_rows = 0
-        self._deferred: Deferred[tuple[Ids, range]] = Deferred(self._window)
+        self._deferred: Deferred[tuple[Ids, range]] = Deferred(self._reach)
         # Rows that were asked for and not answered, oldest first. They may outlive the window.
         self._asked: dict[str, list[int]] = {}
         self._asks_until_pruning = self._window
@@ -43,7 +46,7 @@ class RowIndex:
 
     def _catch_up(self) -> None:
         for ids, numbers in self._deferred.take():
-            if self._young_rows >= self._window:
+            if self._young_rows >= self._reach:
                 self._old, self._young, self._young_rows = self._young, {}, 0
             self._young.update(zip(map(str, ids.values), numbers, strict=True))
             self._young_rows += len(numbers)
@@ -55,17 +58,21 @@ class RowIndex:
         if self._asks_until_pruning < 0:
             self._prune_requests()
 
-    def take(self, identifier: str, addressed: bool, oldest_recent: int) -> int | None:
+    def take(self, identifier: str, addressed: bool, oldest: int) -> int | None:
         """The row that a label is for, which then no longer counts as unanswered.
 
         If an id was used more than once, an answer is for its oldest unanswered request, and any
         other label for its latest row.
         """
-        number = self.latest(identifier, oldest_recent)
+        number = self.latest(identifier, oldest)
         asked = self._asked.get(identifier)
         if asked is None:
             return number
-        while asked and asked[0] < oldest_recent and not self._learner.engine.holds(asked[:1])[0]:
+        while (
+            asked
+            and asked[0] < self._learner.oldest_recent
+            and not self._learner.engine.holds(asked[:1])[0]
+        ):
             del asked[0]
         if asked and (addressed or number is None):
             number = asked.pop(0)
@@ -75,26 +82,33 @@ class RowIndex:
             del self._asked[identifier]
         return number
 
-    def latest(self, identifier: str, oldest_recent: int) -> int | None:
+    def latest(self, identifier: str, oldest: int) -> int | None:
         if self._deferred:
             self._catch_up()
         latest = self._young.get(identifier)
         if latest is None:
             latest = self._old.get(identifier)
-        return latest if latest is not None and latest >= oldest_recent else None
+        return latest if latest is not None and latest >= oldest else None
 
     def remember(self, identifier: str, code: int) -> None:
         self.learned[identifier] = code
+        if code < 0:
+            del self.learned[identifier]
         if len(self.learned) > self._window:
             self.learned.popitem(last=False)
 
     def is_repeat(self, label: LabelRow | Stray) -> bool:
         """An answer with no `label_id` is new if its row has been asked about again."""
         asked_again = label.label_id is None and str(label.id) in self._asked
-        return _mark(label) in self._applied and not asked_again
+        return mark_of(label) in self._applied and not asked_again
+
+    def asked(self, identifier: str) -> int | None:
+        """The newest row with this id whose request is unanswered."""
+        held = [n for n in self._asked.get(identifier, ()) if self._learner.engine.holds([n])[0]]
+        return held[-1] if held else None
 
     def note_applied(self, label: LabelRow | Stray) -> None:
-        if mark := _mark(label):
+        if mark := mark_of(label):
             self._applied[mark] = None
             if len(self._applied) > 2 * max(self._window, OVERDUE_REQUESTS):
                 self._applied.popitem(last=False)
@@ -108,9 +122,15 @@ class RowIndex:
         self._asks_until_pruning = 2 * len(requests) + self._window
         self.add_requests(requests)
 
+    def ids_by_row(self) -> dict[int, str]:
+        """Rows whose id has been used again have none, unless they were asked for."""
+        self._catch_up()
+        pairs = [*(self._old | self._young).items(), *self._requests()]
+        return {number: identifier for identifier, number in pairs}
+
     def export(self) -> dict[str, Any]:
         self._catch_up()
-        oldest = self._learner.oldest_recent
+        oldest = self._learner.oldest_in_memory
         recent: list[str | None] = [None] * (self._learner.engine.rows_seen - oldest)
         for identifier, number in (self._old | self._young).items():
             if number >= oldest:
@@ -136,7 +156,8 @@ class RowIndex:
             self.remember(identifier, code)
 
 
-def _mark(label: LabelRow | Stray) -> str | None:
+def mark_of(label: LabelRow | Stray) -> str | None:
+    """What tells a label from any other, if anything does."""
     if label.label_id is not None:
         return f"{label.id}\n{label.label_id}"
     return f"{label.id}\t{label.label}" if label.addressed and label.id is not None else None

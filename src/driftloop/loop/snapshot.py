@@ -14,8 +14,9 @@ _START_ANEW = "start a new model under another --name"
 
 
 def describe_config(config: LoopConfig) -> dict[str, Any]:
-    """All but the learner, which the model's part holds, and the secret."""
-    return {k: v for k, v in asdict(config).items() if k not in ("learner", "signing_key")}
+    """All but the learner, which the model's part holds, the secret and the registry."""
+    fields = asdict(replace(config, schemas=None))
+    return {k: v for k, v in fields.items() if k not in ("learner", "signing_key", "schemas")}
 
 
 def saved_config(contents: Contents, signing_key: SigningKey) -> LoopConfig:
@@ -23,8 +24,9 @@ def saved_config(contents: Contents, signing_key: SigningKey) -> LoopConfig:
     parts = {
         "learner": saved_model.saved_spec(contents, signing_key),
         "policy": Policy(**fields["policy"]),
-        "mapping": EventMapping(**fields["mapping"]),
+        "mapping": EventMapping.stored(fields["mapping"]),
         "signing_key": signing_key,
+        "schemas": None,
     }
     return LoopConfig(**fields | parts)
 

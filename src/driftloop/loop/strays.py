@@ -38,13 +38,15 @@ class Stray(NamedTuple):
 
     role: str
     id: Id | None
-    label: Label
+    # None retracts the row's label.
+    label: Label | None
     features: Any
     addressed: bool
     sender: int
     key: Key
     origin: Origin
     label_id: Id | None = None
+    by: str | None = None
 
     def to_bytes(self) -> bytes:
         fields = self._asdict() | {"key": key_to_text(self.key), "origin": list(self.origin)}
@@ -73,7 +75,8 @@ class Stray(NamedTuple):
             self.role in (OWN, SHARED, COPY, CLAIM)
             and read_id(self.label_id, "label_id") == self.label_id
             and read_id(self.id, "id") == self.id
-            and read_label(self.label) != ""
+            and (self.label is None or read_label(self.label) != "")
+            and isinstance(self.by, str | None)
             and all(type(number) is int for number in (self.sender, *numbers))
             and all(type(text) is str and len(text) <= EXCERPT_BYTES for text in (topic, excerpt))
             and len(self.key or b"") <= MAX_KEY_BYTES

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from driftloop.encoding.classes import MAX_CLASSES
 from driftloop.encoding.features import FeatureEncoder
 from driftloop.errors import InvalidValue, StateError
 from driftloop.kernels.arrays import Floats2
@@ -36,6 +37,8 @@ def transplant(trained: Trained, current: Learner, state: Contents) -> Contents:
         arrays[f"{shelf}.cells"], arrays[f"{shelf}.length"] = cells, lengths
         for codes in (f"{shelf}.prediction", f"{shelf}.label"):
             arrays[codes] = np.array([*class_of, -1], np.int32)[arrays[codes]]
+        # What the old model's members said is nothing to the new one.
+        arrays[f"{shelf}.opinion"] = arrays[f"{shelf}.opinion"][:, :0]
     shares, counts = "ledger.recent.probabilities", "ledger.tally.classes"
     arrays[shares] = _by_class(arrays[shares].T, class_of, len(classes)).T
     arrays[counts] = _by_class(arrays[counts], class_of, len(classes))
@@ -45,6 +48,10 @@ def transplant(trained: Trained, current: Learner, state: Contents) -> Contents:
     learned = [(identifier, class_of[code]) for identifier, code in index["learned"]]
     document = state.document | saved_model.describe(estimator, trained.spec)
     document["index"] = index | {"learned": learned}
+    if "archive" in document:
+        unused = (code for code in range(MAX_CLASSES) if code not in class_of)
+        arrays["archive.codes"] = np.array([*class_of, *unused, -1])[arrays["archive.codes"]]
+        document["archive"] = document["archive"] | {"opinions_from": current.engine.rows_seen}
     return Contents(document, arrays | saved_model.beneath("model", estimator.model.export()))
 
 

@@ -43,6 +43,7 @@ _POLICY_SETTINGS = (
     "request_timeout",
     "label_timeout",
     "threshold",
+    "hold",
 )
 _ADDRESS = re.compile(r"(?:[A-Za-z_]+://)?(\[[0-9A-Fa-f:.]+\]|[\w.-]+)(?::(\d{1,5}))?")
 
@@ -228,6 +229,7 @@ class Settings(BaseSettings):
             batch_output=self.batch_output,
             signing_key=self.plain_signing_key,
             early_label_timeout=self.early_label_timeout,
+            schemas=self.schemas(),
         )
 
 

@@ -100,17 +100,21 @@ class Ledger(Requests):
         max_open: int | None,
         window: int,
         seed: int,
+        shards: int = 1,
     ) -> None:
-        self.budget, self.max_open = budget, max_open or UNLIMITED
+        """The caps and the head start are the whole learner's, so each of its shards has a part."""
+        self.budget = budget
+        self.max_open = max(max_open // shards, 1) if max_open else UNLIMITED
         audited = budget * audit_share if budget < 1 else 0
         self.audit_block = math.ceil(min(1 / audited, 2**40)) if audited else 0
         self.share = self.model_share
-        self.allowed = HEAD_START if budget else 0
+        self.allowed = HEAD_START / shards if budget else 0
         # The audit may run one request ahead of its share.
         self.credit = max(self.allowed - 1, 0)
         per_hour = UNLIMITED if per_hour is None else per_hour
-        self.per_second = per_hour / 3600
-        self.burst = max(min(math.ceil(per_hour), HEAD_START), per_hour / 60)
+        self.per_second = per_hour / 3600 / shards
+        burst = max(min(math.ceil(per_hour), HEAD_START), per_hour / 60)
+        self.burst = max(burst / shards, min(burst, 1))
         self.hourly_credit = self.burst
         self.recent, self.overdue = Shelf(window), Shelf(max(OVERDUE_REQUESTS, max_open or 0))
         self.tally, self.random, self._outbox = Tally(), Random(seed, stream=101), RequestQueue()

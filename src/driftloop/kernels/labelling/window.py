@@ -101,6 +101,9 @@ class Shelf(State):
             self.require(self._unpack(slots, rows), "its rows have another width")
             yield rows
 
+    def numbers(self) -> Ints:
+        return self.number[self._order()]
+
     def _order(self) -> Ints:
         return np.arange(self.count - self.used(), self.count) % self.size
 

@@ -1,0 +1,149 @@
+"""Every label that is learned, with its row: for the other shards, and for whoever paid for it."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import orjson
+
+from driftloop.errors import InvalidValue
+from driftloop.kernels.labelling import facts as f
+from driftloop.labelling.engine import REASONS
+from driftloop.loop.holding.blocks import Sent, as_json
+from driftloop.loop.learner import Learner
+from driftloop.loop.outputs import MAX_OUTPUT_BYTES, Message, Outbox
+from driftloop.reading.records import RecordLike, origin_of
+
+_DETAILS = [f.LABEL, f.PREDICTION, f.SOURCE, f.WAS, f.REASON, f.WEIGHT, f.ARRIVED_AT]
+
+
+class Examples:
+    """Writes this shard's examples. Only where their arrays are cut depends on the batches."""
+
+    def __init__(self, learner: Learner, wanted: bool, outbox: Outbox) -> None:
+        self._learner, self._outbox = learner, outbox
+        self._lessons = learner.engine.core._lessons
+        self._lessons.wanted = self.wanted = wanted
+        self._messages: list[Message] = []
+        self._open: list[bytes] = []
+        self._size, self.record_bytes = 0, MAX_OUTPUT_BYTES
+
+    def collect(
+        self, rows_of: Callable[[list[int]], Sent], by: Mapping[int, str | None] | None = None
+    ) -> None:
+        """Write what the engine has learned since the last call. `by` says who labelled a row."""
+        if not self._lessons.count:
+            return
+        lessons, _ = self._lessons.take()
+        if self._outbox.muted:
+            return
+        numbers = lessons[:, f.NUMBER].astype(np.int64).tolist()
+        # Most examples share their details with many others, which are then written once.
+        details = np.ascontiguousarray(lessons[:, _DETAILS]).view(f"V{8 * len(_DETAILS)}")
+        keys = details.ravel().tolist()
+        texts = {key: self._details(*np.frombuffer(key).tolist()) for key in set(keys)}
+        ends = list(map(texts.__getitem__, keys))
+        if by:
+            ends = [
+                _with_by(end, by.get(number)) for end, number in zip(ends, numbers, strict=True)
+            ]
+        self._write(rows_of(numbers), ends)
+
+    def unjoined(self, row: Sent, code: int, was: int, by: str | None) -> None:
+        if self.wanted and not self._outbox.muted:
+            source = f.CORRECTION if was >= 0 else -1
+            self._write(row, [_with_by(self._details(code, -1, source, was, 0, 0, np.nan), by)])
+
+    def _details(self, *numbers: float) -> bytes:
+        label, prediction, source, was, reason = map(int, numbers[:5])
+        engine, classes = self._learner.engine, [*self._learner.classes.values, None]
+        details = {
+            "label": classes[label],
+            "prediction": classes[prediction],
+            "source": (*f.SOURCES, "unjoined")[source],
+            "reason": REASONS[reason] if reason else None,
+            "weight": numbers[5] or None,
+            "time": float(engine.first_tick + numbers[6]),
+            "label_time": float(engine.first_tick + engine.ledger.clock),
+        }
+        return as_json(details | ({"was": classes[was]} if was >= 0 else {}))[1:]
+
+    def _write(self, rows: Sent, ends: list[bytes]) -> None:
+        parts = zip(map(orjson.dumps, rows.ids), rows.partitions, rows.features, ends, strict=True)
+        texts = list(map(b'{"id":%b,"partition":%d,"features":%b,%b'.__mod__, parts))
+        size = sum(map(len, texts)) + len(texts)
+        if self._size + size < self.record_bytes:
+            self._open += texts
+            self._size += size
+            return
+        for text, features in zip(texts, rows.features, strict=True):
+            if len(text) + 2 > self.record_bytes:
+                text = text.replace(b'"features":%b' % features, b'"features":{}', 1)
+            if self._size + len(text) + 1 >= self.record_bytes:
+                self._seal()
+            self._open.append(text)
+            self._size += len(text) + 1
+
+    def _seal(self) -> None:
+        if self._open:
+            self._messages.append((None, b"[%b]" % b",".join(self._open)))
+        self._open, self._size = [], 0
+
+    def take(self) -> list[Message]:
+        self._seal()
+        messages, self._messages = self._messages, []
+        return messages
+
+    def learn(self, topic: str, records: Iterable[RecordLike]) -> int:
+        """Learn the other shards' examples, and count them. Their rows are never predicted here."""
+        pupil, count = _Pupil(self._learner), 0
+        for record in records:
+            try:
+                rows = orjson.loads(record.value or b"")
+            except orjson.JSONDecodeError:
+                rows = None
+            for index, row in enumerate(rows if type(rows) is list else (rows,)):
+                try:
+                    pupil.learn(row if type(row) is dict else {})
+                    count += 1
+                except InvalidValue as error:
+                    origin = origin_of(topic, record, index, row)
+                    self._outbox.refuse(error, None, record.key, origin, alone=True)
+            pupil.flush()
+        return count
+
+
+def _with_by(end: bytes, by: str | None) -> bytes:
+    return end if by is None else b'"by":%b,%b' % (orjson.dumps(by), end)
+
+
+class _Pupil:
+    """Learns examples in runs, and tells the model of each new feature or class at its own row."""
+
+    def __init__(self, learner: Learner) -> None:
+        self._learner = learner
+        self._rows: list[bytes] = []
+        self._codes: list[int] = []
+
+    def learn(self, example: dict[str, Any]) -> None:
+        learner, label, was = self._learner, example.get("label"), example.get("was")
+        if type(example.get("features")) is not dict or (label is None and was is None):
+            raise InvalidValue("This is not an example. Only workers may write to this topic.")
+        code = learner.classes.find(label)
+        earlier = None if was is None else learner.classes.find(was)
+        row = learner.encode_leniently(example["features"], grow=True)
+        if code is None or earlier is not None or learner.features.revision != learner.revision:
+            self.flush()
+            code = learner.code(label)
+        if earlier is not None and earlier >= 0:
+            learner.engine.model.forget(row, earlier)
+        if code >= 0:
+            self._rows.append(row.tobytes())
+            self._codes.append(code)
+
+    def flush(self) -> None:
+        if self._codes:
+            shape = len(self._codes), len(self._rows[0]) // 8
+            rows = np.frombuffer(bytearray().join(self._rows)).reshape(shape)
+            self._learner.engine.learn_unjoined(rows, self._codes)
+            self._rows, self._codes = [], []

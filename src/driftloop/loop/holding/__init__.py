@@ -1,0 +1,1 @@
+"""Rows as they were sent, kept for the examples and for labels that come very late."""

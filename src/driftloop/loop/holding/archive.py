@@ -1,0 +1,239 @@
+"""Rows that have left the window, held in the row store until `hold` has passed."""
+
+import math
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from driftloop.encoding.classes import MAX_CLASSES
+from driftloop.errors import StateError
+from driftloop.kernels.arrays import Floats2, resized
+from driftloop.kernels.jit.state import Arrays
+from driftloop.kernels.labelling import facts as f
+from driftloop.kernels.labelling.window import CLOSED, NO_LABEL, OPEN, SCORED, WAITING
+from driftloop.labelling.engine import REPEATED
+from driftloop.loop.examples import Examples
+from driftloop.loop.holding.blocks import SEGMENT_ROWS, HeldBlock, hashes_of
+from driftloop.loop.holding.originals import Originals
+from driftloop.loop.learner import Learner
+from driftloop.storage.container import require
+from driftloop.storage.rows.changelog import SEGMENTS
+from driftloop.storage.rows.store import Changelog, Position, RowStore, Tip
+
+_CLASSES = [f.PREDICTION, f.LABEL]
+
+
+class Archive:
+    """Segments never change: what a label changes in a row's facts is stored as a mark on it."""
+
+    def __init__(self, learner: Learner, originals: Originals, examples: Examples) -> None:
+        self._learner, self._engine = learner, learner.engine
+        self._originals, self._examples = originals, examples
+        self._engine.ledger._leaving.wanted = True
+        self._hold = self._engine.policy.hold or 0.0
+        # The rows that have left the window and do not yet fill a segment.
+        self._facts, self._opinions = np.zeros((0, f.FACTS)), np.zeros((0, 0), np.uint8)
+        # Today's code for each stored one, and the first row whose opinion is today's model's.
+        self._codes, self._opinions_from = np.arange(MAX_CLASSES + 1), 0
+        self._codes[-1] = NO_LABEL
+        self._store: RowStore | None = None
+        self.begin_at(0)
+
+    def begin_at(self, first: int) -> None:
+        self._position, self._start = Position.empty(first), first
+        self._learner.oldest_unsealed = self.first = first
+
+    @property
+    def store(self) -> RowStore:
+        if self._store is None:
+            self.attach(RowStore(), _no_changelog)
+        assert self._store is not None
+        return self._store
+
+    def attach(self, store: RowStore, changelog: Changelog) -> None:
+        store.resume(self.position, changelog)
+        self._store, self._segment = store, lru_cache(16)(self._read_segment)
+        # No row reaches its timeout, and no segment expires, before rows that came at these times.
+        self._next_to_settle = self._next_to_expire = -math.inf
+
+    @property
+    def position(self) -> Position:
+        return self._position if self._store is None else Position(self.first, *self._store.tips)
+
+    @property
+    def _sealed(self) -> int:
+        return self.position.segments.stop
+
+    def take_records(self, record_bytes: int) -> list[bytes]:
+        return [] if self._store is None else self._store.take_records(record_bytes)
+
+    def status(self) -> dict[str, int]:
+        size = 0 if self._store is None else self._store.database.size
+        return {"rows": self._engine.rows_seen - self.first, "bytes": size}
+
+    def admit(self) -> None:
+        """Take the rows that have left the window."""
+        facts, opinions = self._engine.ledger._leaving.take()
+        if not len(facts):
+            return
+        self._facts = np.concatenate([self._facts, self._stored(facts)])
+        earlier = resized(self._opinions, (len(self._opinions), opinions.shape[1]))
+        self._opinions = np.concatenate([earlier, opinions])
+        while len(self._facts) >= (count := SEGMENT_ROWS - self._sealed % SEGMENT_ROWS):
+            block = self._unsealed().part(slice(count))
+            hashes, time = hashes_of(block.sent.ids), block.facts[:, f.ARRIVED_AT].max()
+            self.store.add_segment(hashes, time, block.to_bytes(), block.facts.tobytes())
+            self._facts, self._opinions = self._facts[count:], self._opinions[count:]
+            self._learner.oldest_unsealed = self._sealed
+
+    def _stored(self, facts: Floats2) -> Floats2:
+        if self._opinions_from:
+            inverse = np.append(np.argsort(self._codes[:-1]), NO_LABEL)
+            facts[:, _CLASSES] = inverse[facts[:, _CLASSES].astype(int)]
+        return facts
+
+    def _unsealed(self) -> HeldBlock:
+        sent = self._originals.span(self._sealed, self._sealed + len(self._facts))
+        return HeldBlock(sent, self._facts, self._opinions)
+
+    def _read_segment(self, first: int) -> HeldBlock:
+        try:
+            return HeldBlock.from_bytes(self.store.segment(first))
+        except ValueError as error:
+            raise self.store.database.explained(error) from None
+
+    def _block(self, number: int) -> tuple[HeldBlock, int]:
+        """The block that a row is in, and its place there."""
+        if number >= self.store.tips[SEGMENTS].stop:
+            return self._unsealed(), number - self._sealed
+        first = max(number - number % SEGMENT_ROWS, self._start)
+        return self._segment(first), number - first
+
+    def _current(self, block: HeldBlock, rows: slice) -> tuple[HeldBlock, list[bytes]]:
+        """Rows as they stand today, and the tokens of the labels that they have had."""
+        block, tokens = block.part(rows), []
+        facts, first = block.facts, int(block.facts[0, f.NUMBER])
+        for number, token, body in self.store.marks(first, first + len(facts)):
+            tokens.append(token)
+            if body:
+                facts[number - first] = np.frombuffer(body, "<f8")
+        if self._opinions_from:
+            facts[:, _CLASSES] = self._codes[facts[:, _CLASSES].astype(int)]
+            block.opinions[facts[:, f.NUMBER] < self._opinions_from] = 0
+        # A timeout leaves no mark: there is one for every row, and `settled` says it all.
+        if (default := self._engine.default_label) >= 0 and first < self._engine.core.settled:
+            past = facts[: self._engine.core.settled - first]
+            past[past[:, f.LABEL] == NO_LABEL, f.LABEL] = default
+            past[:, f.FLAGS] = past[:, f.FLAGS].astype(int) & ~WAITING | SCORED
+        return block, tokens
+
+    def holds(self, number: int) -> bool:
+        return self.first <= number < self._learner.oldest_recent
+
+    def find(self, identifier: str) -> int | None:
+        """The latest row in a segment that has this id."""
+        for number in self.store.candidates(int.from_bytes(hashes_of([identifier]), "little")):
+            if number < self.first:
+                break
+            block, at = self._block(number)
+            if (found := block.sent.ids[at]) is not None and str(found) == identifier:
+                return number
+        return None
+
+    def note(self, number: int, token: bytes) -> None:
+        """Remember a label of a row in the window, in case it comes again weeks later."""
+        self.store.add_mark(number, token, b"")
+
+    def join(self, number: int, code: int, patient: bool, token: bytes, by: str | None) -> int:
+        block, at = self._block(number)
+        (sent, facts, opinions), tokens = self._current(block, slice(at, at + 1))
+        if token and token in tokens:
+            return REPEATED
+        rows = self._learner.encode_again(sent.parsed())
+        outcome = self._learner.visitors.join(rows, facts, opinions, code, patient)
+        self._examples.collect(lambda _: sent, {number: by})
+        if token or outcome != REPEATED:
+            self.store.add_mark(number, token, self._stored(facts).astype("<f8").tobytes())
+        return outcome
+
+    def tick(self) -> None:
+        store, core, due = self.store, self._engine.core, self._engine.due
+        if due > -math.inf and due >= self._next_to_settle:
+            core.settled = max(core.settled, self.first)
+            while core.settled < self._learner.oldest_recent and self._settle_block(due):
+                pass
+            self._engine.settle()
+        while self._next_to_expire <= self._engine.ledger.clock - self._hold:
+            if self.first == store.tips[SEGMENTS].stop:
+                break
+            stop, self._next_to_expire = store.span(self.first)
+            unsettled = due > -math.inf and core.settled < stop
+            if unsettled or self._next_to_expire > self._engine.ledger.clock - self._hold:
+                break
+            self.first, self._next_to_expire = stop, -math.inf
+            if store.database.path is None:
+                store.expire(stop)
+
+    def _settle_block(self, due: float) -> bool:
+        """Settle the next rows of one block. False if the row after them is not due."""
+        block, start = self._block(self._engine.core.settled)
+        times = block.facts[start:, f.ARRIVED_AT]
+        count = int(np.argmax(times > due)) if times.max() > due else len(times)
+        self._next_to_settle = times[count] if count < len(times) else -math.inf
+        if count:
+            (sent, facts, opinions), _ = self._current(block, slice(start, start + count))
+            first = int(facts[0, f.NUMBER])
+            self._learner.release_rows()
+            self._learner.visitors.settle(
+                self._learner.encode_again(sent.parsed()), facts, opinions
+            )
+            self._examples.collect(lambda numbers: sent.pick([n - first for n in numbers]))
+        return count == len(times)
+
+    def blocks(self) -> Iterator[HeldBlock]:
+        """Every row, oldest first."""
+        number, overdue = self.first, self._engine.ledger.overdue
+        still_open = overdue.number[overdue.request == OPEN]
+        while number < self._learner.oldest_recent:
+            block, _ = self._current(self._block(number)[0], slice(None))
+            facts = block.facts
+            closed = (facts[:, f.REQUEST] == OPEN) & ~np.isin(facts[:, f.NUMBER], still_open)
+            facts[closed, f.REQUEST] = CLOSED
+            number += len(facts)
+            yield block
+
+    def export(self) -> tuple[dict[str, Any], Arrays]:
+        first, *tips = self.position
+        numbers = {"first": first, "start": self._start, "opinions_from": self._opinions_from}
+        width = self._engine.ledger.recent.opinion.shape[1]
+        opinions = resized(self._opinions, (len(self._facts), width))
+        arrays: Arrays = {"facts": self._facts, "opinions": opinions, "codes": self._codes}
+        return numbers | {"tips": list(map(list, tips))}, arrays
+
+    def restore(self, state: dict[str, Any], arrays: Arrays) -> None:
+        tips = [Tip(*tip) for tip in state["tips"]]
+        numbers = state["start"], state["first"], state["opinions_from"]
+        require(all(type(n) is int and 0 <= n < 2**62 for n in sum(tips, numbers)), "its row store")
+        self._start, self.first, self._opinions_from = numbers
+        self._position = Position(self.first, *tips)
+        self._facts = arrays["facts"].astype(float).reshape(-1, f.FACTS)
+        self._opinions, self._codes = (
+            arrays["opinions"].astype(np.uint8),
+            arrays["codes"].astype(int),
+        )
+        sealed = self._learner.oldest_unsealed = self._sealed
+        in_order = np.array_equal(self._facts[:, f.NUMBER], sealed + np.arange(len(self._opinions)))
+        require(in_order and self._opinions.ndim == 2, "its held rows")
+        require(self._start <= self.first <= sealed, "its row store")
+        require(sorted(self._codes) == list(range(-1, MAX_CLASSES)), "its held classes")
+        if sealed + len(self._facts) != self._learner.oldest_recent:
+            raise StateError(
+                "The window cannot shrink while hold is set, because rows would be lost between it "
+                "and the row store. Give the --window that the learner had."
+            )
+
+
+def _no_changelog(offset: int) -> list[tuple[int, bytes]]:
+    raise StateError("This snapshot's rows are in a row store. Attach that, or its changelog.")

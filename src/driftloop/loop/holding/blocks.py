@@ -1,0 +1,86 @@
+"""Rows as they were sent, with what the engine knows of them, and their form in the row store."""
+
+import struct
+import zlib
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+import orjson
+import pyarrow
+
+from driftloop.kernels.arrays import Floats2
+from driftloop.kernels.labelling.facts import FACTS
+from driftloop.kernels.labelling.window import Bytes2
+from driftloop.reading.records import Id
+
+# Segments start at multiples of this, so they are the same however the input is cut.
+SEGMENT_ROWS = 512
+
+# The checksum of the rest, its size once expanded, rows, and bytes in each opinion.
+_HEAD = struct.Struct("<IQII")
+_CODEC = pyarrow.Codec("zstd", 1)
+
+
+class Sent(NamedTuple):
+    """Rows in columns. An id is None if it was not kept, and features are JSON."""
+
+    ids: list[Id | None]
+    partitions: list[int]
+    features: list[bytes]
+
+    def part(self, rows: slice) -> "Sent":
+        return Sent(self.ids[rows], self.partitions[rows], self.features[rows])
+
+    def pick(self, places: list[int]) -> "Sent":
+        columns: tuple[list[Any], ...] = self
+        return Sent._make([list(map(column.__getitem__, places)) for column in columns])
+
+    def parsed(self) -> list[dict[str, Any]]:
+        rows: list[dict[str, Any]] = orjson.loads(b"[%b]" % b",".join(self.features))
+        return rows
+
+
+class HeldBlock(NamedTuple):
+    """Consecutive rows."""
+
+    sent: Sent
+    facts: Floats2
+    opinions: Bytes2
+
+    def part(self, rows: slice) -> "HeldBlock":
+        return HeldBlock(self.sent.part(rows), self.facts[rows].copy(), self.opinions[rows].copy())
+
+    def to_bytes(self) -> bytes:
+        ids, partitions, features = self.sent
+        texts = [orjson.dumps(ids), *features]
+        numbers = np.array([*partitions, *map(len, texts)], "<i4")
+        arrays = (self.facts.T.astype("<f8", order="C"), numbers, self.opinions)
+        body = b"".join([*(array.tobytes() for array in arrays), *texts])
+        packed: bytes = _CODEC.compress(body, asbytes=True)
+        return _HEAD.pack(zlib.crc32(packed), len(body), *self.opinions.shape) + packed
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "HeldBlock":
+        checksum, size, rows, width = _HEAD.unpack_from(data)
+        if zlib.crc32(packed := data[_HEAD.size :]) != checksum:
+            raise ValueError("a segment's checksum does not match")
+        body: bytes = _CODEC.decompress(packed, size, asbytes=True)
+        facts = np.frombuffer(body, "<f8", rows * FACTS).reshape(FACTS, rows).T
+        numbers = np.frombuffer(body, "<i4", 2 * rows + 1, facts.nbytes)
+        start = facts.nbytes + numbers.nbytes
+        opinions = np.frombuffer(body, np.uint8, rows * width, start).reshape(rows, width)
+        bounds = accumulate(numbers[rows:].tolist(), initial=start + opinions.nbytes)
+        ids, *features = [body[a:b] for a, b in pairwise(bounds)]
+        return cls(Sent(orjson.loads(ids), numbers[:rows].tolist(), features), facts, opinions)
+
+
+def hashes_of(ids: Sequence[Id | None]) -> bytes:
+    """Ids are compared as text, as they are in the window."""
+    return np.array(list(map(zlib.crc32, map(str.encode, map(str, ids)))), "<u4").tobytes()
+
+
+def as_json(value: Any) -> bytes:
+    # A copy, because orjson's result holds on to a buffer of several kilobytes.
+    return bytes(memoryview(orjson.dumps(value, default=str)))

@@ -1,0 +1,112 @@
+"""Moves held rows from one loop to another, as plain data, when the shards change."""
+
+import math
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from driftloop.kernels.arrays import Floats2
+from driftloop.kernels.labelling import facts as f
+from driftloop.kernels.labelling.window import SPARED
+from driftloop.labelling.engine import REASONS
+from driftloop.loop.holding.blocks import Sent, as_json
+from driftloop.loop.holding.originals import Originals
+from driftloop.loop.labels import LabelDesk
+from driftloop.loop.learner import Learner
+from driftloop.loop.runs import Ids
+from driftloop.loop.strays import OWN, SHARED, Stray
+
+HeldRow = dict[str, Any]
+
+_REQUESTS = (None, "open", "closed")
+_CHUNK = 512
+
+
+def held_rows(desk: LabelDesk, partition: int) -> Iterator[HeldRow]:
+    """Oldest first, and then the labels that wait for their rows, which have only `early`."""
+    learner = desk.learner
+    zero = 0.0 if math.isnan(learner.engine.first_tick) else learner.engine.first_tick
+    classes = [*learner.classes.values, None]
+    for sent, facts in _blocks(desk, partition):
+        for *row, known in zip(
+            sent.ids, sent.partitions, sent.parsed(), facts.tolist(), strict=True
+        ):
+            if row[0] is not None:
+                origin = dict(zip(("id", "partition", "features"), row, strict=True))
+                yield origin | _described(known, classes, zero)
+    for _, values in desk.waiting.by_id.values():
+        for value in values:
+            if (stray := Stray.from_bytes(value)).role in (OWN, SHARED):
+                when = {
+                    "partition": stray.origin.partition,
+                    "time": zero + learner.engine.ledger.clock,
+                }
+                yield {"id": stray.id, "early": value.decode()} | when
+
+
+def _blocks(desk: LabelDesk, partition: int) -> Iterator[tuple[Sent, Floats2]]:
+    ledger, archive, originals = (
+        desk.learner.engine.ledger,
+        desk.keeper.archive,
+        desk.keeper.originals,
+    )
+    if not desk.keeper.active:
+        originals = Originals(desk.learner)
+        originals.recover(desk.index, partition)
+
+    def in_memory(facts: Floats2) -> Iterator[tuple[Sent, Floats2]]:
+        for start in range(0, len(facts), _CHUNK):
+            part = facts[start : start + _CHUNK]
+            yield originals.pick(part[:, f.NUMBER].astype(np.int64).tolist()), part
+
+    overdue = f.facts_of(ledger.overdue)
+    yield from in_memory(overdue[overdue[:, f.NUMBER] < archive.first] if archive else overdue)
+    if archive:
+        yield from ((block.sent, block.facts) for block in archive.blocks())
+    yield from in_memory(f.facts_of(ledger.recent))
+
+
+def _described(facts: list[float], classes: list[Any], zero: float) -> HeldRow:
+    prediction, label, request, reason, stratum, flags = map(int, facts[f.PREDICTION : f.WEIGHT])
+    return {
+        "prediction": classes[prediction],
+        "label": classes[label],
+        "request": _REQUESTS[request],
+        "reason": REASONS[reason],
+        "stratum": stratum,
+        "flags": flags,
+        "weight": facts[f.WEIGHT],
+        "time": float(zero + facts[f.ARRIVED_AT]),
+        "asked_at": float(zero + facts[f.ASKED_AT]),
+    }
+
+
+def adopt(desk: LabelDesk, rows: Iterable[HeldRow]) -> None:
+    remaining = iter(rows)
+    while chunk := list(islice(remaining, _CHUNK)):
+        if held := [row for row in chunk if "early" not in row]:
+            _adopt_rows(desk, held)
+        desk.adopt([Stray.from_bytes(row["early"].encode()) for row in chunk if "early" in row])
+
+
+def _adopt_rows(desk: LabelDesk, rows: list[HeldRow]) -> None:
+    learner, first = desk.learner, desk.learner.engine.rows_seen
+    learner.release_rows()
+    facts = np.array([_facts(row, learner) for row in rows], np.float64)
+    features, ids = [row["features"] for row in rows], [row["id"] for row in rows]
+    for each in features:
+        learner.encode_leniently(each, grow=True)
+    learner.visitors.adopt(learner.encode_again(features), facts)
+    desk.index.add(Ids.of(ids), first, len(ids))
+    unanswered = (at for at, row in enumerate(rows) if row["request"] and row["label"] is None)
+    desk.index.add_requests([(ids[at], first + at) for at in unanswered])
+    desk.keeper.add(Sent(ids, [row["partition"] for row in rows], list(map(as_json, features))))
+
+
+def _facts(row: HeldRow, learner: Learner) -> list[float]:
+    classes = learner.code(row["prediction"]), learner.code(row["label"])
+    request = _REQUESTS.index(row["request"]), REASONS.index(row["reason"])
+    times = map(learner.engine.since_first_tick, (row["time"], row["asked_at"]))
+    return [0, *classes, *request, row["stratum"], row["flags"] | SPARED, row["weight"], *times]
