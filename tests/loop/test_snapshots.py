@@ -104,9 +104,8 @@ def test_harmless_changes_keep_the_model_and_its_open_requests(snapshot, changes
     same = Driver(loop=Loop.restore(snapshot))
     changed = Driver(loop=Loop.restore(snapshot, config_for(**{"options": OPTIONS} | changes)))
     for driver in (same, changed):
-        driver.label({"id": "r1004", "label": True})
-    # With a default label, a label that is no answer waits for its row's timeout.
-    assert changed.version == 1000 + (changed.loop.config.default_label is None)
+        driver.label({"id": "r1004", "label": True, "learner": "tester"})
+    assert changed.version == 1001
     assert (
         changed.predict(a=0.49, b=0)["probabilities"] == same.predict(a=0.49, b=0)["probabilities"]
     )

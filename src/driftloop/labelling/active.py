@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from driftloop.encoding.columns import Label
-from driftloop.errors import InvalidValue
-from driftloop.labelling.engine import CORRECTED, LEARNED, REASONS, Engine
+from driftloop.errors import InvalidValue, SettingsError
+from driftloop.labelling.engine import CORRECTED, LEARNED, REASONS, RETRACTED, Engine
 from driftloop.labelling.policy import Policy
 from driftloop.learners import registry
 from driftloop.learners.spec import LearnerSpec
@@ -43,6 +43,8 @@ class ActiveLearner:
     True
     """
 
+    _positive: Label | None = None
+
     def __init__(
         self,
         learner: str = "committee",
@@ -54,7 +56,11 @@ class ActiveLearner:
         seed: int = 0,
         strategy: str | None = None,
         options: Mapping[str, Any] | None = None,
+        positive_label: Label | None = None,
     ) -> None:
+        if strategy == "top" and positive_label is None:
+            raise SettingsError("The strategy top needs positive_label: the class to look for.")
+        self._positive = positive_label
         spec = LearnerSpec(learner, budget, seed, strategy, options or {})
         self._estimator = registry.build(spec)
         model = self._estimator.model
@@ -66,6 +72,7 @@ class ActiveLearner:
         self._estimator.features.release(self._engine.held_rows)
         row = self._estimator.features.encode(features)
         self._estimator.declare(self._engine)
+        self._engine.threshold_class = self._estimator.classes.known(self._positive)
         self._recent.append(dict(features))
         self._engine.tick(time.time())
         arrival = self._engine.arrive(row[np.newaxis])
@@ -77,7 +84,7 @@ class ActiveLearner:
         if code < 0:
             return Decision(number, None, {}, requests)
         classes = self._estimator.classes.values
-        probabilities = dict(zip(classes, arrival.probabilities[0].tolist(), strict=True))
+        probabilities = self._estimator.classes.shares(arrival.probabilities[0].tolist())
         return Decision(number, classes[code], probabilities, requests)
 
     def answer(self, row: int, label: Label) -> bool:
@@ -89,6 +96,11 @@ class ActiveLearner:
             raise InvalidValue(f"The label is {label!r}. Answer only with a class.", "label")
         self._estimator.declare(self._engine)
         return self._engine.answer([row], [code])[0] in (LEARNED, CORRECTED)
+
+    def retract(self, row: int) -> bool:
+        """Withdraw a row's label. False if it has none, or the row is gone."""
+        self._estimator.declare(self._engine)
+        return bool(self._engine.answer([row], [-1])[0] == RETRACTED)
 
     def status(self) -> dict[str, Any]:
         """Labels spent, open requests and the accuracy estimates, as on the metrics topic."""

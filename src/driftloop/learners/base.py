@@ -91,7 +91,7 @@ class Estimator(MiniBatchClassifier):
     def predict_proba_one(self, x: dict[Any, Any], **kwargs: Any) -> dict[Any, float]:
         if not self._reads_directly(x) or self._predict_dict(id(x), len(x)) == UNUSUAL:
             self._encode_and_predict(x)
-        return dict(zip(self.classes.values, self._probabilities.tolist(), strict=True))
+        return self.classes.shares(self._probabilities.tolist())
 
     def predict_one(self, x: dict[Any, Any], **kwargs: Any) -> Label | None:
         best: int = self._predict_dict(id(x), len(x)) if self._reads_directly(x) else UNUSUAL

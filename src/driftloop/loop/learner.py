@@ -7,7 +7,7 @@ import numpy as np
 
 from driftloop.encoding.columns import Label
 from driftloop.encoding.values import flatten
-from driftloop.errors import InvalidValue, SettingsError, StateError
+from driftloop.errors import InvalidValue, SettingsError
 from driftloop.kernels.arrays import Floats, Floats2
 from driftloop.labelling.engine import Engine
 from driftloop.labelling.visitors import Visitors
@@ -33,7 +33,9 @@ class Learner:
         # With a row store, the first row that is not yet in it.
         self.oldest_unsealed: int | None = None
         self._config, self._outbox = config, outbox
-        self._fix_types(reader.names(config.mapping.nominal), reader.names(config.mapping.numeric))
+        self.features.declare(**reader.declarations())
+        if config.mapping.classes:
+            self.classes.accept_only(config.mapping.classes)
         self.revision, self._n_classes = -1, -1
         self.declare()
 
@@ -92,15 +94,3 @@ class Learner:
             self._outbox.name_classes(self.classes)
             self.engine.threshold_class = self.classes.known(self._config.positive_label)
         self.revision, self._n_classes = self.features.revision, len(self.classes)
-
-    def _fix_types(self, nominal: list[str], numeric: list[str]) -> None:
-        features = self.features
-        for name in (*nominal, *numeric):
-            if name in features.columns and (name in features.categories) != (name in nominal):
-                was, now = ("numeric", "nominal") if name in nominal else ("nominal", "numeric")
-                raise StateError(
-                    f"The saved model has learned {name!r} as {was}, but it is now declared "
-                    f"{now}. Remove the declaration, or start a new model under another --name."
-                )
-        features.nominal = features.nominal.difference(numeric).union(nominal)
-        features.numeric = features.numeric.difference(nominal).union(numeric)

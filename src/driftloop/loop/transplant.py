@@ -6,9 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from driftloop.encoding.classes import MAX_CLASSES
-from driftloop.encoding.features import FeatureEncoder
+from driftloop.encoding.transfer import admit_all, reencoded
 from driftloop.errors import InvalidValue, StateError
-from driftloop.kernels.arrays import Floats2
 from driftloop.kernels.labelling.cells import packed
 from driftloop.loop.learner import Learner
 from driftloop.storage import saved_model
@@ -26,13 +25,13 @@ def transplant(trained: Trained, current: Learner, state: Contents) -> Contents:
         raise StateError(
             f"The model file's classes are not those of this stream. {error}"
         ) from None
-    _admit_all(current.features, features)
+    admit_all(current.features, features)
     estimator.declare()
 
     arrays = {name: array for name, array in state.arrays.items() if not name.startswith("model.")}
     for name in ("recent", "overdue"):
         shelf, blocks = f"ledger.{name}", getattr(current.engine.ledger, name).blocks()
-        parts = [packed(_reencoded(rows, current.features, features)) for rows in blocks]
+        parts = [packed(reencoded(rows, current.features, features)) for rows in blocks]
         cells, lengths = map(np.concatenate, zip(*parts, strict=True))
         arrays[f"{shelf}.cells"], arrays[f"{shelf}.length"] = cells, lengths
         for codes in (f"{shelf}.prediction", f"{shelf}.label"):
@@ -53,31 +52,6 @@ def transplant(trained: Trained, current: Learner, state: Contents) -> Contents:
         arrays["archive.codes"] = np.array([*class_of, *unused, -1])[arrays["archive.codes"]]
         document["archive"] = document["archive"] | {"opinions_from": current.engine.rows_seen}
     return Contents(document, arrays | saved_model.beneath("model", estimator.model.export()))
-
-
-def _admit_all(old: FeatureEncoder, new: FeatureEncoder) -> None:
-    """Add the features and categories that the new model has not met."""
-    for name in old.names:
-        if name not in new.columns or (name in old.categories and name in new.categories):
-            values: list[Any] = list(old.categories[name])[1:] if name in old.categories else [0.0]
-            for value in values:
-                nominal = new.is_nominal(name, value)
-                if nominal == (name in old.categories) and new.value_of(name, value) is None:
-                    new.admit({name: value})
-
-
-def _reencoded(rows: Floats2, old: FeatureEncoder, new: FeatureEncoder) -> Floats2:
-    """A feature whose type differs between the two becomes missing."""
-    result = np.full((len(rows), len(new.names)), np.nan)
-    for name, values in zip(old.names, rows.T, strict=True):
-        if name not in new.columns or (name in old.categories) != (name in new.categories):
-            continue
-        if name in old.categories:
-            codes = np.array([new.categories[name].get(t, np.nan) for t in old.categories[name]])
-            # The first of a feature's categories is the missing one.
-            values = codes[np.nan_to_num(values, nan=-1).astype(np.int64) + 1]
-        result[:, new.columns[name]] = values
-    return result
 
 
 def _by_class(array: NDArray[Any], class_of: list[int], n_classes: int) -> NDArray[Any]:
