@@ -11,6 +11,7 @@ from driftloop.errors import DriftloopError
 SUMMARIES = {
     "demo": "Run a broker, learners, an oracle, a producer and the dashboard.",
     "broker": "Run a local Apache Kafka in the foreground.",
+    "init": "Sample a topic or a file, and write a driftloop.toml for it.",
     "worker": "Run a learner agent.",
     "oracle": "Answer label requests.",
     "produce": "Replay a file, dataset or generator into the topics.",

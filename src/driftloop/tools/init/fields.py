@@ -1,0 +1,134 @@
+"""What each field of a sample holds, as an encoder that met it would type it."""
+
+import re
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+from driftloop.encoding.features import FeatureEncoder
+from driftloop.encoding.times import epoch_seconds, is_time
+from driftloop.encoding.values import MAX_FEATURES, is_missing, is_number
+from driftloop.errors import InvalidValue
+from driftloop.tools.init.sampling import Sample
+
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_TIME_WORDS = {"time", "timestamp", "ts", "at", "date", "datetime", "created", "epoch"}
+_ID_WORDS = {"id", "uuid", "guid", "key", "pk", "ref", "reference"}
+# Seconds from 1970 to 1995, and to 2100.
+_EPOCHS = (7.9e8, 4.1e9)
+_MOST_CLASSES = 30
+_SHORTEST_VECTOR = 16
+
+
+@dataclass
+class Field:
+    """`values` holds what is not missing, by its event's place in the sample."""
+
+    path: str
+    values: dict[int, Any]
+    events: int
+    kind: str
+
+    @property
+    def filled(self) -> float:
+        return len(self.values) / self.events
+
+    @cached_property
+    def distinct(self) -> set[str]:
+        return set(map(str, self.values.values()))
+
+    @property
+    def uniqueness(self) -> float:
+        return len(self.distinct) / max(len(self.values), 1)
+
+    @cached_property
+    def words(self) -> list[str]:
+        """Those of the path's last part, in lower case: `paymentId` has `payment` and `id`."""
+        return [word.lower() for word in _WORD.findall(self.path.rpartition(".")[2])] or [""]
+
+    @property
+    def is_named_as_id(self) -> bool:
+        return self.words[-1] in _ID_WORDS
+
+    @cached_property
+    def is_whole(self) -> bool:
+        return all(is_number(value) and value % 1 == 0 for value in self.values.values())
+
+    @property
+    def is_discrete(self) -> bool:
+        """Whether its values could be ids or classes."""
+        return self.kind in ("nominal", "id") or (self.kind == "numeric" and self.is_whole)
+
+    @property
+    def holds_names(self) -> bool:
+        """Whether its texts are short and come again, as the names of shops do."""
+        words = sum(len(text.split()) for text in self.distinct)
+        return self.uniqueness < 0.5 and words <= 4 * len(self.distinct)
+
+    @property
+    def could_be_classes(self) -> bool:
+        few = len(self.distinct) <= min(_MOST_CLASSES, max(len(self.values) / 2, 2))
+        return few and (self.is_discrete or self.kind == "text")
+
+    @cached_property
+    def seconds(self) -> dict[int, float]:
+        """Its values as times; empty unless it holds times, or epochs under a name for one."""
+        named = self.kind == "numeric" and not _TIME_WORDS.isdisjoint(self.words)
+        quoted = self.kind != "numeric" and all(is_time(str(v)) for v in self.values.values())
+        if self.kind == "time" or named or quoted:
+            with suppress(InvalidValue):
+                seconds = {at: epoch_seconds(v, self.path) for at, v in self.values.items()}
+                if not named or all(_EPOCHS[0] < s < _EPOCHS[1] for s in seconds.values()):
+                    return seconds
+        return {}
+
+    @property
+    def counts_up(self) -> bool:
+        """Whether it numbers the events, nearly each by one more than the last."""
+        if self.kind != "numeric" or not self.is_whole:
+            return False
+        ones = sum(after - before == 1 for before, after in pairwise(self.values.values()))
+        return ones > 0.9 * len(self.values)
+
+
+def fields_of(sample: Sample) -> dict[str, Field]:
+    """The fields in the order in which they first come, with a vector's numbers as one."""
+    columns: dict[str, dict[int, Any]] = defaultdict(dict)
+    for place, event in enumerate(sample.events):
+        for path, value in event.items():
+            if path and (path in columns or len(columns) < MAX_FEATURES):
+                column = columns[path]
+                if not is_missing(value):
+                    column[place] = value
+    vectors = _vectors(columns)
+    fields = {}
+    for path, values in columns.items():
+        if (above := path.rpartition(".")[0]) in vectors:
+            fields.setdefault(above, Field(above, values, len(sample.events), "vector"))
+        else:
+            fields[path] = Field(path, values, len(sample.events), _kind(path, values))
+    return fields
+
+
+def _vectors(columns: dict[str, dict[int, Any]]) -> set[str]:
+    """Long lists of fractions, all of which reach their last place."""
+    found = set()
+    for path, values in columns.items():
+        above, _, place = path.rpartition(".")
+        if place.isdecimal() and f"{above}.{int(place) + 1}" not in columns:
+            full = values.keys() == columns.get(f"{above}.0", {}).keys()
+            fractions = any(isinstance(value, float) for value in values.values())
+            if int(place) + 1 >= _SHORTEST_VECTOR and full and fractions:
+                found.add(above)
+    return found
+
+
+def _kind(path: str, values: dict[int, Any]) -> str:
+    encoder = FeatureEncoder()
+    for value in list(values.values())[:200]:
+        with suppress(InvalidValue):
+            encoder.encode({path: value})
+    return encoder.kinds.get(path, "empty")

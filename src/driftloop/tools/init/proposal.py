@@ -1,0 +1,194 @@
+"""What `init` proposes for a sample: each field's role and type, and what to beware of."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from driftloop.encoding.features import FeatureEncoder
+from driftloop.encoding.values import Verbatim
+from driftloop.errors import InvalidValue, SettingsError
+from driftloop.evaluation.leaks import giveaways
+from driftloop.reading.config import KAFKA_HEADER, KAFKA_KEY, KAFKA_TIMESTAMP
+from driftloop.reading.paths import covers
+from driftloop.sources.base import categories
+from driftloop.sources.roles import category_of, find_column
+from driftloop.tools.init import guesses
+from driftloop.tools.init.fields import Field, fields_of
+from driftloop.tools.init.guesses import ENOUGH, LabelFeed
+from driftloop.tools.init.sampling import Sample
+
+ROLES = ("id", "time", "label")
+_CODE_WORDS = {"zip", "zipcode", "postcode", "code", "mcc", "category", "type", "phone", "sku"}
+# It has no leading zero, and is shorter than a phone's number.
+_QUANTITY = re.compile(r"-?(0|[1-9][0-9]{0,7})(\.[0-9]+)?")
+_FEW_CODES = 10
+_KINDS = {"times": "time", "vectors": "vector"}
+
+
+@dataclass
+class Proposal:
+    """Make it with `propose`. `roles` holds the paths of the id, time and label, or None."""
+
+    sample: Sample
+    labels: Sample | None
+    fields: dict[str, Field]
+    roles: dict[str, str | None]
+    feed: LabelFeed | None
+
+    @cached_property
+    def features(self) -> list[Field]:
+        """The fields that a learner would be given if none were ignored."""
+        taken = self.roles["id"], self.roles["label"]
+        inside = "features." if self.sample.wrapped else ""
+        return [f for p, f in self.fields.items() if p not in taken and p.startswith(inside)]
+
+    @cached_property
+    def declared(self) -> dict[str, list[str]]:
+        """The paths for `ignore` and for each type that would not be inferred."""
+        lists = defaultdict(list)
+        for field in self.features:
+            if setting := self._setting_for(field):
+                lists[setting].append(field.path)
+        return dict(lists)
+
+    def kind(self, field: Field) -> str:
+        settings = (name for name, paths in self.declared.items() if field.path in paths)
+        setting = next((name for name in settings if name != "ignore"), field.kind)
+        return _KINDS.get(setting, setting)
+
+    def use(self, field: Field) -> str:
+        if role := next((role for role in ROLES if self.roles[role] == field.path), None):
+            return role
+        used = field in self.features and field.path not in self.declared.get("ignore", ())
+        return "feature" if used else "ignored"
+
+    @cached_property
+    def warnings(self) -> list[str]:
+        samples = filter(None, (self.sample, self.labels))
+        errors = [
+            f"{count:,} sampled record(s) of {sample.name} cannot be read. {error}"
+            for sample in samples
+            for error, count in sample.errors.most_common(3)
+        ]
+        return [*self.sample.notes, *errors, *self._of_roles(), *self._of_features()]
+
+    def _setting_for(self, field: Field) -> str | None:
+        values = list(field.values.values())
+        if field.seconds:
+            return None if field.kind == "time" else "times"
+        if field.kind == "text" and field.holds_names:
+            return "nominal"
+        if field.kind in ("text", "vector"):
+            return "text" if field.kind == "text" else "vectors"
+        if not (values and field.is_discrete):
+            return None
+        is_code = field.is_named_as_id or not _CODE_WORDS.isdisjoint(field.words)
+        quoted = all(isinstance(v, str) and _QUANTITY.fullmatch(v) for v in values)
+        if quoted and not is_code and len(field.distinct) > _FEW_CODES:
+            # Codes such as postcodes are whole, and all of one length.
+            amounts = len(set(map(len, values))) > 1 or any("." in value for value in values)
+            return "numeric" if amounts else None
+        measures = field.kind == "numeric" and not (field.is_named_as_id or field.counts_up)
+        if len(values) >= ENOUGH and field.uniqueness > 0.9 and not measures:
+            return "ignore"
+        # A file's reader knows what its events on a topic will not say.
+        known = self.sample.is_file and isinstance(values[0], Verbatim)
+        return "nominal" if known or (is_code and (quoted or field.kind == "numeric")) else None
+
+    def _of_roles(self) -> Iterator[str]:
+        id_field = self.fields.get(self.roles["id"] or "id")
+        if id_field and id_field.uniqueness < 0.9 and self.sample.envelope != "debezium":
+            yield (
+                f"{id_field.path!r} is taken for the id, but its values repeat, and an event that "
+                "comes again is not learned again. Name a unique field with --id."
+            )
+        elif self.roles["id"] is None and not self.sample.is_file:
+            yield "No field looks like an id, so labels cannot name their events. Pass --id."
+        if self.feed is None and self.roles["label"] is None:
+            yield (
+                "No field looks like a label, so labels must be asked for. If there is one, pass "
+                "--target; if they come on another topic, pass --labels-topic."
+            )
+        if self.labels and not self.labels.events:
+            yield f"{self.labels.name} holds no labels yet. Describe its records under [labels]."
+        elif self.feed and not self.feed.joined:
+            yield "No sampled label names a sampled event. Check id under [instances] and [labels]."
+
+    def _of_features(self) -> Iterator[str]:
+        ignored = self.declared.get("ignore", [])
+        for path in ignored:
+            yield f"{path!r} looks like an id, since nearly every value is new. It is ignored."
+        for path in self.declared.get("text", []):
+            yield (
+                f"{path!r} is free text, and its words are learned. If it holds personal data, or "
+                "is written once the label is known, move it to ignore."
+            )
+        paths = [field.path for field in self.features if field.path not in ignored]
+        if not paths:
+            yield "No field is left to learn from."
+        wanted = {p for e in self.sample.events for p in e if self._is_within(p, paths)}
+        rows = [{p: v for p, v in event.items() if p in wanted} for event in self.sample.events]
+        yield from self._of_encoding(rows)
+        yield from giveaways(rows, categories(self._labels()))
+
+    @staticmethod
+    def _is_within(path: str, paths: list[str]) -> bool:
+        return any(covers(each, path) for each in paths)
+
+    def _of_encoding(self, rows: list[dict[str, object]]) -> Iterator[str]:
+        encoder, errors = FeatureEncoder(), Counter[str]()
+        encoder.declare(
+            **{name: paths for name, paths in self.declared.items() if name != "ignore"}
+        )
+        for row in rows:
+            try:
+                encoder.encode(row)
+            except InvalidValue as error:
+                errors[str(error)] += 1
+        yield from encoder.warnings()
+        for problem, count in errors.most_common(3):
+            yield f"{count:,} sampled event(s) would be rejected. {problem}"
+
+    def _labels(self) -> list[str | None]:
+        inline = self.fields.get(self.roles["label"] or "")
+        known = (inline.values if inline else {}) | (self.feed.joined if self.feed else {})
+        default = "" if self.feed and self.feed.constant else None
+        labels = (known.get(place, default) for place in range(len(self.sample.events)))
+        return [None if label is None else category_of(label) for label in labels]
+
+
+def propose(sample: Sample, labels: Sample | None, chosen: dict[str, str]) -> Proposal:
+    """Guess each role that `chosen` does not give a path for, or "" for none."""
+    fields = fields_of(sample)
+    roles = {role: _checked(role, path, fields) for role, path in chosen.items()}
+    if "id" not in roles:
+        roles["id"] = guesses.guess_id(sample, fields, labels)
+    if "time" not in roles:
+        roles["time"] = guesses.guess_time(sample, fields)
+    if "label" not in roles:
+        taken = list(roles.values())
+        named_only = guesses.named_label(fields, taken)
+        roles["label"] = named_only if labels else guesses.guess_label(sample, fields, taken)
+    if roles["id"] is not None and roles["id"] == roles["label"]:
+        raise SettingsError(f"{roles['id']!r} cannot be both the id and the label. Pass --id.")
+    feed = None
+    if labels and labels.events:
+        time = fields.get(roles["time"] or "")
+        ids = _ids(sample, fields, roles["id"])
+        feed = guesses.guess_feed(labels, fields_of(labels), ids, roles["id"], time)
+    return Proposal(sample, labels, fields, roles, feed)
+
+
+def _checked(role: str, path: str, fields: dict[str, Field]) -> str | None:
+    special = {"id": (KAFKA_KEY, KAFKA_HEADER), "time": (KAFKA_TIMESTAMP, KAFKA_HEADER)}
+    if not path or path.startswith(special.get(role, ())):
+        return path or None
+    return find_column(path, list(fields), "--target" if role == "label" else f"--{role}")
+
+
+def _ids(sample: Sample, fields: dict[str, Field], path: str | None) -> dict[int, str]:
+    if path in fields:
+        return {place: str(value) for place, value in fields[path].values.items()}
+    return guesses.key_fields(sample).get(path or "", {})

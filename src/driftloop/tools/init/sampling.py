@@ -1,0 +1,164 @@
+"""Taking a sample of a topic or a file, through the reader that a worker uses."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from itertools import chain, islice
+from typing import Any
+
+from driftloop.encoding.values import flatten
+from driftloop.errors import ClusterError, InvalidValue, SettingsError, SourceError
+from driftloop.reading.config import KAFKA_KEY, EventMapping
+from driftloop.reading.mapping import Reader
+from driftloop.reading.records import Record, Relabel, Skipped, Unreadable
+from driftloop.reading.sniffing import envelope_of, format_of
+from driftloop.settings import Settings
+from driftloop.sources import Source
+from driftloop.streaming.kafka import clients
+from driftloop.streaming.kafka.reader import TopicReader
+from driftloop.streaming.kafka.topics import partition_count
+
+_MOST_BYTES = 32 << 20
+_FORMAT_RECORDS = 50
+
+
+@dataclass
+class Sample:
+    """Events out of their envelopes, each flattened to its paths.
+
+    Attributes:
+        keys: The decoded Kafka key of each event, or None.
+        partitions: The partition of each event.
+        wrapped: Whether events hold their features in a `features` object.
+    """
+
+    name: str
+    format: str = "table"
+    envelope: str | None = None
+    events: list[dict[str, Any]] = field(default_factory=list)
+    keys: list[Any] = field(default_factory=list)
+    partitions: list[int] = field(default_factory=list)
+    skipped: int = 0
+    errors: Counter[str] = field(default_factory=Counter)
+    notes: list[str] = field(default_factory=list)
+    wrapped: bool = False
+    is_file: bool = False
+    _by_key: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+    def add(self, row: Any, key: Any = None, partition: int = 0) -> None:
+        if isinstance(row, Relabel):
+            self.add(row.row, key, partition)
+        elif isinstance(row, Skipped):
+            self.skipped += 1
+        elif isinstance(row, Unreadable):
+            self.errors[str(row.error)] += 1
+        elif not isinstance(row, dict):
+            self.errors["A row is not an object."] += 1
+        else:
+            try:
+                self._add_event(flatten(row), key, partition)
+            except InvalidValue as error:
+                self.errors[str(error)] += 1
+            self.wrapped |= isinstance(row.get("features"), dict)
+
+    def _add_event(self, event: dict[str, Any], key: Any, partition: int) -> None:
+        if self.envelope == "debezium" and key is not None:
+            # An update is the same row again, and only fills in what it lacked, such as its label.
+            first = self._by_key.setdefault(str(key), event)
+            if first is not event:
+                first |= {path: value for path, value in event.items() if first.get(path) is None}
+                return
+        self.events.append(event)
+        self.keys.append(key)
+        self.partitions.append(partition)
+
+    def require_events(self) -> None:
+        if self.events:
+            return
+        if self.errors:
+            raise SourceError(f"{self.name} cannot be read. {self.errors.most_common(1)[0][0]}")
+        raise SourceError(f"{self.name} holds no events to learn its form from. Send some first.")
+
+
+def sample_topic(settings: Settings, topic: str, size: int, *, of_label: bool = False) -> Sample:
+    """Its oldest events, which late labels name, and its newest, which have any new fields."""
+    partitions = partition_count(clients.admin(settings), topic)
+    if not partitions:
+        raise ClusterError(f"There is no topic {topic} at {settings.bootstrap}. Check its name.")
+    records: dict[tuple[int, int], Record] = {}
+    half = max(size // 2 // partitions, 1)
+    for last in half, None:
+        with TopicReader(settings, [topic], last) as reader:
+            found = _few(map(_record, reader.until_end()), half * partitions * (2 if last else 1))
+            records |= {(record.partition, record.offset): record for record in found}
+            if last and reader.from_beginning:
+                break
+    in_order = [records[place] for place in sorted(records)]
+    return _read(Sample(topic), in_order, settings, of_label, 4 * size)
+
+
+def sample_file(settings: Settings, source: Source, size: int) -> Sample:
+    sample = Sample(source.name, is_file=True)
+    if (lines := source.lines()) is not None:
+        records = (Record(0, at, None, line) for at, line in enumerate(chain.from_iterable(lines)))
+        return _read(sample, list(_few(records, size)), settings, False, size)
+    rows = (row for batch in source.batches() for row in _table_rows(batch))
+    for row in islice(rows, size):
+        sample.add(row)
+    sample.notes = source.notes
+    return sample
+
+
+def _table_rows(batch: Any) -> Iterator[dict[str, Any]]:
+    """A table has only floats, whereas its events would have whole numbers too."""
+    for row, label in zip(batch.dicts(), batch.label_values(), strict=True):
+        whole = {k: int(v) for k, v in row.items() if isinstance(v, float) and v.is_integer()}
+        # A generator has its label apart from its columns.
+        yield row | whole | ({} if label is None else {"label": label})
+
+
+def _record(message: Any) -> Record:
+    place = message.partition(), message.offset()
+    return Record(*place, message.key(), message.value(), headers=message.headers())
+
+
+def _few(records: Iterable[Record], count: int) -> Iterator[Record]:
+    room = _MOST_BYTES
+    for record in islice(records, count):
+        yield record
+        if (room := room - len(record.value or b"")) < 0:
+            return
+
+
+def _read(
+    sample: Sample, records: list[Record], settings: Settings, of_label: bool, most_events: int
+) -> Sample:
+    """Steps that the settings already have, such as `decode` or `where`, are kept."""
+    steps, schemas = settings.mapping().steps(of_label), settings.schemas()
+    bare = Reader(EventMapping(id_field=KAFKA_KEY, decode=steps.decode), "", schemas=schemas)
+    bare.prepare(records)
+    some = [record for record in records if record.value is not None][-_FORMAT_RECORDS:]
+    formats = Counter(format_of(record.value or b"", schemas) for record in some)
+    sample.format = "custom" if steps.decode else max(formats, key=formats.__getitem__, default="")
+    if sample.format == "framed":
+        raise SettingsError(
+            f"The records of {sample.name} are framed for a Schema Registry. Give its address "
+            "with --schema-registry URL."
+        )
+    rows = (row for record in some for row in bare.rows(record)[:1] if isinstance(row, dict))
+    envelopes = Counter(map(envelope_of, rows)).most_common(1)
+    sample.envelope = steps.envelope or (envelopes[0][0] if envelopes else None)
+    mapping = EventMapping(**steps._asdict() | {"envelope": sample.envelope})
+    reader = Reader(mapping, "", schemas=schemas)
+    for record in records:
+        key = _key(reader, record)
+        for row in reader.rows(record)[: max(most_events // len(records), 1)]:
+            sample.add(row, key, record.partition)
+    return sample
+
+
+def _key(reader: Reader, record: Record) -> Any:
+    try:
+        return reader.key(record)
+    except InvalidValue:
+        return None
