@@ -67,6 +67,11 @@ def test_booleans_are_spelled_as_in_json(save):
     assert column(save, ["True", "FALSE", "true"])[0] == ["true", "false", "true"]
 
 
+def test_the_apostrophe_that_guards_against_formulas_is_no_part_of_the_text(save):
+    assert column(save, ["'=1+1", "''tis", "'tis"])[0] == ["=1+1", "'tis", "'tis"]
+    assert read(save("a,y\n1,'@home\n2,'@home\n"))[0] == ({"a": 1}, "@home")
+
+
 def test_free_text_that_starts_with_numbers_can_be_declared(save):
     assert column(save, ["1.5", "2", "see above"], text=["a"]) == (["1.5", "2", "see above"], "")
 

@@ -26,6 +26,8 @@ from driftloop.sources.roles import Chosen, label_of, not_a_class, shown
 _TYPING_CELLS = 200
 # Whole numbers with some text among them are codes if they are few, or if the text is not rare.
 _FEW_CODES, _RARE = 20, 0.05
+# Exports put an apostrophe before text that a spreadsheet would take for a formula.
+_GUARDED = tuple(f"'{sign}" for sign in "=+-@\t\r'")
 _BOOLEANS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
 
 
@@ -85,7 +87,7 @@ class ColumnTypes:
             return column
         if (kind := self.kinds.get(place)) is None:
             return np.full(len(column.codes), nan)
-        cells = [None if cell in BLANKS else str(cell) for cell in column.values]
+        cells = [None if cell in BLANKS else _unguarded(str(cell)) for cell in column.values]
         if kind.day_format:
             cells = [cell and _day(cell, kind.day_format) for cell in cells]
         elif kind.verbatim:
@@ -99,7 +101,7 @@ class ColumnTypes:
         numeric = self.target not in self.kinds or self.kinds[self.target].numeric
         if cell in (MISSING if numeric else BLANKS):
             return None
-        label = label_of(cell)
+        label = label_of(_unguarded(cell))
         if not numeric or isinstance(label, int) or not readings(cell).mark:
             return label
         # NumPy writes the class 1 as 1.000e+00.
@@ -188,6 +190,10 @@ class ColumnTypes:
             "the decimal mark is a point or a comma. Pass --decimal . for the first, or "
             "--decimal , for the second.",
         )
+
+
+def _unguarded(cell: str) -> str:
+    return cell[1:] if cell.startswith(_GUARDED) else cell
 
 
 def _day(cell: str, day_format: str) -> str | None:
