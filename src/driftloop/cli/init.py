@@ -119,7 +119,8 @@ def _samples(
     if topics.labels is None:
         return sample, None
     check_cluster(settings)
-    return sample, sample_topic(settings, topics.labels, size, of_label=True)
+    # Labels are small, and the slow ones for the oldest events lie far into their topic.
+    return sample, sample_topic(settings, topics.labels, 20 * size, of_label=True)
 
 
 def _path(text: str) -> str:

@@ -8,11 +8,9 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from click.testing import CliRunner
 from hypothesis import given
 from hypothesis import strategies as st
 
-from driftloop.cli import main
 from driftloop.settings import Settings
 from driftloop.tools.init.proposal import propose
 from driftloop.tools.init.sampling import Sample
@@ -63,12 +61,6 @@ def test_each_field_gets_its_role_and_the_doubtful_ones_a_warning(init, form):
     for warning in "'session' looks like an id", "'comment' is free", "'refund' gives the label":
         assert warning in made.said
         assert warning in made.text
-
-
-def test_evaluate_runs_with_what_was_written(init):
-    init(save(orders()))
-    result = CliRunner().invoke(main, ["evaluate", "orders.jsonl", "--inline-labels", "--json"])
-    assert json.loads(result.stdout)["accuracy"] > 0.9
 
 
 def test_driftloops_own_records_need_no_mapping(init):

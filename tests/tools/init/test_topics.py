@@ -64,7 +64,9 @@ def late_accuracy(broker, pipeline, truths):
     return sum(said[id_] == truths[id_] for id_ in late) / len(late)
 
 
-def test_debezium_avro_with_a_decimal_a_delete_and_a_new_field(init, broker, pipeline, cluster, topic, registry):
+def test_debezium_avro_with_a_decimal_a_delete_and_a_new_field(
+    init, broker, pipeline, cluster, topic, registry
+):
     decimal = {"type": "bytes", "logicalType": "decimal", "precision": 10, "scale": 2}
     columns = {"order_no": "long", "amount": decimal, "city": "string", "fraud": "boolean"}
     old = schemas.avro_writer(registry, schemas.debezium_schema(**columns))
@@ -92,7 +94,9 @@ def test_debezium_avro_with_a_decimal_a_delete_and_a_new_field(init, broker, pip
     assert late_accuracy(broker, pipeline, truths) > 0.95
 
 
-def test_protobuf_with_nested_messages_and_omitted_defaults(init, broker, pipeline, cluster, topic, registry, monkeypatch):
+def test_protobuf_with_nested_messages_and_omitted_defaults(
+    init, broker, pipeline, cluster, topic, registry, monkeypatch
+):
     write, chance, truths = schemas.protobuf_writer(registry, PROTO), random.Random(0), {}
     values = []
     for number in range(ROWS):
@@ -109,7 +113,9 @@ def test_protobuf_with_nested_messages_and_omitted_defaults(init, broker, pipeli
     assert late_accuracy(broker, pipeline, truths) > 0.95
 
 
-def test_framed_json_with_its_registry_in_the_settings_that_are_there(init, broker, pipeline, cluster, topic, registry, tmp_path):
+def test_framed_json_with_its_registry_in_the_settings_that_are_there(
+    init, broker, pipeline, cluster, topic, registry, tmp_path
+):
     strings = {name: {"type": "string"} for name in ("ref", "total", "decision")}
     write = schemas.json_writer(registry, {"type": "object", "properties": strings})
     chance, truths, values = random.Random(0), {}, []

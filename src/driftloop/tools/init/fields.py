@@ -104,7 +104,7 @@ def fields_of(sample: Sample) -> dict[str, Field]:
                 if not is_missing(value):
                     column[place] = value
     vectors = _vectors(columns)
-    fields = {}
+    fields: dict[str, Field] = {}
     for path, values in columns.items():
         if (above := path.rpartition(".")[0]) in vectors:
             fields.setdefault(above, Field(above, values, len(sample.events), "vector"))

@@ -15,11 +15,12 @@ from driftloop.tools.init.sampling import Sample
 Fields = dict[str, Field]
 
 # The first that a field's whole name is, or else that is one of its words, wins.
-_LABEL_WORDS = ("label", "target", "y", "outcome", "verdict", "fraud", "fraudulent", "churn")
-_LABEL_WORDS += ("churned", "spam", "defaulted", "anomaly", "class", "decision", "result")
-_LABEL_WORDS += ("approved", "converted", "clicked", "flagged")
+_LABEL_WORDS = ["label", "target", "outcome", "verdict", "fraud", "fraudulent", "churn"]
+_LABEL_WORDS += ["churned", "spam", "defaulted", "anomaly"]
+# These count only as a whole name: `booking_class` is a feature.
+_LABEL_NAMES = ["class", "decision", "result", "approved", "converted", "clicked", "flagged", "y"]
 _FRAUD_TOPICS = re.compile("chargeback|dispute|fraud", re.IGNORECASE)
-_DAY = 86_400
+_UNITS = {"m": 60, "h": 3_600, "d": 86_400}
 # Fewer values than this can all differ by chance.
 ENOUGH = 20
 
@@ -42,9 +43,12 @@ class LabelFeed:
     longest_delay: float | None
 
     @property
-    def timeout_days(self) -> int:
+    def timeout(self) -> str:
         """Beyond the longest delay seen, since a sample misses the slowest labels."""
-        return math.ceil(1.1 * (self.longest_delay or 0) / _DAY) or 30
+        if self.longest_delay is None or self.longest_delay <= 0:
+            return "30d"
+        counts = {unit: math.ceil(1.1 * self.longest_delay / size) for unit, size in _UNITS.items()}
+        return next(f"{count}{unit}" for unit, count in counts.items() if count < 48 or unit == "d")
 
 
 def guess_id(sample: Sample, fields: Fields, labels: Sample | None = None) -> str | None:
@@ -113,14 +117,12 @@ def guess_label(sample: Sample, fields: Fields, taken: Iterable[str | None]) -> 
 def named_label(fields: Fields, taken: Iterable[str | None]) -> str | None:
     others = [field for field in _usable(fields) if field.path not in taken]
     classes = [f for f in others if f.could_be_classes or f.kind == "empty" or f.path == "label"]
-    for word in _LABEL_WORDS:
+    for word in _LABEL_WORDS + _LABEL_NAMES:
         for field in classes:
             if [each for each in field.words if each not in ("is", "was", "has")] == [word]:
                 return field.path
     binary = [field for field in classes if len(field.distinct) == 2]
-    return next(
-        (f.path for w in _LABEL_WORDS[:9] for f in binary if w in f.words and w != "y"), None
-    )
+    return next((f.path for w in _LABEL_WORDS for f in binary if w in f.words), None)
 
 
 def _last_classes(sample: Sample, fields: Fields, taken: set[str | None]) -> str | None:

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from driftloop.encoding.features import FeatureEncoder
 from driftloop.encoding.values import Verbatim
@@ -115,6 +116,12 @@ class Proposal:
             yield f"{self.labels.name} holds no labels yet. Describe its records under [labels]."
         elif self.feed and not self.feed.joined:
             yield "No sampled label names a sampled event. Check id under [instances] and [labels]."
+        if self.feed and self.feed.constant:
+            basis = "the sample's slowest and a tenth" if self.feed.longest_delay else "a guess"
+            yield (
+                f"An event with no label after {self.feed.timeout} ({basis}) is taken not to be "
+                f"{self.feed.constant}. If labels can come later, raise label_timeout and hold."
+            )
 
     def _of_features(self) -> Iterator[str]:
         ignored = self.declared.get("ignore", [])
@@ -139,9 +146,8 @@ class Proposal:
 
     def _of_encoding(self, rows: list[dict[str, object]]) -> Iterator[str]:
         encoder, errors = FeatureEncoder(), Counter[str]()
-        encoder.declare(
-            **{name: paths for name, paths in self.declared.items() if name != "ignore"}
-        )
+        types: dict[str, Any] = {k: v for k, v in self.declared.items() if k != "ignore"}
+        encoder.declare(**types)
         for row in rows:
             try:
                 encoder.encode(row)

@@ -148,7 +148,9 @@ def _read(
     rows = (row for record in some for row in bare.rows(record)[:1] if isinstance(row, dict))
     envelopes = Counter(map(envelope_of, rows)).most_common(1)
     sample.envelope = steps.envelope or (envelopes[0][0] if envelopes else None)
-    mapping = EventMapping(**steps._asdict() | {"envelope": sample.envelope})
+    mapping = EventMapping(
+        decode=steps.decode, envelope=sample.envelope, where=steps.where, transform=steps.transform
+    )
     reader = Reader(mapping, "", schemas=schemas)
     for record in records:
         key = _key(reader, record)

@@ -102,13 +102,11 @@ def _top(proposal: Proposal, settings: Settings) -> Iterator[Entry]:
     yield suggest("budget", 0.1, "The share of rows whose labels may be asked for")
     if (feed := proposal.feed) and feed.constant:
         other = "ok" if feed.constant == "fraud" else "negative"
-        seen = "the sample's slowest label and a tenth" if feed.longest_delay else "a guess"
         yield suggest("default_label", other, "The class of an event that gets no label...")
-        yield suggest("label_timeout", f"{feed.timeout_days}d", f"...within this time: {seen}")
+        yield suggest("label_timeout", feed.timeout, "...within this time")
     if feed:
-        days = feed.timeout_days * 86_400
-        wait = settings.label_timeout if (settings.label_timeout or 0) > days else None
-        yield suggest("hold", wait or f"{feed.timeout_days}d", "How long rows wait on disk")
+        wait = settings.label_timeout or (feed.timeout if feed.timeout.endswith("d") else "2d")
+        yield suggest("hold", wait, "How long a row waits for its label, on disk")
 
 
 def _topics(proposal: Proposal, settings: Settings) -> Iterator[Entry]:
