@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 _NONE = "none"
 _FIELDS_SHOWN = 200
+_LIST_FLAGS = ("nominal", "numeric", "ignore")
 _FORMATS = {"json": "JSON", "avro": "Avro", "protobuf": "Protobuf", "json-schema": "JSON Schema"}
 
 
@@ -32,6 +33,9 @@ _FORMATS = {"json": "JSON", "avro": "Avro", "protobuf": "Protobuf", "json-schema
 @click.option("--id", "id_path", metavar="PATH", help="The id's field, or none.")
 @click.option("--time", "time_path", metavar="PATH", help="The time's field, or none.")
 @click.option("--target", metavar="PATH", help="The label's field, or none.")
+@click.option("--nominal", metavar="A,B", help="Fields to read as categories.")
+@click.option("--numeric", metavar="A,B", help="Fields to read as numbers.")
+@click.option("--ignore", metavar="A,B", help="Fields to leave out.")
 @click.option("--encoding", metavar="NAME", help="Of FILE, if not Unicode or Windows-1252.")
 @click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark in FILE.")
 @click.option(
@@ -72,16 +76,20 @@ def command(
     there already is read for the cluster's address, and only added to. Nothing is sent to Kafka.
     """
     from driftloop.tools.init.proposal import propose
+    from driftloop.tools.init.writing import LISTS
 
     path = output or config or Path(os.environ.get("DRIFTLOOP_CONFIG") or FILE_NAME)
     registry = {"url": schema_registry} if schema_registry else None
-    settings = _settings(config, schema_registry=registry, **flags)
+    lists = {name: paths for name in _LIST_FLAGS if (paths := flags.pop(name))}
+    settings = _settings(config, schema_registry=registry, instances=lists or None, **flags)
     sample, labels = _samples(settings, file, size, encoding, decimal)
     given = {"id": id_path, "time": time_path, "label": target}
     chosen = {role: _path(text) for role, text in given.items() if text is not None}
     if path.exists() and not force:
         chosen = _roles_in(settings) | chosen
-    proposal = propose(sample, labels, chosen)
+    proposal = propose(
+        sample, labels, chosen, {name: getattr(settings.instances, name) for name in LISTS}
+    )
     _show(proposal)
     if not yes and file != "-" and sys.stdin.isatty():
         proposal = _ask(proposal)
@@ -108,7 +116,17 @@ def _samples(
 
     topics = settings.topics
     if file is not None:
-        source = open_source(file, labelled=False, encoding=encoding, decimal=decimal, rows=size)
+        fields = settings.instances
+        source = open_source(
+            file,
+            also_nominal=fields.nominal,
+            numeric=fields.numeric,
+            text=fields.text + fields.ignore,
+            labelled=False,
+            encoding=encoding,
+            decimal=decimal,
+            rows=size,
+        )
         sample = sample_file(settings, source, size)
     elif topics.instances is not None:
         check_cluster(settings)
@@ -178,7 +196,8 @@ def _ask(proposal: "Proposal") -> "Proposal":
             show_default=False,
         ):
             try:
-                proposal = propose(proposal.sample, proposal.labels, roles | {role: _path(answer)})
+                roles[role] = _path(answer)
+                proposal = propose(proposal.sample, proposal.labels, roles, proposal.given)
                 break
             except DriftloopError as error:
                 click.echo(printable(str(error)))

@@ -1,3 +1,4 @@
+import base64
 import json
 import os
 import random
@@ -63,6 +64,20 @@ def test_each_field_gets_its_role_and_the_doubtful_ones_a_warning(init, form):
         assert warning in made.text
 
 
+def test_types_that_are_given_settle_what_a_file_leaves_open(init):
+    Path("a.csv").write_text("size,zip,y\n0.5,1010,u\n1.5,6011,d\nlarge,1010,u\n0.7,6011,d\n")
+    assert "--nominal size" in init("a.csv", fails=True)
+    fields = init("a.csv", "--nominal", "size", "--ignore", "zip").toml["instances"]
+    assert fields == {"features": ".", "label": "y", "ignore": ["zip"], "nominal": ["size"]}
+
+
+def test_decimals_in_base64_are_not_taken_for_ids(init):
+    amounts = (base64.b64encode(n.to_bytes(2)).decode() for n in range(300, 30_000, 99))
+    made = init(save({"price": text, "label": n % 2} for n, text in enumerate(amounts)))
+    assert made.toml["instances"] == {"features": ".", "label": "label"}
+    assert "decimal.handling.mode" in made.said
+
+
 def test_driftloops_own_records_need_no_mapping(init):
     records = ({"id": f"t{n}", "features": {"kind": "ab"[n % 2], "n": n / 3}} for n in range(40))
     made = init(save(records))
@@ -112,7 +127,7 @@ def test_any_name_of_a_field_or_a_file_stays_text(name):
     sample = Sample(name, is_file=True)
     for number in range(30):
         sample.add({"id": number, f"x{name}": f"value-{number}", "label": number % 2})
-    proposal = propose(sample, None, {})
+    proposal = propose(sample, None, {}, {})
     toml = tomllib.loads(render(entries(proposal, Settings()), proposal))
     assert toml["instances"]["ignore"] == [f"x{name}"]
     assert set(toml) == {"bootstrap", "pipeline", "learner", "models", "budget", "instances"}

@@ -31,6 +31,8 @@ class Field:
     values: dict[int, Any]
     events: int
     kind: str
+    # The encoder has a warning about it that is not for digits, as for decimals in base64.
+    suspect: bool = False
 
     @property
     def filled(self) -> float:
@@ -109,7 +111,7 @@ def fields_of(sample: Sample) -> dict[str, Field]:
         if (above := path.rpartition(".")[0]) in vectors:
             fields.setdefault(above, Field(above, values, len(sample.events), "vector"))
         else:
-            fields[path] = Field(path, values, len(sample.events), _kind(path, values))
+            fields[path] = Field(path, values, len(sample.events), *_encoded(path, values))
     return fields
 
 
@@ -126,9 +128,10 @@ def _vectors(columns: dict[str, dict[int, Any]]) -> set[str]:
     return found
 
 
-def _kind(path: str, values: dict[int, Any]) -> str:
+def _encoded(path: str, values: dict[int, Any]) -> tuple[str, bool]:
     encoder = FeatureEncoder()
     for value in list(values.values())[:200]:
         with suppress(InvalidValue):
             encoder.encode({path: value})
-    return encoder.kinds.get(path, "empty")
+    digits = all(str(value).isdecimal() for value in values.values())
+    return encoder.kinds.get(path, "empty"), bool(encoder.warnings()) and not digits

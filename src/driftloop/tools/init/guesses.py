@@ -69,7 +69,7 @@ def guess_id(sample: Sample, fields: Fields, labels: Sample | None = None) -> st
         return joins, field.is_named_as_id, field.words == ["id"], field.uniqueness, -depth
 
     many = len(sample.events) >= ENOUGH
-    likely = [f for f in full if f.is_named_as_id or (many and f.kind != "numeric")]
+    likely = [f for f in full if f.is_named_as_id or (many and _is_unique_text(f))]
     best = max(likely, key=rank, default=None)
     unique_keys = [path for path, ids in keys.items() if len(set(ids.values())) > 0.9 * len(ids)]
     if best is not None and (best.is_named_as_id or not unique_keys):
@@ -77,6 +77,10 @@ def guess_id(sample: Sample, fields: Fields, labels: Sample | None = None) -> st
     if sample.envelope == "debezium" and len(keys) > 1:
         return KAFKA_KEY
     return next(iter(unique_keys), None)
+
+
+def _is_unique_text(field: Field) -> bool:
+    return field.kind != "numeric" and field.uniqueness > 0.99 and not field.suspect
 
 
 def key_fields(sample: Sample) -> dict[str, dict[int, str]]:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -19,6 +19,8 @@ from driftloop.tools.init import guesses
 from driftloop.tools.init.fields import Field, fields_of
 from driftloop.tools.init.guesses import ENOUGH, LabelFeed
 from driftloop.tools.init.sampling import Sample
+
+Lists = Mapping[str, Sequence[str]]
 
 ROLES = ("id", "time", "label")
 _CODE_WORDS = {"zip", "zipcode", "postcode", "code", "mcc", "category", "type", "phone", "sku"}
@@ -37,6 +39,8 @@ class Proposal:
     fields: dict[str, Field]
     roles: dict[str, str | None]
     feed: LabelFeed | None
+    # What the user has declared already, by setting.
+    given: Lists
 
     @cached_property
     def features(self) -> list[Field]:
@@ -48,9 +52,12 @@ class Proposal:
     @cached_property
     def declared(self) -> dict[str, list[str]]:
         """The paths for `ignore` and for each type that would not be inferred."""
-        lists = defaultdict(list)
+        lists = defaultdict(
+            list, {name: list(paths) for name, paths in self.given.items() if paths}
+        )
+        settled = [path for paths in lists.values() for path in paths]
         for field in self.features:
-            if setting := self._setting_for(field):
+            if not _is_within(field.path, settled) and (setting := self._setting_for(field)):
                 lists[setting].append(field.path)
         return dict(lists)
 
@@ -62,8 +69,12 @@ class Proposal:
     def use(self, field: Field) -> str:
         if role := next((role for role in ROLES if self.roles[role] == field.path), None):
             return role
-        used = field in self.features and field.path not in self.declared.get("ignore", ())
-        return "feature" if used else "ignored"
+        return "feature" if field.path in self._learned else "ignored"
+
+    @cached_property
+    def _learned(self) -> set[str]:
+        ignored = self.declared.get("ignore", [])
+        return {field.path for field in self.features if not _is_within(field.path, ignored)}
 
     @cached_property
     def warnings(self) -> list[str]:
@@ -83,7 +94,7 @@ class Proposal:
             return "nominal"
         if field.kind in ("text", "vector"):
             return "text" if field.kind == "text" else "vectors"
-        if not (values and field.is_discrete):
+        if not (values and field.is_discrete) or (field.suspect and not field.is_named_as_id):
             return None
         is_code = field.is_named_as_id or not _CODE_WORDS.isdisjoint(field.words)
         quoted = all(isinstance(v, str) and _QUANTITY.fullmatch(v) for v in values)
@@ -125,24 +136,21 @@ class Proposal:
 
     def _of_features(self) -> Iterator[str]:
         ignored = self.declared.get("ignore", [])
-        for path in ignored:
+        for path in (path for path in ignored if path not in self.given.get("ignore", ())):
             yield f"{path!r} looks like an id, since nearly every value is new. It is ignored."
         for path in self.declared.get("text", []):
             yield (
                 f"{path!r} is free text, and its words are learned. If it holds personal data, or "
                 "is written once the label is known, move it to ignore."
             )
-        paths = [field.path for field in self.features if field.path not in ignored]
-        if not paths:
+        if not self._learned:
             yield "No field is left to learn from."
-        wanted = {p for e in self.sample.events for p in e if self._is_within(p, paths)}
+        paths = {path for event in self.sample.events for path in event}
+        # A vector's numbers lie beneath its path.
+        wanted = {p for p in paths if not self._learned.isdisjoint((p, p.rpartition(".")[0]))}
         rows = [{p: v for p, v in event.items() if p in wanted} for event in self.sample.events]
         yield from self._of_encoding(rows)
         yield from giveaways(rows, categories(self._labels()))
-
-    @staticmethod
-    def _is_within(path: str, paths: list[str]) -> bool:
-        return any(covers(each, path) for each in paths)
 
     def _of_encoding(self, rows: list[dict[str, object]]) -> Iterator[str]:
         encoder, errors = FeatureEncoder(), Counter[str]()
@@ -165,7 +173,9 @@ class Proposal:
         return [None if label is None else category_of(label) for label in labels]
 
 
-def propose(sample: Sample, labels: Sample | None, chosen: dict[str, str]) -> Proposal:
+def propose(
+    sample: Sample, labels: Sample | None, chosen: dict[str, str], given: Lists
+) -> Proposal:
     """Guess each role that `chosen` does not give a path for, or "" for none."""
     fields = fields_of(sample)
     roles = {role: _checked(role, path, fields) for role, path in chosen.items()}
@@ -184,7 +194,7 @@ def propose(sample: Sample, labels: Sample | None, chosen: dict[str, str]) -> Pr
         time = fields.get(roles["time"] or "")
         ids = _ids(sample, fields, roles["id"])
         feed = guesses.guess_feed(labels, fields_of(labels), ids, roles["id"], time)
-    return Proposal(sample, labels, fields, roles, feed)
+    return Proposal(sample, labels, fields, roles, feed, given)
 
 
 def _checked(role: str, path: str, fields: dict[str, Field]) -> str | None:
@@ -198,3 +208,7 @@ def _ids(sample: Sample, fields: dict[str, Field], path: str | None) -> dict[int
     if path in fields:
         return {place: str(value) for place, value in fields[path].values.items()}
     return guesses.key_fields(sample).get(path or "", {})
+
+
+def _is_within(path: str, paths: Sequence[str]) -> bool:
+    return any(covers(each, path) for each in paths)

@@ -15,11 +15,12 @@ from driftloop.tools.init.guesses import LabelFeed
 from driftloop.tools.init.proposal import Proposal
 
 _WIDTH = 100
-_LISTS = {
+LISTS = {
     "ignore": "Never learned from",
     "nominal": "Categories, although they look like numbers or free text",
     "numeric": "Numbers, although they come in quotes",
     "times": "Read as a moment, an hour and a weekday",
+    "tags": "Sets of categories",
     "text": "Free text, learned word by word",
     "vectors": "Embeddings",
 }
@@ -125,7 +126,7 @@ def _instances(proposal: Proposal) -> Iterator[Entry]:
     yield Entry("instances", "id", roles["id"], "Predictions and labels name an event by this")
     yield Entry("instances", "time", _times(proposal)[0], "Orders events, and times the waits")
     yield Entry("instances", "label", roles["label"], "Learned where it is set; never a feature")
-    for name, comment in _LISTS.items():
+    for name, comment in LISTS.items():
         yield Entry("instances", name, proposal.declared.get(name), comment, suggestion=True)
 
 
