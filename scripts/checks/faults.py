@@ -28,6 +28,9 @@ def main() -> int:
     parser.add_argument("--rate", type=float, help="rows a second")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--brokers", type=int, default=1, help="with 3, leaders are lost too")
+    parser.add_argument("--partitions", type=int, default=4)
+    parser.add_argument("--shards", type=int, help="of a shared model; partitions are then added")
+    parser.add_argument("--hold", type=float, help="seconds; rows then go through the row store")
     parser.add_argument("--broken", action="store_true")
     given = parser.parse_args()
 
@@ -35,7 +38,7 @@ def main() -> int:
     print(f"The processes' logs are in {logs}", file=sys.stderr)
     options = {
         "rate": given.rate or given.rows / (given.faults * SECONDS_PER_FAULT),
-        "seed": given.seed,
+        **{name: getattr(given, name) for name in ("seed", "partitions", "shards", "hold")},
         "module": "tests.faults.broken_worker" if given.broken else "driftloop.cli",
     }
     started, interrupted = time.monotonic(), threading.Event()

@@ -14,8 +14,9 @@ from operator import attrgetter
 from orjson import loads
 
 from driftloop.loop import Loop
+from driftloop.loop.timeline.merge import Input
 from driftloop.streaming.kafka.topics import Topics
-from driftloop.streaming.state.journal import Manifest, Span
+from driftloop.streaming.state.journal import Manifest, Tick
 from tests.faults.topics import by_partition, scan
 from tests.faults.traffic import INVALID_PREFIX
 
@@ -75,7 +76,8 @@ def audit(learners, journal):
     for settings in learners:
         name = settings.learner_name
         _count(result, settings, ids, outputs, answers)
-        inputs[topics.routed(name)] = by_partition(bootstrap, topics.routed(name))
+        for topic in (topics.routed(name), *[topics.examples(name)] * _is_shared(settings)):
+            inputs[topic] = by_partition(bootstrap, topic)
         _replay(result, settings, journal, inputs, outputs, len(answers.ids[name]))
     result.counts["predictions aborted"] = written - result.counts["predictions"]
     return result
@@ -91,17 +93,27 @@ def _count(result, settings, ids, outputs, answers):
     asked_for = predictions.requested[name] | (requests.ids[name].keys() & valid)
     result.once_each("requests", asked_for, requests.ids[name])
     result.once_each("answers", requests.ids[name], answers.ids[name])
-    for partition in range(settings.partitions):
-        rows, asked = (each.per_partition[name, partition] for each in (predictions, requests))
+    each_model = [[each] for each in range(settings.partitions)]
+    every = [[partition for learner, partition in predictions.per_partition if learner == name]]
+    for partitions in every if _is_shared(settings) else each_model:
+        rows, asked = (
+            sum(each.per_partition[name, partition] for partition in partitions)
+            for each in (predictions, requests)
+        )
         if asked > settings.learner_spec().share * rows + HEAD_START:
-            result.problems.append(f"{name}[{partition}] asked for {asked} labels of {rows} rows")
+            result.problems.append(f"{name}{partitions} asked for {asked} labels of {rows} rows")
+
+
+def _is_shared(settings):
+    return settings.models == "shared"
 
 
 def _replay(result, settings, journal, inputs, outputs, answered):
     name, topics = settings.learner_name, Topics.of(settings)
-    config = replace(settings.loop_config(), partitions=settings.partitions)
+    shards = settings.shards if _is_shared(settings) else settings.partitions
+    config = replace(settings.loop_config(), partitions=shards)
     fingerprints, applied, joins, learned = Counter(), Counter(), Counter(), 0
-    for partition in range(settings.partitions):
+    for partition in range(shards):
         loop = Loop(config, partition)
         mismatched = 0
         for record in journal.records[topics.state(name), partition]:
@@ -134,7 +146,8 @@ def _replay(result, settings, journal, inputs, outputs, answered):
         for record in records
     }
     result.once_each("input records", offered, applied)
-    if learned != answered:
+    # Every shard of a shared model learns every label.
+    if learned != answered * (shards if _is_shared(settings) else 1):
         result.problems.append(
             f"{name} learned {learned:,} labels of {answered:,} answers: {joins}"
         )
@@ -142,12 +155,14 @@ def _replay(result, settings, journal, inputs, outputs, answered):
 
 def _apply(loop, entry, inputs, applied):
     for step in entry.steps:
-        if not isinstance(step, Span):
+        if isinstance(step, Tick):
             loop.tick(*step)
             continue
-        records = inputs[step.topic][step.partition]
-        start, end = (
-            bisect_left(records, at, key=attrgetter("offset")) for at in (step.start, step.end)
-        )
-        step.apply(loop, records[start:end])
-        applied.update((step.topic, step.partition, each.offset) for each in records[start:end])
+        taken = []
+        for span in step.spans:
+            records = inputs[span.topic][span.partition]
+            start, end = (bisect_left(records, at, key=attrgetter("offset")) for at in span[3:5])
+            taken.append(Input(span.role, span.topic, records[start:end]))
+            if span.role != "examples":
+                applied.update((*span.source, each.offset) for each in records[start:end])
+        loop.take(taken, step.history)

@@ -1,11 +1,14 @@
-"""Runs two learners over four partitions, breaks things at seeded random moments, then audits."""
+"""Runs two learners over several partitions, breaks things at seeded moments, then audits."""
 
 import random
+import shutil
 import signal
 import time
 from collections import Counter
 from contextlib import ExitStack, closing
 from itertools import count
+
+from confluent_kafka.admin import NewPartitions
 
 from driftloop.settings import Settings
 from driftloop.streaming.kafka import clients
@@ -17,7 +20,6 @@ from tests.faults.traffic import Traffic
 from tests.support.kafka import wait_until
 
 KINDS = ("vacs", "onpeal")
-PARTITIONS = 4
 MOST_WORKERS = 3
 PATIENCE = 240
 # Each fault, and its weight in a random run.
@@ -30,25 +32,46 @@ FAULTS = {
     "kill_oracle": 12,
     "kill_leader": 40,
     "kill_brokers": 3,
+    "add_partition": 3,
 }
 
 
 class Harness:
     """Use as a context manager: `inject` faults, then `finish` for the audit."""
 
-    def __init__(self, broker, pipeline, logs, *, rate, seed=0, workers=2, module="driftloop.cli"):
+    def __init__(
+        self,
+        broker,
+        pipeline,
+        logs,
+        *,
+        rate,
+        seed=0,
+        workers=2,
+        module="driftloop.cli",
+        partitions=4,
+        shards=None,
+        hold=None,
+    ):
+        """Without `shards`, each partition has its own model. With `hold`, rows go to disk."""
         self.broker, self.injected = broker, Counter()
-        common = Settings(bootstrap=broker.bootstrap, pipeline=pipeline, partitions=PARTITIONS)
+        # Frequent snapshots, so that faults fall in them and the state topic is trimmed; and
+        # fewer commits, so that all the models and their brokers fit on two cores.
+        chosen = {"snapshot_interval": 10, "commit_interval": 0.25}
+        chosen |= {"models": "shared", "shards": shards} if shards else {}
+        chosen |= {"hold": hold, "window": 50} if hold else {}
+        self._config = logs / "driftloop.toml"
+        self._config.write_text("".join(f"{k} = {v!r}\n" for k, v in chosen.items()))
+        self._partitions, self._shards = partitions, shards or partitions
+        common = Settings(
+            bootstrap=broker.bootstrap, pipeline=pipeline, partitions=partitions, **chosen
+        )
         self._learners = [common.replace(learner=kind) for kind in KINDS]
         self._topics, self._random = Topics.of(common), random.Random(seed)
         self._flags = ["--bootstrap", broker.bootstrap, "--pipeline", pipeline]
         self._logs, self._log_numbers, self._module = logs, count(), module
         self._rate, self._seed, self._first_workers = rate, seed, workers
         self._stack, self._started, self._workers = ExitStack(), [], []
-        # Frequent snapshots, so that faults fall in them and the state topic is trimmed; and
-        # fewer commits, so that eight models and their brokers fit on two cores.
-        self._config = logs / "driftloop.toml"
-        self._config.write_text("snapshot_interval = 10\ncommit_interval = 0.25\n")
 
     def __enter__(self):
         with ExitStack() as stack:
@@ -61,7 +84,7 @@ class Harness:
             self._oracle = self._start("oracle")
             self._workers = [self._start_worker() for _ in range(self._first_workers)]
             wait_until(lambda: all(self._journal.latest.values()), "the workers", PATIENCE)
-            self.traffic = Traffic(self._learners[0], self._rate, self._seed)
+            self.traffic = Traffic(self._learners[0], self._rate, self._seed, self._shards)
             self.traffic.start()
             stack.callback(self.traffic.close)
             self._await_progress()
@@ -78,7 +101,15 @@ class Harness:
 
     def _start_worker(self, kill_at=None):
         arguments = ["--learner", ",".join(KINDS), "--config", self._config]
-        return self._start("worker", *arguments, module=self._module, kill_at=kill_at)
+        # Two workers never share a folder. One in three starts without the disk of one that died.
+        taken = {each.folder for each in self._started if each.running}
+        folder = next(f for n in count() if (f := self._logs / f"state-{n}") not in taken)
+        if self._random.random() < 1 / 3:
+            shutil.rmtree(folder, ignore_errors=True)
+        arguments += ["--state-dir", folder]
+        worker = self._start("worker", *arguments, module=self._module, kill_at=kill_at)
+        worker.folder = folder
+        return worker
 
     def _rows(self):
         return {source: entry.rows for source, entry in self._journal.latest.items()}
@@ -116,6 +147,8 @@ class Harness:
         """Yields each fault's name once it has been injected."""
         plan = random.Random(self._seed)
         weights = FAULTS | ({"kill_leader": 0} if self.broker.nodes == 1 else {})
+        # The journal is copied from the state topic's first partitions, which only shards keep.
+        weights |= {} if self._learners[0].models == "shared" else {"add_partition": 0}
         for fault in plan.choices(list(weights), list(weights.values()), k=faults):
             self.inject(fault, settle=plan.random() < 0.25)
             yield fault
@@ -170,15 +203,20 @@ class Harness:
         self._oracle = self._start("oracle")
         time.sleep(self._random.uniform(0, 2))
 
+    def _add_partition(self):
+        topic, admin = self._topics.instances, clients.admin(self._learners[0])
+        self._partitions += 1
+        admin.create_partitions([NewPartitions(topic, self._partitions)])[topic].result()
+
     def _await_starts(self):
         """A process that finds no Kafka as it starts exits with a message, as it should."""
-        for process in (self._oracle, *self._workers[:PARTITIONS]):
+        for process in (self._oracle, *self._workers[: self._shards]):
             assert process.assigned.wait(PATIENCE), f"no partition came: see {process.log}"
 
     def _kill_leader(self):
         self._await_starts()
         topic = self._random.choice([self._topics.predictions, self._topics.state(KINDS[0])])
-        partition = self._random.randrange(PARTITIONS)
+        partition = self._random.randrange(self._shards)
         admin = clients.admin(self._learners[0])
 
         def replicated_leader():
@@ -215,11 +253,14 @@ class Harness:
         """Wait until each request has an answer, and every learner has read all its input."""
         bootstrap, topics = self.broker.bootstrap, self._topics
         inputs = [topics.instances, topics.labels, *map(topics.routed, KINDS)]
+        inputs += map(topics.examples, KINDS if self._learners[0].shards > 1 else ())
         deadline = time.monotonic() + PATIENCE
         while time.monotonic() < deadline:
             ends = end_offsets(bootstrap, inputs)
-            entries = list(self._journal.latest.values())
-            if all(at >= ends[source] for each in entries for source, at in each.offsets.items()):
+            read = [pair for each in self._journal.offsets.values() for pair in each.copy().items()]
+            # A transaction's marker takes the last offset, and is not always passed.
+            done = all(at >= ends[source] - (source[0] != topics.instances) for source, at in read)
+            if done and {source for source, _ in read} >= ends.keys():
                 requests = sum(1 for _ in scan(bootstrap, topics.requests))
                 answers = sum(b'"by"' in each.value for each in scan(bootstrap, topics.labels))
                 if answers >= requests and ends == end_offsets(bootstrap, inputs):

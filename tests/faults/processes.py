@@ -31,7 +31,7 @@ class Process:
         self.joined, self.assigned = threading.Event(), threading.Event()
         # Whether it ended because the harness meant it to.
         self.ended_on_purpose = False
-        self._kill_at, self.log = kill_at, log
+        self._kill_at, self.log, self.folder = kill_at, log, None
         self._output, writer = _CONTEXT.Pipe(duplex=False)
         self._process = _CONTEXT.Process(target=_run, args=(module, [*map(str, arguments)], writer))
         self._process.start()

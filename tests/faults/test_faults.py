@@ -12,9 +12,19 @@ def own_broker():
         yield broker
 
 
-def test_nothing_is_lost_or_repeated_through_faults(own_broker, pipeline, tmp_path):
-    faults = ["kill_oracle", "kill_in_snapshot", "kill_in_recovery", "freeze", "kill_brokers"]
-    with Harness(own_broker, pipeline, tmp_path, rate=200) as harness:
+@pytest.mark.parametrize(
+    ("layout", "faults"),
+    [
+        ({}, ["kill_oracle", "kill_in_recovery", "freeze", "kill_brokers"]),
+        (
+            {"partitions": 6, "shards": 3, "hold": 3600},
+            ["add_partition", "kill_in_snapshot", "kill_in_batch"],
+        ),
+    ],
+    ids=["per-partition", "shared"],
+)
+def test_nothing_is_lost_or_repeated_through_faults(own_broker, pipeline, tmp_path, layout, faults):
+    with Harness(own_broker, pipeline, tmp_path, rate=200, **layout) as harness:
         for fault in faults:
             harness.inject(fault, settle=fault == faults[-1])
         audit = harness.finish()

@@ -7,7 +7,7 @@ from collections import defaultdict
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, TopicPartition
 from confluent_kafka.admin import AdminClient, OffsetSpec
 
-from driftloop.streaming.kafka.inputs import Record
+from driftloop.reading.records import Record
 from driftloop.streaming.state.journal import JOURNAL, SNAPSHOT, Entry, Manifest
 
 
@@ -47,9 +47,8 @@ def scan(bootstrap, topic, isolation="read_committed"):
             for message in consumer.consume(10_000, 0.1):
                 heard_at = time.monotonic()
                 if not message.error():
-                    yield Record(
-                        message.partition(), message.offset(), message.key(), message.value()
-                    )
+                    place = message.partition(), message.offset()
+                    yield Record(*place, message.key(), message.value(), message.timestamp()[1])
                 elif message.error().code() == KafkaError._PARTITION_EOF:
                     unfinished.discard((topic, message.partition()))
     finally:
@@ -83,6 +82,7 @@ class JournalCopy(threading.Thread):
         self._consumer, sources = open_consumer(bootstrap, state_topics)
         self.records = {source: [] for source in sources}
         self.latest = dict.fromkeys(sources)
+        self.offsets = {source: {} for source in sources}
         self.problems = []
         self._read_to = dict.fromkeys(sources, 0)
         self._stopping = threading.Event()
@@ -101,8 +101,10 @@ class JournalCopy(threading.Thread):
         elif message.key() == JOURNAL:
             self.latest[source] = Entry.decode(message.value())
             self.records[source].append(self.latest[source])
+            self.offsets[source] |= self.latest[source].offsets
         elif message.key() == SNAPSHOT:
             self.records[source].append(Manifest.decode(message.value()))
+            self.offsets[source] |= self.records[source][-1].offsets
 
     def has_read(self, ends):
         return all(self._read_to[source] >= end for source, end in ends.items())

@@ -18,11 +18,11 @@ _STEP_SECONDS = 0.1
 
 
 class Traffic(threading.Thread):
-    def __init__(self, settings, rate, seed, repeat_answers=True):
+    def __init__(self, settings, rate, seed, label_partitions=1, repeat_answers=True):
         super().__init__(daemon=True)
         self.sent = self.valid = 0
         self.failures = []
-        self._topics, self._partitions = Topics.of(settings), settings.partitions
+        self._topics, self._partitions = Topics.of(settings), label_partitions
         self._rate, self._seed, self._random = rate, seed, random.Random(seed)
         self._producer = Producer(
             {
@@ -32,6 +32,7 @@ class Traffic(threading.Thread):
                 "queue.buffering.max.messages": 0,
                 "reconnect.backoff.max.ms": 500,
                 "log_level": 0,
+                "topic.metadata.refresh.interval.ms": 2000,
                 "delivery.report.only.error": True,
                 "on_delivery": lambda error, _: self.failures.append(error),
             }

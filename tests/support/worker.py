@@ -1,17 +1,21 @@
 """Driving one partition of a learner by hand, on a real broker, and reading what it stores."""
 
 import random
+import time
+from functools import partial
 
 import orjson
+from confluent_kafka import Producer
+from confluent_kafka.admin import NewPartitions
 
+from driftloop.reading.records import Record
 from driftloop.streaming.kafka import clients
 from driftloop.streaming.kafka.catalog import Catalog
-from driftloop.streaming.kafka.inputs import Record
 from driftloop.streaming.kafka.reader import TopicReader
 from driftloop.streaming.kafka.topics import Topics
 from driftloop.streaming.runtime.pulse import Pulse
-from driftloop.streaming.worker.learner import Deployment
-from driftloop.streaming.worker.partition import LearnerTask
+from driftloop.streaming.worker.deployment import Deployment
+from driftloop.streaming.worker.task import LearnerTask
 from tests.support.kafka import read, send, wait_until
 
 
@@ -34,6 +38,30 @@ def records(rows):
 
 def publish(settings, role, values, **options):
     send(settings.bootstrap, getattr(Topics.of(settings), role), values, **options)
+
+
+def scatter(settings, role, values, written=None):
+    """Send each value to a random partition. Returns the partition and offset of each id."""
+    topic, placed = getattr(Topics.of(settings), role), {}
+    producer = Producer({"bootstrap.servers": settings.bootstrap, "enable.idempotence": True})
+    partitions = len(producer.list_topics(topic, 60).topics[topic].partitions)
+    choose = random.Random(0).randrange
+
+    def note(name, error, message):
+        placed[name] = error or (message.partition(), message.offset())
+
+    for value in values:
+        options = {"timestamp": int(written(value) * 1000)} if written else {}
+        options |= {"partition": choose(partitions), "on_delivery": partial(note, value.get("id"))}
+        producer.produce(topic, orjson.dumps(value), **options)
+    assert producer.flush(60) == 0
+    return placed
+
+
+def add_partitions(settings, role, count):
+    topic, catalog = getattr(Topics.of(settings), role), Catalog(settings)
+    catalog.admin.create_partitions([NewPartitions(topic, count)])[topic].result()
+    wait_until(lambda: catalog.partition_count(topic) == count)
 
 
 def published(settings, role, count=0):
@@ -66,12 +94,13 @@ def delete_topic(settings, topic):
 
 
 class Worker:
-    """A partition's task without a group or Faust. Leaving the block is a crash unless `clean`."""
+    """Some shards' task without a group or Faust. Leaving the block is a crash unless `clean`."""
 
-    def __init__(self, settings, partition=0, clean=False):
+    def __init__(self, settings, *shards, clean=False):
         deployment = settings if isinstance(settings, Deployment) else Deployment(settings)
-        self.task = LearnerTask(deployment, partition, Pulse())
-        self.loop, self.clean = self.task.loop, clean
+        self.task = LearnerTask(deployment, list(shards) or [0], Pulse())
+        self.loops = [shard.loop for shard in self.task.shards]
+        self.loop, self.clean = self.loops[0], clean
 
     def __enter__(self):
         return self
@@ -80,14 +109,20 @@ class Worker:
         self.task.close(self.clean and kind is None)
 
     def step(self):
-        self.task.apply_and_commit(self.task.fetch())
+        self.task.fetch()
+        self.task.run_batch()
 
     def run_to(self, rows=0, version=0):
-        def reached():
-            self.step()
-            return self.loop.rows >= rows and self.loop.model_version >= version
+        self.step()
+        step_until([self], lambda: self.loop.rows >= rows and self.loop.model_version >= version)
 
-        wait_until(reached, f"{rows} rows and model version {version}")
+
+def step_until(workers, condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline, "timed out stepping the workers"
+        for worker in workers:
+            worker.step()
 
 
 def serve(settings, rows=0, version=0, clean=True):

@@ -37,11 +37,11 @@ def test_events_that_need_a_mapping_are_a_problem(kafka_settings):
     assert status == 1 and "[instances] features" in output
 
 
-def test_it_finds_state_that_would_expire_or_does_not_fit(kafka_settings):
+def test_it_finds_state_that_would_expire(kafka_settings):
     state, admin = Topics.of(kafka_settings).state("vacs"), clients.admin(kafka_settings)
     admin.create_topics([NewTopic(state, 2)])[state].result()
     wait_until(lambda: learners_of(kafka_settings))
     status, output = doctor(kafka_settings, "--labels-topic", f"{kafka_settings.pipeline}-typo")
     assert status == 1
-    assert "It has 2 partitions" in output and "Set retention.ms=-1" in output
+    assert "Set retention.ms=-1" in output
     assert "-typo: It does not exist" in output and "nothing to sample" in output

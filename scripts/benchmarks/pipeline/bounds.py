@@ -15,7 +15,7 @@ from driftloop.sources import open_source
 from driftloop.streaming.kafka.catalog import Catalog
 from driftloop.streaming.kafka.reader import TopicReader
 from driftloop.streaming.kafka.topics import Topics
-from driftloop.streaming.state.recovery import saved_loop
+from driftloop.streaming.state.follower import saved_loop
 from driftloop.tools.broker.local import LocalBroker
 from driftloop.tools.replay.producer import Replay
 from scripts.benchmarks.pipeline.speed import Bench, commits

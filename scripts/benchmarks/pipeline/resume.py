@@ -34,7 +34,9 @@ class Trial:
         for isolation in ("read_committed", "read_uncommitted"):
             reader, _ = open_consumer(settings.bootstrap, [self._topic], isolation, OFFSET_END)
             self._readers[isolation] = stack.enter_context(closing(reader))
-        self._traffic = stack.enter_context(closing(Traffic(settings, 500, 0, False)))
+        self._traffic = stack.enter_context(
+            closing(Traffic(settings, 500, 0, repeat_answers=False))
+        )
         self._traffic.start()
 
     def start(self, learner: str) -> Process:

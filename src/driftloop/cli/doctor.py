@@ -6,11 +6,12 @@ from typing import Any
 
 import click
 
-from driftloop.cli.options import kafka_options, topic_options
+from driftloop.cli.options import kafka_options, layout_options, topic_options
 from driftloop.cli.terminal import printable
 from driftloop.settings import Settings, load_settings
 from driftloop.streaming.kafka.topics import Topics
-from driftloop.tools.doctor.cluster import Finding, PipelineChecks, attempt, check_connection
+from driftloop.tools.doctor.cluster import PipelineChecks, check_connection
+from driftloop.tools.doctor.findings import Finding, attempt
 
 COLOURS = {"ok": "green", "warning": "yellow", "problem": "red"}
 
@@ -24,6 +25,7 @@ COLOURS = {"ok": "green", "warning": "yellow", "problem": "red"}
     metavar="N",
     help="Try the last N records of each input partition.",
 )
+@layout_options
 @kafka_options
 @topic_options
 def command(sample: int, **flags: Any) -> None:

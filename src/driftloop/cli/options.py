@@ -71,6 +71,19 @@ topic_options = together(
     click.option("--labels-topic", metavar="TOPIC", help="In place of PIPELINE.labels."),
 )
 
+layout_options = together(
+    click.option(
+        "--models",
+        type=click.Choice(["shared", "per-partition"]),
+        help="One model over all partitions, or one for each.  [default: per-partition]",
+    ),
+    click.option(
+        "--shards",
+        type=click.IntRange(min=1),
+        help="With a shared model, how many workers can be busy at once.  [default: 1]",
+    ),
+)
+
 learner_options = together(
     click.option(
         "--seed", type=click.IntRange(min=0), help="Of every random choice.  [default: 0]"
@@ -106,12 +119,9 @@ policy_options = together(
     click.option("--per-hour", type=float, metavar="N", help="Ask for at most N labels an hour."),
     click.option("--max-open", type=int, metavar="N", help="Keep at most N requests unanswered."),
     click.option("--window", type=int, metavar="ROWS", help="Recent rows kept for late labels."),
-    click.option(
-        "--request-timeout", type=float, metavar="SECONDS", help="When an open request expires."
-    ),
-    click.option(
-        "--label-timeout", type=float, metavar="SECONDS", help="When a row takes the default label."
-    ),
+    click.option("--request-timeout", metavar="DURATION", help="When an open request expires."),
+    click.option("--label-timeout", metavar="DURATION", help="When a row takes the default label."),
+    click.option("--hold", metavar="DURATION", help="How long a row waits for a label, on disk."),
     click.option(
         "--default-label",
         metavar="LABEL",

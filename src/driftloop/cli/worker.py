@@ -9,6 +9,7 @@ from driftloop.cli.options import (
     comma_list,
     each_pipeline,
     kafka_options,
+    layout_options,
     learner_options,
     policy_options,
     topic_options,
@@ -25,9 +26,10 @@ _MODEL_FILE = click.Path(dir_okay=False, path_type=Path)
 @click.option("--budget", type=float, metavar="SHARE", help="Of rows, to ask labels for.")
 @learner_options
 @policy_options
+@layout_options
 @kafka_options
 @topic_options
-@click.option("--partitions", type=int, help="Of topics that it creates; each is a model.")
+@click.option("--partitions", type=int, help="Of the instances topic, if it creates that.")
 @click.option("--batch-output", is_flag=True, default=None, help="Write arrays of objects.")
 @click.option(
     "--commit-interval",
@@ -40,6 +42,20 @@ _MODEL_FILE = click.Path(dir_okay=False, path_type=Path)
     type=click.Choice(["earliest", "latest"]),
     help="Where a new learner begins to read.  [default: earliest]",
 )
+@click.option(
+    "--backfill",
+    is_flag=True,
+    default=None,
+    help="A new learner learns from the history, and publishes only what comes after it.",
+)
+@click.option(
+    "--answer-wait", metavar="DURATION", help="How long a backlog waits for each step's answers."
+)
+@click.option(
+    "--state-dir",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="The folder for the rows of --hold.  [default: .driftloop]",
+)
 @click.option("--warm-start", type=_MODEL_FILE, help="Begin from this model, if there is no state.")
 @click.option("--replace-model", type=_MODEL_FILE, help="Put this model in place, once.")
 @click.option(
@@ -48,13 +64,15 @@ _MODEL_FILE = click.Path(dir_okay=False, path_type=Path)
     default=None,
     help="Go on although input that the state needs has expired.",
 )
-@click.option("--health-port", type=int, metavar="PORT", help="Serve /health and /metrics.")
+@click.option(
+    "--health-port", type=int, metavar="PORT", help="Serve /health, /live, /ready, /metrics."
+)
 @click.option("--health-host", metavar="ADDRESS", help="To serve them on.  [default: 127.0.0.1]")
 def command(pipeline: str | None, learner: str | None, **flags: Any) -> None:
     """Run a learner agent until it is interrupted.
 
-    Start several with the same name to share the partitions between them. One worker can serve
-    several learners and pipelines: give either as a list with commas.
+    Start several with the same name to share its shards or partitions between them. One worker
+    can serve several learners and pipelines: give either as a list with commas.
     """
     learners = [
         each

@@ -42,6 +42,13 @@ class LoopConfig:
     shared: bool = False
     schemas: Schemas | None = field(default=None, compare=False, repr=False)
 
+    @property
+    def runs_users_code(self) -> bool:
+        """Which may have changed since the state was saved, or may not repeat itself."""
+        mapping = self.mapping
+        functions = mapping.decode, mapping.transform, mapping.label_decode, mapping.label_transform
+        return self.learner.needs_pickle or any(functions)
+
     def __post_init__(self) -> None:
         if not 0 < len(self.name) <= 200:
             raise SettingsError("A learner's name must have 1 to 200 characters.")

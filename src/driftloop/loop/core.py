@@ -1,7 +1,7 @@
 """One learner on one partition: records in, records out."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from typing import Any, Self
 
@@ -18,6 +18,7 @@ from driftloop.loop.learner import Learner
 from driftloop.loop.lookback import Lookback
 from driftloop.loop.outputs import Outbox, Output
 from driftloop.loop.snapshot import continuing, describe_config, saved_config
+from driftloop.loop.timeline.merge import Input, Timeline
 from driftloop.loop.transplant import transplant
 from driftloop.reading.mapping import Reader
 from driftloop.reading.records import RecordLike
@@ -55,7 +56,9 @@ class Loop:
         self._desk = LabelDesk(self._learner, config, partition, self._reader, self._outbox)
         self._intake = Intake(self._desk, self._reader, self._outbox)
         self._keeper = self._desk.keeper
+        self.timeline = Timeline(config, self._reader)
         self._announced: set[str] = set()
+        self._imposed: dict[str, str] = {}
 
     @property
     def rows(self) -> int:
@@ -93,6 +96,14 @@ class Loop:
         return self._desk.waiting.count
 
     @property
+    def has_waiting_labels(self) -> bool:
+        return bool(self._desk.waiting.by_id)
+
+    @property
+    def estimator(self) -> Estimator:
+        return self._learner.estimator
+
+    @property
     def muted(self) -> bool:
         """While set, input changes the state as ever, but nothing is written."""
         return self._outbox.muted
@@ -111,6 +122,22 @@ class Loop:
     def prepare(self, records: Sequence[RecordLike]) -> None:
         """Fetch the schemas that these records need, or raise with nothing changed."""
         self._intake.prepare(records)
+
+    def take(self, inputs: Sequence[Input], history: bool = False) -> None:
+        """Take records of several partitions and topics in order. `history` asks for no label."""
+        with self._learner.engine.not_asking() if history else nullcontext():
+            for piece in self.timeline.merge(inputs):
+                if isinstance(piece, float):
+                    self._keeper.tick(piece)
+                elif piece.role == "examples":
+                    self.examples(piece.topic, piece.records)
+                elif piece.role != "instances":
+                    self.labels(piece.topic, piece.records, routed=piece.role == "routed")
+                elif self._imposed:
+                    self._take_and_impose(piece)
+                else:
+                    self.instances(piece.topic, piece.records)
+        self._outbox.seal()
 
     def instances(self, topic: str, records: Iterable[RecordLike]) -> None:
         self._learner.release_rows()
@@ -141,23 +168,40 @@ class Loop:
         self._outbox.seal()
 
     def tick(self, now: float, caught_up: bool = True) -> None:
-        """Move time on, in seconds. Unless `caught_up` with instances, early labels wait longer."""
-        self._keeper.tick(now)
+        """Move the worker's clock on. Unless `caught_up` with instances, early labels wait longer.
+
+        Under event time, that is all that it times.
+        """
+        if not self.timeline.timed:
+            self._keeper.tick(now)
         self._desk.tick(now, caught_up)
         self._outbox.seal()
 
-    def not_asking(self) -> AbstractContextManager[None]:
-        return self._learner.engine.not_asking()
+    @contextmanager
+    def imposing(self, requests: dict[str, str]) -> Iterator[None]:
+        """Meanwhile just these requests (id to reason) are opened, as their rows come."""
+        self._imposed = dict(requests)
+        self._impose()
+        with self._learner.engine.not_asking():
+            yield
+        self._imposed = {}
 
-    def impose(self, requests: dict[str, str]) -> None:
-        """Open those of `requests` (id to reason) whose rows are here, and strike them off."""
+    def _take_and_impose(self, piece: Input) -> None:
+        # In parts, so that no row leaves the window before its request is opened.
+        arrays = any((record.value or b"").startswith(b"[") for record in piece.records)
+        size = 1 if arrays else self.config.policy.window
+        for start in range(0, len(piece.records), size):
+            self.instances(piece.topic, piece.records[start : start + size])
+            self._impose()
+
+    def _impose(self) -> None:
         learner, index = self._learner, self._desk.index
         oldest = learner.oldest_recent
-        for identifier, reason in list(requests.items()):
+        for identifier, reason in list(self._imposed.items()):
             number = index.latest(identifier, oldest)
             if number is not None and learner.engine.impose(number, REASONS.index(reason)):
                 index.add_requests([(identifier, number)])
-                del requests[identifier]
+                del self._imposed[identifier]
 
     def drain(self) -> Output:
         self._collect_events()
@@ -173,7 +217,7 @@ class Loop:
                 self._outbox.announce({"type": "warning", "rows": self.rows, "message": message})
 
     def _warnings(self) -> list[str]:
-        return health.warnings(self._desk, self.config, self._reader)
+        return health.warnings(self._desk, self.config, self._reader) + self.timeline.warnings()
 
     def status(self) -> dict[str, Any]:
         classes = self._learner.classes
@@ -183,6 +227,8 @@ class Loop:
             "kind": self.config.learner.kind,
             "partition": self.partition,
             "classes": list(classes.values),
+            "stream_time": self.timeline.clock.now,
+            "untimed": self.timeline.clock.untimed,
             "dead_letters": self._outbox.dead_letter_count,
             "labels": self._desk.counts | {"waiting": self.early_labels},
             "skipped": dict(self._reader.skipped),
@@ -202,6 +248,7 @@ class Loop:
         document = saved_model.describe(self._learner.estimator, self.config.learner) | {
             "config": describe_config(self.config),
             "partition": self.partition,
+            "stream_time": self.timeline.clock.export(),
             "index": self._desk.index.export(),
             "waiting": self._desk.waiting.export(),
             "lookback": self._intake.lookback.export(),
@@ -251,6 +298,7 @@ class Loop:
         require(len(loop._learner.classes) or not engine.version, "its model version")
         loop._learner.features.restore_rows(document.get("raw_rows", ()), engine.held_rows)
         loop._keeper.restore(contents, loop._desk.index)
+        loop.timeline.clock.restore(document["stream_time"])
         loop._desk.waiting.restore(document["waiting"])
         loop._intake.lookback.restore(document["lookback"])
         loop._intake.restore(document["intake"])

@@ -26,7 +26,7 @@ def bounds(desk: LabelDesk) -> list[str]:
 def warnings(desk: LabelDesk, config: LoopConfig, reader: Reader) -> list[str]:
     learner = desk.learner
     found = [*_about_labels(learner, config), *_about_use(learner, reader)]
-    return (found + learner.features.warnings())[:_MOST_WARNINGS]
+    return (found + learner.features.warnings() + learner.classes.warnings())[:_MOST_WARNINGS]
 
 
 def _about_labels(learner: Learner, config: LoopConfig) -> Iterator[str]:

@@ -163,6 +163,10 @@ class Settings(BaseSettings):
         return f"{self.pipeline}.{self.learner_name}"
 
     @property
+    def state_folder(self) -> Path:
+        return self.state_dir or Path(".driftloop")
+
+    @property
     def plain_signing_key(self) -> str | None:
         return self.signing_key.get_secret_value() if self.signing_key else None
 
@@ -225,7 +229,8 @@ class Settings(BaseSettings):
             mapping=self.mapping(),
             default_label=self.default_label,
             positive_label=self.positive_label,
-            partitions=self.partitions,
+            shared=self.models == "shared",
+            partitions=self.shards if self.models == "shared" else self.partitions,
             batch_output=self.batch_output,
             signing_key=self.plain_signing_key,
             early_label_timeout=self.early_label_timeout,

@@ -64,10 +64,6 @@ class TopicNames(Table):
     truth: Name | None = None
     answers: Name | None = None
 
-    def __iter__(self) -> Any:
-        # A pipeline has an answers topic only if one is named.
-        return (each for each in super().__iter__() if each != ("answers", None))
-
 
 class RecordFields(Table):
     """How a topic's records become rows, and when they happened."""

@@ -9,6 +9,7 @@ from driftloop.streaming.kafka.catalog import Catalog
 from driftloop.streaming.kafka.diagnosis import check_cluster
 from driftloop.streaming.kafka.reader import TopicReader, objects
 from driftloop.streaming.kafka.topics import Topics, learners_of
+from driftloop.tools.learners import shards_of
 
 # A stopped learner's last status may lie behind many of the others'.
 SEARCH_DEPTHS = (500, 20_000, 500_000)
@@ -17,7 +18,7 @@ COUNTS = ("rows", "model_version", "requests", "answered", "open_requests", "dea
 
 @dataclass(frozen=True)
 class Progress:
-    """One learner on one partition. All but `lag` is None if it has published no status."""
+    """One shard, or per-partition model, of a learner. With no status, only `lag` is known."""
 
     learner: str
     partition: int
@@ -41,31 +42,44 @@ def pipeline_progress(settings: Settings) -> list[Progress]:
     if not learners:
         return []
     catalog, topic = Catalog(settings), Topics.of(settings).instances
-    sources = [(topic, each) for each in range(catalog.partition_count(topic))]
-    statuses = _latest_statuses(settings, {(name, p) for name in learners for _, p in sources})
-    found = []
-    for name in learners:
-        group = settings.replace(name=name).learner_group
-        committed = catalog.committed(group, sources, stable=False)
-        for source in sources:
-            at = committed[source] if source in committed else catalog.start(source)
-            lag = max(catalog.end(source) - at, 0)
-            found.append(_progress(settings, name, source[1], lag, statuses.get((name, source[1]))))
+    sources, found = catalog.sources(topic), []
+    each_learner = {name: settings.replace(name=name) for name in learners}
+    shards = {name: shards_of(each, catalog)[0] for name, each in each_learner.items()}
+    wanted = {(name, shard) for name, count in shards.items() for shard in range(count)}
+    statuses, bounds = _latest_statuses(settings, wanted), catalog.bounds(sources)
+    for name, count in shards.items():
+        committed = catalog.committed(each_learner[name].learner_group, sources, stable=False)
+        lags = [max(end - committed.get(each, start), 0) for each, (start, end) in bounds.items()]
+        for shard in range(count):
+            status = statuses.get((name, shard))
+            found.append(_progress(settings, name, shard, sum(lags[shard::count]), status))
     return found
 
 
 def _latest_statuses(
     settings: Settings, wanted: set[tuple[str, int]]
 ) -> dict[tuple[str, int], dict[str, Any]]:
-    latest = {}
+    """Each as of its shard's last heartbeat."""
+    latest: dict[tuple[str, int], dict[str, Any]] = {}
     for depth in SEARCH_DEPTHS:
         with TopicReader(settings, [Topics.of(settings).metrics], last=depth) as reader:
             for record in (each for m in reader.until_end() for each in objects(m.value())):
-                if _is_status(record) and record.get("pipeline") == settings.pipeline:
+                if record.get("pipeline") != settings.pipeline:
+                    continue
+                if _is_status(record):
                     latest[record["learner"], record["partition"]] = record
+                elif _is_heartbeat(record):
+                    for (name, shard), status in latest.items():
+                        if name == record.get("learner") and shard in record["partitions"]:
+                            status["time"] = record["time"]
             if wanted <= latest.keys() or reader.from_beginning:
                 break
     return latest
+
+
+def _is_heartbeat(record: dict[str, Any]) -> bool:
+    sound = isinstance(record.get("partitions"), list) and isinstance(record.get("time"), float)
+    return sound and record.get("type") == "heartbeat"
 
 
 def _is_status(record: dict[str, Any]) -> bool:

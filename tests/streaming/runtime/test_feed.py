@@ -16,7 +16,7 @@ from driftloop.streaming.kafka.inputs import InputReader
 from driftloop.streaming.kafka.topics import Topics, ensure_topics
 from driftloop.streaming.kafka.transaction import Outgoing, Transactions
 from driftloop.streaming.runtime.feed import attach_feed, in_partition_thread
-from driftloop.streaming.runtime.health import problems
+from driftloop.streaming.runtime.health import hangs, problems, unready
 from driftloop.streaming.runtime.runner import new_app
 from tests.support.kafka import read, send, wait_until
 
@@ -64,7 +64,7 @@ def attach_copy(app, settings, before_commit=lambda: None):
         settings,
         name=settings.pipeline,
         topic=Topics.of(settings).instances,
-        open_task=lambda partition, pulse: Copy(settings, partition, pulse, before_commit),
+        open_task=lambda partitions, pulse: Copy(settings, partitions[0], pulse, before_commit),
     )
 
 
@@ -134,10 +134,23 @@ def test_health_fails_while_a_partition_is_stuck_and_recovers_after(settings):
             wait_until(lambda: not problems(app), "health")
             send(settings.bootstrap, Topics.of(settings).instances, [{"n": 1}])
             (problem,) = wait_until(lambda: problems(app), "a stall")
+            wait_until(lambda: hangs(app), "a hang")
         finally:
             unstuck.set()
         assert problem.startswith(f"{settings.pipeline}[0]: no progress")
         wait_until(lambda: not problems(app), "health")
+
+
+def test_a_task_is_not_ready_until_it_says_so_and_one_that_keeps_failing_is_alive(settings):
+    def fail():
+        raise RuntimeError("a bug")
+
+    with copying(settings, fail) as app:
+        wait_until(lambda: "[0]: is recovering" in "".join(unready(app)), "the task to open")
+        assert not problems(app)
+        send(settings.bootstrap, Topics.of(settings).instances, [{"n": 1}])
+        wait_until(lambda: problems(app), "the failure to be reported")
+        assert not hangs(app)
 
 
 def test_health_fails_if_the_same_batch_keeps_failing(settings):

@@ -3,13 +3,13 @@ import hashlib
 from hypothesis import given
 from hypothesis import strategies as st
 
-from driftloop.streaming.kafka.inputs import Record
+from driftloop.reading.records import Record
 from driftloop.streaming.state import journal
-from driftloop.streaming.state.build import this_build
-from driftloop.streaming.state.journal import Entry, Manifest, Span, StateLog, Tick
+from driftloop.streaming.state.journal import Entry, Lineage, Manifest, Merge, Span, StateLog, Tick
 
 OFFSETS = {("p.instances", 0): 7}
-ENTRY = Entry([Tick(1.5, True), Span("instances", "p.instances", 0, 4, 7, 3)], OFFSETS, 6, 2, None)
+SPAN = Span("instances", "p.instances", 0, 4, 7, 3)
+ENTRY = Entry([Tick(1.5, True), Merge([SPAN])], OFFSETS, 6, 2, None)
 FORMAT_1 = [
     (b"claim", b"0123"),
     (b"chunk:0", b"mod"),
@@ -36,19 +36,19 @@ def checkpoints(pairs):
 def test_format_1_is_read():
     (checkpoint,) = checkpoints(FORMAT_1)
     assert (checkpoint.offset, checkpoint.data, checkpoint.intact) == (1, b"model", True)
-    assert checkpoint.manifest[1:] == ({("p.instances", 0): 4}, True, None, "format 1")
+    assert checkpoint.manifest[1:] == ({("p.instances", 0): 4}, True, "format 1", "", 0, Lineage())
     assert checkpoint.entries == [ENTRY]
 
 
 def test_what_is_written_is_read_back():
     data = bytes(range(256)) * 5000
-    pairs = journal.snapshot_records(data, OFFSETS, False, "a.model")
+    lineage = Lineage(3, "a.model", ((0, 9),))
+    manifest = Manifest(hashlib.sha256(data).hexdigest(), OFFSETS, False, "b", "p.0", 5, lineage)
+    pairs = [*journal.chunk_records(data, 900_000), (journal.SNAPSHOT, manifest.encode())]
     (checkpoint,) = checkpoints([*pairs, (journal.JOURNAL, ENTRY.encode())])
     assert max(len(value) for _, value in pairs) < 1_000_000
     assert (checkpoint.data, checkpoint.entries) == (data, [ENTRY])
-    assert checkpoint.manifest == Manifest(
-        hashlib.sha256(data).hexdigest(), OFFSETS, False, "a.model", this_build()
-    )
+    assert checkpoint.manifest == manifest
 
 
 def test_a_snapshot_that_was_cut_short_is_ignored():

@@ -4,16 +4,15 @@ import psutil
 import pytest
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
-from driftloop.errors import ClusterError, SettingsError, StateError
+from driftloop.errors import ClusterError, StateError
 from driftloop.loop import Loop
 from driftloop.storage import model_file
 from driftloop.streaming.kafka import clients
-from driftloop.streaming.kafka.catalog import Catalog
 from driftloop.streaming.kafka.topics import Topics
+from driftloop.streaming.state.follower import saved_loop
 from driftloop.streaming.state.journal import SNAPSHOT
-from driftloop.streaming.state.recovery import saved_loop
-from driftloop.streaming.worker.learner import Deployment
-from tests.support.kafka import send, wait_until
+from driftloop.streaming.worker.deployment import Deployment
+from tests.support.kafka import send
 from tests.support.worker import (
     Worker,
     delete_topic,
@@ -180,17 +179,6 @@ def test_expired_input_is_refused_until_the_loss_is_accepted(settings, clean, me
     assert serve(settings).rows == kept + 10
     assert predicted_ids(settings) == ids(0, 100) + ids(110, 120)
     assert warnings(settings)[0].startswith("Went on although")
-
-
-def test_more_partitions_than_the_state_has_are_refused(settings):
-    from confluent_kafka.admin import NewPartitions
-
-    serve(settings)
-    topic, admin = Topics.of(settings).instances, clients.admin(settings)
-    admin.create_partitions([NewPartitions(topic, 2)])[topic].result()
-    wait_until(lambda: Catalog(settings).partition_count(topic) == 2)
-    with pytest.raises(SettingsError, match="driftloop export"):
-        Deployment(settings)
 
 
 def test_a_model_of_15_megabytes_is_saved_and_restored(settings):

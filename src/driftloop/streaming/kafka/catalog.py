@@ -1,12 +1,12 @@
 """Questions about topics, on a connection where no waiting fetch can delay the answer."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
 from confluent_kafka import IsolationLevel, KafkaException, TopicPartition
-from confluent_kafka.admin import OffsetSpec  # type: ignore[attr-defined]
+from confluent_kafka.admin import ConfigResource, OffsetSpec  # type: ignore[attr-defined]
 
 from driftloop.errors import ClusterError
 from driftloop.settings import Settings
@@ -16,33 +16,56 @@ from driftloop.streaming.kafka.reader import PATIENCE_SECONDS, Source, name_of
 from driftloop.streaming.kafka.topics import partition_count
 
 T = TypeVar("T")
+_SPECS: Any = OffsetSpec
 
 
 class Catalog:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._admin = clients.admin(settings)
+        self.admin = clients.admin(settings)
 
-    def start(self, source: Source, timeout: float = PATIENCE_SECONDS) -> int:
+    def start(self, source: Source) -> int:
         """The first offset that the broker still has."""
-        return self._offset(source, OffsetSpec.earliest(), timeout)  # type: ignore[no-untyped-call]
+        return self._offsets([source], _SPECS.earliest())[source]
 
-    def end(self, source: Source, timeout: float = PATIENCE_SECONDS, stable: bool = True) -> int:
-        """The last offset. If `stable`, that below which no transaction is open."""
-        return self._offset(source, OffsetSpec.latest(), timeout, stable)  # type: ignore[no-untyped-call]
+    def end(self, source: Source, stable: bool = True) -> int:
+        return self.ends([source], stable=stable)[source]
+
+    def ends(
+        self, sources: Collection[Source], timeout: float = PATIENCE_SECONDS, stable: bool = True
+    ) -> dict[Source, int]:
+        """The last offsets. If `stable`, those below which no transaction is open."""
+        return self._offsets(sources, _SPECS.latest(), timeout, stable)
+
+    def bounds(self, sources: Collection[Source]) -> dict[Source, tuple[int, int]]:
+        starts, ends = self._offsets(sources, _SPECS.earliest()), self.ends(sources)
+        return {source: (starts[source], ends[source]) for source in sources}
 
     def partition_count(self, topic: str, timeout: float = PATIENCE_SECONDS) -> int:
         def ask(seconds: float) -> int:
-            found = self._admin.list_topics(topic, timeout=seconds).topics[topic]
+            found = self.admin.list_topics(topic, timeout=seconds).topics[topic]
             if found.error is not None:
                 raise KafkaException(found.error)
             return len(found.partitions)
 
         return _persist(ask, f"the topic {topic}", timeout)
 
+    def sources(self, topic: str) -> list[Source]:
+        """A topic's partitions; none if there is no such topic."""
+        return [(topic, each) for each in range(partition_count(self.admin, topic))]
+
     def records_written(self, topic: str) -> int:
-        """The sum of a topic's end offsets; 0 if there is no such topic."""
-        return sum(self.end((topic, n)) for n in range(partition_count(self._admin, topic)))
+        """The sum of a topic's end offsets."""
+        return sum(self.ends(self.sources(topic)).values())
+
+    def config(self, topic: str) -> dict[str, str]:
+        """Empty if it cannot be read: workers run without that permission."""
+        resource = ConfigResource(ConfigResource.Type.TOPIC, topic)
+        answers = self.admin.describe_configs([resource], request_timeout=PATIENCE_SECONDS)
+        try:
+            return {key: entry.value or "" for key, entry in answers[resource].result().items()}
+        except KafkaException:
+            return {}
 
     def committed(
         self, group: str, sources: list[Source], stable: bool = True
@@ -71,21 +94,26 @@ class Catalog:
             finishes_within(CLOSE_SECONDS, consumer.close)
 
     def trim(self, source: Source, before: int) -> "Future[Any]":
-        (deleting,) = self._admin.delete_records([TopicPartition(*source, before)]).values()
+        (deleting,) = self.admin.delete_records([TopicPartition(*source, before)]).values()
         return deleting
 
-    def _offset(self, source: Source, spec: Any, timeout: float, stable: bool = True) -> int:
+    def _offsets(
+        self,
+        sources: Collection[Source],
+        spec: Any,
+        timeout: float = PATIENCE_SECONDS,
+        stable: bool = True,
+    ) -> dict[Source, int]:
         isolation = IsolationLevel.READ_COMMITTED if stable else IsolationLevel.READ_UNCOMMITTED
 
-        def ask(seconds: float) -> int:
-            (answer,) = self._admin.list_offsets(
-                {TopicPartition(*source): spec},
-                isolation_level=isolation,
-                request_timeout=seconds,
-            ).values()
-            return int(answer.result().offset)
+        def ask(seconds: float) -> dict[Source, int]:
+            wanted = {TopicPartition(*source): spec for source in sources}
+            found = self.admin.list_offsets(
+                wanted, isolation_level=isolation, request_timeout=seconds
+            )
+            return {(at.topic, at.partition): each.result().offset for at, each in found.items()}
 
-        return _persist(ask, name_of(source), timeout)
+        return _persist(ask, name_of(min(sources)), timeout) if sources else {}
 
 
 def _persist(ask: Callable[[float], T], subject: str, timeout: float) -> T:

@@ -1,13 +1,16 @@
 """Every Kafka client is made here, so that security is set once."""
 
+import asyncio
 import ssl
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 from confluent_kafka import Consumer, KafkaException, Producer
 from confluent_kafka.admin import AdminClient
 
 from driftloop.errors import SettingsError
+from driftloop.reading.functions import load_function
 from driftloop.settings import Settings
 from driftloop.settings.tables import Connection
 
@@ -56,7 +59,7 @@ def faust_options(settings: Settings) -> dict[str, Any]:
 def redact(text: str, settings: Settings) -> str:
     """Remove secrets from a message that a library or a broker wrote."""
     kafka = settings.kafka
-    secrets = [kafka.password, kafka.key_password]
+    secrets = [kafka.password, kafka.key_password, settings.schema_registry.password]
     secretive = ("password", "secret", "pem", "jaas")
     secrets += [
         value for key, value in kafka.properties.items() if any(w in key for w in secretive)
@@ -77,6 +80,7 @@ def _open(
         **_DEFAULTS,
         **defaults,
         **_security(settings.kafka),
+        **({"oauth_cb": partial(_token, settings.kafka)} if settings.kafka.token_callback else {}),
         **{_dotted(key): value for key, value in extra.items()},
         **{key: value.get_secret_value() for key, value in settings.kafka.properties.items()},
     }
@@ -109,10 +113,27 @@ def _security(kafka: Connection) -> dict[str, str]:
     return {key: str(value) for key, value in properties.items() if value}
 
 
+def _token(kafka: Connection, _config: str | None = None) -> tuple[str, float]:
+    """A bearer token and its expiry in Unix seconds, from the user's function."""
+    name = str(kafka.token_callback)
+    callback: Any = load_function(name)
+    token, expiry = callback()
+    # MSK's signer counts milliseconds.
+    return token, expiry / 1000 if expiry > 1e11 else expiry
+
+
 def _faust_credentials(kafka: Connection) -> object:
     import faust
 
     context = _tls_context(kafka) if kafka.uses_tls else None
+    if kafka.token_callback:
+        from aiokafka.abc import AbstractTokenProvider
+
+        class Tokens(AbstractTokenProvider):  # type: ignore[misc]
+            async def token(self) -> str:
+                return (await asyncio.to_thread(_token, kafka))[0]
+
+        return faust.OAuthCredentials(oauth_cb=Tokens(), ssl_context=context)
     if kafka.sasl_mechanism and kafka.password:
         return faust.SASLCredentials(
             username=kafka.username,

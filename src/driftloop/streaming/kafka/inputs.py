@@ -1,16 +1,18 @@
 """Committed records, read from exact offsets, in bounded memory."""
 
 import time
-from bisect import bisect_left, bisect_right
+from bisect import bisect_left
 from collections.abc import Mapping
 from functools import partial
-from itertools import accumulate, groupby, repeat
-from operator import itemgetter
+from itertools import groupby, repeat
+from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
+import numpy as np
 from confluent_kafka import Message
 
 from driftloop.errors import ClusterError
+from driftloop.reading.records import Record
 from driftloop.settings import Settings
 from driftloop.streaming.kafka.reader import (
     PATIENCE_SECONDS,
@@ -21,17 +23,13 @@ from driftloop.streaming.kafka.reader import (
     source_of,
 )
 
+# For one partition, and for all that a reader has.
 BUFFER_BYTES = 4 << 20
+ALL_BUFFERS_BYTES = 8 * BUFFER_BYTES
 # Counted for each record besides its value, so that tiny records are bounded in number too.
 RECORD_OVERHEAD = 64
 
-
-class Record(NamedTuple):
-    partition: int
-    offset: int
-    key: bytes | None
-    value: bytes | None
-    timestamp: int = 0
+_record = partial(tuple.__new__, Record)
 
 
 class Fetched(NamedTuple):
@@ -40,58 +38,66 @@ class Fetched(NamedTuple):
     topic: str
     partition: int
     records: list[Record]
-    size: int
 
 
-_record = partial(tuple.__new__, Record)
-
-
-class _Buffer:
+class Buffer:
     """What has been fetched from one partition and not yet taken."""
 
     def __init__(self, source: Source, offset: int) -> None:
         self.source = source
-        self.messages: list[Message] = []
-        self.size = 0
+        self.records: list[Record] = []
         self.fetched = offset
-        self.at_end = False
+        # The partition's last offset when nothing more could be read: past open transactions.
+        self.exhausted_at = -1
         self.paused = False
+        # The bytes ever fetched up to each record, and those ever taken.
+        self._totals = np.zeros(0, np.int64)
+        self._taken = 0
 
     @property
     def position(self) -> int:
-        return _offset(self.messages[0]) if self.messages else self.fetched
+        return self.records[0].offset if self.records else self.fetched
 
-    def extend(self, messages: list[Message]) -> None:
-        self.messages += messages
-        self.size += sum(map(len, messages)) + RECORD_OVERHEAD * len(messages)
-        self.fetched = _offset(messages[-1]) + 1
-        self.at_end = False
+    @property
+    def size(self) -> int:
+        return int(self._totals[-1]) - self._taken if self.records else 0
 
-    def count_within(self, max_bytes: int) -> int:
-        if self.size <= max_bytes:
-            return len(self.messages)
-        guess = len(self.messages) * max_bytes // self.size + 1
-        sizes = accumulate(map(RECORD_OVERHEAD.__add__, map(len, self.messages[:guess])))
-        return max(bisect_right(list(sizes), max_bytes), 1)
-
-    def cut(self, count: int) -> Fetched:
-        messages = self.messages[:count]
-        del self.messages[:count]
-        size = sum(map(len, messages)) + RECORD_OVERHEAD * count
-        self.size -= size
-        topic, partition = self.source
+    def extend(self, messages: list[Any], with_headers: bool) -> None:
+        sizes = np.fromiter(map(len, messages), np.int64, len(messages)) + RECORD_OVERHEAD
+        self._totals = np.concatenate([self._totals, sizes.cumsum() + self._taken + self.size])
         # Column by column, so that no Python code runs per record.
         columns = (map(field, messages) for field in (Message.offset, Message.key, Message.value))
         times = map(itemgetter(1), map(Message.timestamp, messages))
-        records: Any = list(map(_record, zip(repeat(partition), *columns, times)))
-        return Fetched(topic, partition, records, size)
+        headers = map(Message.headers, messages) if with_headers else repeat(None)
+        self.records += map(_record, zip(repeat(self.source[1]), *columns, times, headers))
+        self.fetched = messages[-1].offset() + 1
+
+    def count_within(self, max_bytes: int) -> int:
+        """At least one, if there is any."""
+        within = int(self._totals.searchsorted(self._taken + max_bytes, "right"))
+        return min(max(within, 1), len(self.records))
+
+    def count_before(self, offset: int) -> int:
+        return bisect_left(self.records, offset, key=attrgetter("offset"))
+
+    def cut(self, count: int) -> list[Record]:
+        records = self.records[:count]
+        if count:
+            del self.records[:count]
+            self._taken, self._totals = int(self._totals[count - 1]), self._totals[count:]
+        return records
 
 
 class InputReader(PartitionReader):
     """Reads the given partitions without joining `group`, whose offsets it never moves itself."""
 
     def __init__(
-        self, settings: Settings, group: str, offsets: Mapping[Source, int], brief: bool = False
+        self,
+        settings: Settings,
+        group: str,
+        offsets: Mapping[Source, int],
+        brief: bool = False,
+        partitions: int = 1,
     ) -> None:
         """A `brief` reader is for catching up once, and does not linger at a partition's end."""
         properties: dict[str, Any] = {
@@ -99,112 +105,113 @@ class InputReader(PartitionReader):
             "auto.offset.reset": "error",
             "queued.max.messages.kbytes": BUFFER_BYTES >> 10,
             "queued.min.messages": 4 * PULL_RECORDS,
-            "fetch.wait.max.ms": 20 if brief else 500,
+            # So that one fetch brings some of every partition, which a merge needs.
+            "max.partition.fetch.bytes": min(max(BUFFER_BYTES // partitions, 32 << 10), 1 << 20),
+            "fetch.wait.max.ms": 20 if brief else 500 if partitions == 1 else 250,
             "fetch.queue.backoff.ms": 10,
             "fetch.error.backoff.ms": 100,
             "reconnect.backoff.max.ms": 1000,
         }
         super().__init__(settings, properties)
-        self._buffers: dict[Source, _Buffer] = {}
+        self.buffers: dict[Source, Buffer] = {}
+        self.with_headers = False
         self.group_metadata = self._consumer.consumer_group_metadata()
         self.add(offsets)
 
     def add(self, offsets: Mapping[Source, int]) -> None:
-        self._buffers.update({source: _Buffer(source, at) for source, at in offsets.items()})
+        self.buffers.update({source: Buffer(source, at) for source, at in offsets.items()})
         self.assign(offsets)
+
+    def clear(self) -> None:
+        self.unassign(source for source, buffer in self.buffers.items() if not buffer.paused)
+        self.buffers = {}
 
     @property
     def positions(self) -> dict[Source, int]:
         """For each partition, the offset below which everything has been taken."""
-        return {source: buffer.position for source, buffer in self._buffers.items()}
+        return {source: buffer.position for source, buffer in self.buffers.items()}
 
     @property
     def behind(self) -> bool:
         """Whether there is more to take, now or after the next fetch."""
-        at_end = all(buffer.at_end for buffer in self._buffers.values())
-        return self._has_records() or (not at_end and self.lag() > 0)
+        return any(each.records or self.unfetched(each) for each in self.buffers.values())
 
-    def lag(self) -> int:
-        """Offsets left to read, by the last fetch."""
-        return sum(max(self.high_offset(each) - at, 0) for each, at in self.positions.items())
+    def unfetched(self, buffer: Buffer) -> int:
+        """Offsets that are known to be on their way."""
+        return max(self.high_offset(buffer.source) - max(buffer.fetched, buffer.exhausted_at), 0)
 
     def wait(self, timeout: float) -> bool:
         """Whether there is a record to take, waiting up to `timeout` seconds for one."""
-        if not self._has_records():
-            self._pull(timeout)
-        return self._has_records()
+        if not self.has_records():
+            self.pull(timeout)
+        return self.has_records()
 
     def warm_up(self, sources: list[Source], timeout: float) -> None:
         """Wait until each of `sources` has answered, with records or with its end."""
         deadline = time.monotonic() + timeout
-        buffers = [self._buffers[source] for source in sources]
+        buffers = [self.buffers[source] for source in sources]
         while time.monotonic() < deadline:
-            if all(buffer.messages or buffer.at_end for buffer in buffers):
+            if all(buffer.records or buffer.exhausted_at >= 0 for buffer in buffers):
                 return
-            self._pull(0.05)
+            self.pull(0.05)
 
     def take(
-        self, max_bytes: int, timeout: float = 0.0, not_after: Mapping[str, int] | None = None
+        self, max_bytes: int, timeout: float = 0.0, not_after: float | None = None
     ) -> list[Fetched]:
         """Up to about `max_bytes` from each partition; at least one record if it has any.
 
-        `not_after` gives, by topic, a timestamp at whose first later record to stop.
+        It stops at the first record whose timestamp is past `not_after`, in milliseconds.
         """
-        if any(each.size < max_bytes for each in self._buffers.values()):
-            self._pull(0.0 if self._has_records() else timeout)
+        if any(each.size < max_bytes for each in self.buffers.values()):
+            self.pull(0.0 if self.has_records() else timeout)
         runs = []
-        for (topic, _), buffer in self._buffers.items():
+        for source, buffer in self.buffers.items():
             count = buffer.count_within(max_bytes)
-            if not_after and topic in not_after:
-                times = map(_timestamp, buffer.messages[:count])
-                count = next((i for i, at in enumerate(times) if at > not_after[topic]), count)
+            if not_after is not None:
+                times = (each.timestamp or 0 for each in buffer.records[:count])
+                count = next((i for i, at in enumerate(times) if at > not_after), count)
             if count:
-                runs.append(buffer.cut(count))
+                runs.append(Fetched(*source, buffer.cut(count)))
         return runs
 
     def take_before(self, source: Source, end: int) -> list[Record]:
         """All that is left of `source` below the offset `end`, waiting for it to be fetched."""
-        buffer, records = self._buffers[source], []
+        buffer, records = self.buffers[source], []
         deadline = time.monotonic() + PATIENCE_SECONDS
         while True:
-            if count := bisect_left(buffer.messages, end, key=_offset):
-                records += buffer.cut(count).records
+            records += buffer.cut(buffer.count_before(end))
             if buffer.fetched >= end:
                 return records
             if time.monotonic() > deadline:
                 raise ClusterError(f"{name_of(source)} did not deliver offset {end - 1}")
-            self._pull(0.1)
+            self.pull(0.1)
 
-    def _has_records(self) -> bool:
-        return any(buffer.messages for buffer in self._buffers.values())
+    def has_records(self) -> bool:
+        return any(buffer.records for buffer in self.buffers.values())
 
-    def _pull(self, timeout: float) -> None:
+    def pull(self, timeout: float = 0.0) -> int:
+        """Move what has been fetched into the buffers, and say how many records that was."""
         self._hold_back_full_buffers()
         messages = self.poll(timeout)
-        for source, consecutive in groupby(messages, source_of) if len(self._buffers) > 1 else ():
-            self._buffers[source].extend(list(consecutive))
-        if messages and len(self._buffers) == 1:
-            self._buffers[source_of(messages[0])].extend(messages)
+        for _, of_topic in groupby(messages, Message.topic):
+            for _, group in groupby(of_topic, Message.partition):
+                consecutive = list(group)
+                self.buffers[source_of(consecutive[0])].extend(consecutive, self.with_headers)
         while self._ends:
             source, end = self._ends.popitem()
-            buffer = self._buffers[source]
             # Transaction markers take offsets too, so the end can lie beyond the last record.
-            buffer.at_end, buffer.fetched = end >= buffer.fetched, max(buffer.fetched, end)
+            if (buffer := self.buffers.get(source)) and end >= buffer.fetched:
+                buffer.fetched, buffer.exhausted_at = end, max(end, self.high_offset(source))
+        return len(messages)
 
     def _hold_back_full_buffers(self) -> None:
+        used = [each for each in self.buffers.values() if each.records or each.paused]
+        limit = min(BUFFER_BYTES, ALL_BUFFERS_BYTES // max(len(used), 1))
         # Unlike pause and resume, assigning again states the offset to go on from.
-        for source, buffer in self._buffers.items():
-            if buffer.size > BUFFER_BYTES and not buffer.paused:
-                self.unassign([source])
+        for buffer in used:
+            if buffer.size > limit and not buffer.paused:
+                self.unassign([buffer.source])
                 buffer.paused = True
-            elif buffer.size < BUFFER_BYTES // 2 and buffer.paused:
-                self.assign({source: buffer.fetched})
+            elif buffer.size < limit // 2 and buffer.paused:
+                self.assign({buffer.source: buffer.fetched})
                 buffer.paused = False
-
-
-def _offset(message: Any) -> int:
-    return int(message.offset())
-
-
-def _timestamp(message: Message) -> int:
-    return message.timestamp()[1]

@@ -3,13 +3,13 @@
 import logging
 import re
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from typing import Self
 
 from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka.admin import AdminClient
-from confluent_kafka.cimpl import NewTopic
+from confluent_kafka.cimpl import NewPartitions, NewTopic
 
 from driftloop.errors import ClusterError, SettingsError
 from driftloop.settings import Settings
@@ -26,6 +26,12 @@ STATE_CONFIG = {
     "retention.bytes": "-1",
     "segment.bytes": str(64 << 20),
 }
+# Labels were paid for, so they leave by size and never by age.
+EXAMPLES_CONFIG = {"retention.ms": "-1", "retention.bytes": str(16 << 30)}
+# Managed services refuse some of these, and all works without them.
+_OPTIONAL = ("segment.bytes",)
+_REFUSED_SETTING = (KafkaError.INVALID_CONFIG, KafkaError.POLICY_VIOLATION)
+USUAL_RETENTION_SECONDS = 7 * 86_400
 _NOT_THERE_YET = (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError.LEADER_NOT_AVAILABLE)
 
 
@@ -39,19 +45,25 @@ class Topics:
     dead_letters: str
     metrics: str
     truth: str
+    answers: str
+    """Where oracles and the inbox write: the labels topic, unless that is someone else's."""
 
     @classmethod
     def of(cls, settings: Settings) -> Self:
         roles = topics_by_role(settings)
         for role, topic in roles.items():
-            if (first := next(each for each in roles if roles[each] == topic)) != role:
+            if (first := next(each for each in roles if roles[each] == topic)) != role and (
+                first,
+                role,
+            ) != ("labels", "answers"):
                 raise SettingsError(f"{topic} cannot be both the {first} and the {role} topic.")
         return cls(settings.pipeline, *roles.values())
 
     @property
     def public(self) -> tuple[str, ...]:
         loop = (self.instances, self.predictions, self.requests, self.labels)
-        return (*loop, self.dead_letters, self.metrics, self.truth)
+        rest = (self.answers, self.dead_letters, self.metrics, self.truth)
+        return tuple(dict.fromkeys((*loop, *rest)))
 
     def state(self, learner: str) -> str:
         return f"{self.pipeline}.{learner}.state"
@@ -59,25 +71,46 @@ class Topics:
     def routed(self, learner: str) -> str:
         return f"{self.pipeline}.{learner}.routed"
 
+    def examples(self, learner: str) -> str:
+        return f"{self.pipeline}.{learner}.examples"
+
+    def held(self, learner: str) -> str:
+        """The changelog of the row store."""
+        return f"{self.pipeline}.{learner}.held"
+
+    def shards(self, learner: str) -> str:
+        """Holds no record. It has a partition for each shard, for the group to hand out."""
+        return f"{self.pipeline}.{learner}.shards"
+
 
 def topics_by_role(settings: Settings) -> dict[str, str]:
     """Each public topic under its role: `instances`, `label-requests` and so on."""
     named = {key.replace("_", "-"): topic for key, topic in settings.topics}
-    return {role: topic or f"{settings.pipeline}.{role}" for role, topic in named.items()}
+    roles = {role: topic or f"{settings.pipeline}.{role}" for role, topic in named.items()}
+    # Labels in a format of the user's own have readers that answers would confuse.
+    if not (settings.topics.answers or settings.labels.model_fields_set):
+        roles["answers"] = roles["labels"]
+    return roles
 
 
 def ensure_topics(
-    settings: Settings, learner: str | None = None, *, needed: Collection[str] | None = None
+    settings: Settings,
+    learner: str | None = None,
+    *,
+    needed: Collection[str] | None = None,
+    leaving: Collection[str] = (),
 ) -> dict[str, int]:
-    """Create the missing topics, alter none, and return the partition count of each.
+    """Create the missing topics, and return the partition count of each.
 
-    With `learner`, that learner's private topics are included. Being denied a topic is an error
-    only if it is `needed`: by default, any but the truth, which only replays use.
+    With `learner`, that learner's private topics are included, `leaving` aside, and grown to fit.
+    Being denied a topic is an error only if it is `needed`: by default, any that a worker needs.
     """
     topics, client = Topics.of(settings), clients.admin(settings)
-    private = [topics.state(learner), topics.routed(learner)] if learner else []
+    private = _private_configs(settings, learner) if learner else {}
+    private = {name: config for name, config in private.items() if name not in leaving}
     if needed is None:
-        needed = {*topics.public, *private} - {topics.truth}
+        unasked_for = {topics.answers} - {topics.labels, settings.topics.answers}
+        needed = {*topics.public, *private} - {topics.truth, *unasked_for}
     counts = _ensure(client, [_new(settings, topics.instances, settings.partitions)], needed)
     # The others follow the instances topic as it really is: it may be the user's own.
     partitions = counts.get(topics.instances, settings.partitions)
@@ -86,12 +119,41 @@ def ensure_topics(
             "%s exists with %d partition(s), so partitions = %d has no effect.",
             *(topics.instances, partitions, settings.partitions),
         )
-    sharded = [topics.predictions, topics.requests, topics.labels, *private[1:]]
-    wanted = [_new(settings, name, partitions) for name in sharded]
+    shards = settings.shards if settings.models == "shared" else partitions
+    late = dict.fromkeys((topics.requests, topics.labels, topics.answers), _retention(settings))
+    sharded: dict[str, dict[str, str]] = {topics.predictions: {}} | late | private
+    wanted = [_new(settings, name, shards, config) for name, config in sharded.items()]
     wanted += [_new(settings, name, 1) for name in (topics.dead_letters, topics.metrics)]
-    wanted += [_new(settings, topics.truth, 1)]
-    wanted += [_new(settings, name, partitions, STATE_CONFIG) for name in private[:1]]
-    return counts | _ensure(client, wanted, needed)
+    counts |= _ensure(client, [*wanted, _new(settings, topics.truth, 1)], needed)
+    return counts | {name: _grow(client, name, shards) for name in private if counts[name] < shards}
+
+
+def longest_wait(settings: Settings) -> float:
+    """Seconds for which a request or a label may still matter."""
+    return max(settings.hold or 0, settings.label_timeout or 0, settings.request_timeout or 0)
+
+
+def _retention(settings: Settings) -> dict[str, str]:
+    seconds = longest_wait(settings) + USUAL_RETENTION_SECONDS
+    return {"retention.ms": str(int(1000 * seconds))} if longest_wait(settings) > 86_400 else {}
+
+
+def _private_configs(settings: Settings, learner: str) -> dict[str, dict[str, str]]:
+    topics, shared = Topics.of(settings), settings.models == "shared"
+    configs = (
+        {topics.shards(learner): {}, topics.examples(learner): EXAMPLES_CONFIG} if shared else {}
+    )
+    configs |= {topics.held(learner): STATE_CONFIG} if settings.hold else {}
+    return configs | {topics.routed(learner): {}, topics.state(learner): STATE_CONFIG}
+
+
+def delete_topic(client: AdminClient, topic: str) -> None:
+    if partition_count(client, topic):
+        try:
+            client.delete_topics([topic], request_timeout=PATIENCE_SECONDS)[topic].result()
+        except KafkaException as error:
+            raise _refusal("delete", topic, error.args[0]) from None
+        _wait_for(client, topic, lambda count: count == 0)
 
 
 def refusals_to_create(settings: Settings, names: Iterable[str]) -> dict[str, ClusterError]:
@@ -146,7 +208,7 @@ def _ensure(client: AdminClient, wanted: list[NewTopic], needed: Collection[str]
         if name in needed:
             raise refusal
         del counts[name]
-    return {name: count or _wait_for(client, name) for name, count in counts.items()}
+    return {name: count or _wait_for(client, name, bool) for name, count in counts.items()}
 
 
 def _create(
@@ -155,19 +217,39 @@ def _create(
     outcomes = client.create_topics(
         missing, request_timeout=PATIENCE_SECONDS, validate_only=validate_only
     )
-    for name, outcome in outcomes.items():
+    for topic in missing:
         try:
-            outcome.result()
+            outcomes[topic.topic].result()
         except KafkaException as error:
-            if error.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
-                yield name, _refusal("create", name, error.args[0])
+            code, config = error.args[0].code(), topic.config or {}
+            required = {key: value for key, value in config.items() if key not in _OPTIONAL}
+            if code in _REFUSED_SETTING and required != config:
+                logger.info("%s: %s Trying with fewer settings.", topic.topic, error.args[0].str())
+                plainer = NewTopic(
+                    topic.topic, topic.num_partitions, topic.replication_factor, config=required
+                )
+                yield from _create(client, [plainer], validate_only)
+            elif code != KafkaError.TOPIC_ALREADY_EXISTS:
+                yield topic.topic, _refusal("create", topic.topic, error.args[0])
 
 
-def _wait_for(client: AdminClient, topic: str) -> int:
+def _grow(client: AdminClient, topic: str, partitions: int) -> int:
+    logger.info("Giving %s %d partitions", topic, partitions)
+    wanted = [NewPartitions(topic, partitions)]
+    try:
+        client.create_partitions(wanted, request_timeout=PATIENCE_SECONDS)[topic].result()
+    except KafkaException as error:
+        # Another worker has just done it.
+        if error.args[0].code() != KafkaError.INVALID_PARTITIONS:
+            raise _refusal("add partitions to", topic, error.args[0]) from None
+    return _wait_for(client, topic, lambda count: count >= partitions)
+
+
+def _wait_for(client: AdminClient, topic: str, expected: Callable[[int], bool]) -> int:
     deadline = time.monotonic() + PATIENCE_SECONDS
-    while not (count := partition_count(client, topic)):
+    while not expected(count := partition_count(client, topic)):
         if time.monotonic() > deadline:
-            raise ClusterError(f"The topic {topic} was created, but the brokers do not list it.")
+            raise ClusterError(f"The topic {topic} was changed, but the brokers do not show it.")
         time.sleep(0.05)
     return count
 

@@ -12,15 +12,15 @@ from confluent_kafka import KafkaError, KafkaException, TopicPartition
 from driftloop.errors import ClusterError, DriftloopError, SettingsError
 from driftloop.settings import Settings
 from driftloop.streaming.kafka import clients
+from driftloop.streaming.kafka.allowance import RECORD_BYTES, Allowance
 from driftloop.streaming.kafka.deadline import finishes_within
 from driftloop.streaming.kafka.topics import Topics
 
 # A dead worker's open transaction holds up every reader of the topics that it wrote to.
 TIMEOUT_SECONDS = 10
 ANY_PARTITION = -1
-# librdkafka spins while a full request waits for the one before it, so no more is queued at once.
-REQUEST_BYTES = 900_000
 RECORD_OVERHEAD = 64
+_TOO_LARGE = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE)
 _DENIED = (
     KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
     KafkaError.TOPIC_AUTHORIZATION_FAILED,
@@ -29,12 +29,15 @@ _DENIED = (
 # The failure that led to the closing has been reported.
 warnings.filterwarnings("ignore", "Producer .* during close")
 
+Message = tuple[Any, ...]
+"""A key, a value and perhaps headers."""
+
 
 class Outgoing(NamedTuple):
     topic: str
     partition: int | None
     """None leaves the choice to the key."""
-    records: Collection[tuple[bytes | None, bytes]]
+    records: Collection[Message]
 
 
 class Transactions:
@@ -44,8 +47,11 @@ class Transactions:
     read the answer from the topics.
     """
 
-    def __init__(self, settings: Settings, transactional_id: str) -> None:
-        self._refused: dict[str, str] = {}
+    def __init__(
+        self, settings: Settings, transactional_id: str, allowance: Allowance | None = None
+    ) -> None:
+        self.id, self.allowance = transactional_id, allowance or Allowance()
+        self._refused: dict[str, KafkaError] = {}
         properties: dict[str, Any] = {
             "transactional.id": transactional_id,
             "transaction.timeout.ms": TIMEOUT_SECONDS * 1000,
@@ -54,7 +60,9 @@ class Transactions:
             "on_delivery": partial(_note_refusal, self._refused),
             # The commit flushes; until then, fewer and larger requests are cheaper.
             "linger.ms": 100,
-            "batch.num.messages": REQUEST_BYTES // RECORD_OVERHEAD,
+            "batch.num.messages": RECORD_BYTES // RECORD_OVERHEAD,
+            "batch.size": self.allowance.record_bytes * 10 // 9,
+            "throttle_cb": self.allowance.note_throttle,
             # A transaction that closely follows another is told to retry while that one ends.
             "retry.backoff.ms": 2,
             "reconnect.backoff.max.ms": 1000,
@@ -78,6 +86,7 @@ class Transactions:
         group_metadata: object = None,
     ) -> None:
         producer = self._producer
+        self.allowance.wait_out_throttle()
         try:
             producer.begin_transaction()
             self._open = True
@@ -92,9 +101,12 @@ class Transactions:
                     raise ClusterError("The commit failed: the group's coordinator did not answer")
             _retry(producer.commit_transaction)
             self._open = False
+            producer.poll(0)
         except KafkaException as error:
             producer.poll(0)
-            causes = "".join(f" ({topic}: {why})" for topic, why in self._refused.items())
+            if any(why.code() in _TOO_LARGE for why in self._refused.values()):
+                self.allowance.note_too_large()
+            causes = "".join(f" ({topic}: {why.str()})" for topic, why in self._refused.items())
             raise _explain(f"The commit failed{causes}", error) from None
 
     def close(self) -> None:
@@ -110,18 +122,22 @@ class Transactions:
     def _produce(self, outgoing: Outgoing) -> None:
         produce, topic = self._producer.produce, outgoing.topic
         partition = ANY_PARTITION if outgoing.partition is None else outgoing.partition
-        room = REQUEST_BYTES
-        for key, value in outgoing.records:
-            room -= len(value) + RECORD_OVERHEAD
+        room = RECORD_BYTES
+        for record in outgoing.records:
+            room -= len(record[1]) + RECORD_OVERHEAD
+            # librdkafka spins while a full request waits for the one before it.
             if room < 0:
                 self._producer.flush(TIMEOUT_SECONDS)
-                room = REQUEST_BYTES - len(value)
-            produce(topic, value, key, partition)
+                room = RECORD_BYTES - len(record[1])
+            if len(record) == 2:
+                produce(topic, record[1], record[0], partition)
+            else:
+                produce(topic, record[1], record[0], partition, headers=record[2])
 
 
-def _note_refusal(refused: dict[str, str], error: KafkaError, message: Any) -> None:
+def _note_refusal(refused: dict[str, KafkaError], error: KafkaError, message: Any) -> None:
     if error.code() not in (KafkaError._PURGE_QUEUE, KafkaError._PURGE_INFLIGHT):
-        refused.setdefault(message.topic(), error.str())
+        refused.setdefault(message.topic(), error)
 
 
 def _position(source: tuple[str, int], offset: int | tuple[int, str]) -> TopicPartition:

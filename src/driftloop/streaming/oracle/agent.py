@@ -45,8 +45,8 @@ def attach_oracle(
     chosen = choose_settings(settings, changes)
     open_answerer = partial(FunctionAnswerer, Caller(function, concurrency, timeout, retries))
 
-    def open_task(counts: dict[str, int], partition: int, pulse: Pulse) -> Task:
-        return OracleTask(chosen, by, [partition], counts, pulse, open_answerer)
+    def open_task(counts: dict[str, int], partitions: list[int], pulse: Pulse) -> Task:
+        return OracleTask(chosen, by, partitions, counts, pulse, open_answerer)
 
     _attach(app, chosen, by, open_task)
 
@@ -70,9 +70,9 @@ def attach_truth_oracle(
     chosen = choose_settings(settings, changes)
     topics, group = Topics.of(chosen), oracle_group(chosen, by)
 
-    def open_task(counts: dict[str, int], partition: int, pulse: Pulse) -> Task:
+    def open_task(counts: dict[str, int], partitions: list[int], pulse: Pulse) -> Task:
         # Any request may need any truth, so one task serves all partitions from one index.
-        if partition > 0:
+        if partitions != [0]:
             return _Idle(pulse)
         flaws = Flaws(drop, noise, chosen.seed)
         open_answerer = partial(TruthAnswerer, chosen, group, counts[topics.truth], flaws)
@@ -86,13 +86,13 @@ def _attach(
     app: faust.App,
     settings: Settings,
     by: str,
-    open_task: Callable[[dict[str, int], int, Pulse], Task],
+    open_task: Callable[[dict[str, int], list[int], Pulse], Task],
     *more_topics: str,
 ) -> None:
     if not 0 < len(by) <= 100:
         raise SettingsError("An oracle's name must have 1 to 100 characters.")
     topics = Topics.of(settings)
-    needed = (topics.requests, topics.labels, topics.dead_letters, *more_topics)
+    needed = (topics.requests, topics.answers, topics.dead_letters, *more_topics)
     counts: dict[str, int] = {}
 
     def prepare() -> None:
@@ -116,6 +116,7 @@ class _Idle:
 
     def fetch(self) -> None:
         self._pulse.beat()
+        self._pulse.ready = True
         time.sleep(IDLE_SECONDS)
 
     async def process(self, batch: object) -> None:

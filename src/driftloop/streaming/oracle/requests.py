@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import orjson
 
-from driftloop.streaming.kafka.inputs import Record
+from driftloop.reading.records import Record
 from driftloop.streaming.oracle.ledger import Place
 
 VALUE_BYTES = 4096

@@ -69,7 +69,7 @@ class OracleTask:
         delay: float = 0.0,
     ) -> None:
         self._topics = Topics.of(settings)
-        self._label_partitions = counts[self._topics.labels]
+        self._label_partitions = counts[self._topics.answers]
         self._by = by
         self._delay = delay
         self._pulse = pulse
@@ -88,6 +88,7 @@ class OracleTask:
 
     def fetch(self) -> list[LabelRequest] | None:
         self._pulse.beat()
+        self._pulse.ready = True
         busy, appetite = self._answerer.busy, self._answerer.appetite
         requests = self._take(appetite, BUSY_SECONDS if busy else IDLE_SECONDS) if appetite else []
         return requests if requests or busy else None
@@ -119,7 +120,7 @@ class OracleTask:
             self._reader.add({source: start})
 
     def _take(self, max_bytes: int, timeout: float) -> list[LabelRequest]:
-        due = {self._topics.requests: int((time.time() - self._delay) * 1000)}
+        due = (time.time() - self._delay) * 1000
         runs = self._reader.take(max_bytes, timeout, due if self._delay else None)
         if self._delay and not runs:
             time.sleep(BUSY_SECONDS)
@@ -137,7 +138,7 @@ class OracleTask:
             elif outcome.label is not None:
                 record = (request.key, label_record(outcome, self._by))
                 answers.setdefault(self._home_of(request), []).append(record)
-        outgoing = [Outgoing(self._topics.labels, *each) for each in answers.items()]
+        outgoing = [Outgoing(self._topics.answers, *each) for each in answers.items()]
         outgoing.append(Outgoing(self._topics.dead_letters, None, failures))
         offsets: dict[Source, int | tuple[int, str]] = dict(self._answerer.offsets())
         for source, position in self._reader.positions.items():
@@ -151,7 +152,7 @@ class OracleTask:
     def _home_of(self, request: LabelRequest) -> int | None:
         """The partition that the asking model reads, which saves it a detour."""
         partition = request.body.get("partition")
-        return int(partition) if partition in range(self._label_partitions) else None
+        return partition % self._label_partitions if isinstance(partition, int) else None
 
 
 def oracle_group(settings: Settings, by: str) -> str:

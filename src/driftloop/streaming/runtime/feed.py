@@ -8,7 +8,7 @@ other agents.
 import asyncio
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -39,8 +39,12 @@ _thread: ContextVar[ThreadPoolExecutor] = ContextVar("partition thread")
 _FEEDS = "_driftloop_feeds"
 
 
+class Outdated(Exception):
+    """Raised between batches by a task that is to be closed cleanly, and opened anew."""
+
+
 class Task(Protocol):
-    """The work of one partition. After any failure it is closed and a new one is opened."""
+    """The work of some partitions. After any failure it is closed and a new one is opened."""
 
     def fetch(self) -> Any:
         """Wait up to about a second for the next batch; None if there is none."""
@@ -63,17 +67,19 @@ def attach_feed(
     *,
     name: str,
     topic: str,
-    open_task: Callable[[int, Pulse], Task],
+    open_task: Callable[[list[int], Pulse], Task],
     prepare: Callable[[], object] | None = None,
+    together: bool = False,
 ) -> "Feed":
     """Run a task for each partition of `topic` that the consumer group `name` gives this process.
 
-    `prepare` runs once, before joining the group.
+    With `together`, one task has them all, and is opened anew whenever they change. `prepare` runs
+    once, before joining the group.
     """
     feeds = vars(app).setdefault(_FEEDS, {})
     if name in feeds:
         raise SettingsError(f"{name} is attached to this app already. Give one another name.")
-    feeds[name] = feed = Feed(app, settings, name, topic, open_task, prepare)
+    feeds[name] = feed = Feed(app, settings, name, topic, open_task, prepare, together)
     app.agent(feed.channel, name=name, concurrency=CONCURRENT_BATCHES)(_process_batches)
     app.service(feed)  # type: ignore[arg-type]
     return feed
@@ -114,14 +120,14 @@ class _Channel(faust.Channel):  # type: ignore[type-arg]
         return ThrowableQueue(flow_control=FlowControlEvent(initially_suspended=False))
 
 
-class _Seat:
-    """One assigned partition: opens its task, feeds it, and reopens it after a failure."""
+class _Supervisor:
+    """Opens the task of some assigned partitions, feeds it, and reopens it after a failure."""
 
-    def __init__(self, feed: "Feed", partition: int) -> None:
+    def __init__(self, feed: "Feed", partitions: list[int]) -> None:
         self.pulse = Pulse(problem="is starting")
         self._feed = feed
-        self._partition = partition
-        self._title = f"{feed.name}[{partition}]"
+        self._partitions = partitions
+        self._title = title_of(feed.name, partitions)
         self._thread = ThreadPoolExecutor(1, self._title)
         self._released = asyncio.Event()
         self._still_ours = True
@@ -151,7 +157,7 @@ class _Seat:
         self._thread.shutdown(wait=False)
 
     async def _run_task(self) -> None:
-        task = await in_partition_thread(self._feed.open_task, self._partition, self.pulse)
+        task = await in_partition_thread(self._feed.open_task, self._partitions, self.pulse)
         clean, opened_at = False, time.monotonic()
         try:
             while not self.pulse.stopping:
@@ -160,6 +166,9 @@ class _Seat:
                     await self._deliver(task, batch)
                 if time.monotonic() - opened_at > SETTLED_SECONDS:
                     self._failures, self.pulse.failing_since = 0, None
+            clean = self._still_ours
+        except Outdated as news:
+            logger.info("%s: %s", self._title, news)
             clean = self._still_ours
         finally:
             await in_partition_thread(task.close, clean)
@@ -198,8 +207,9 @@ class Feed(Service):
         settings: Settings,
         name: str,
         topic: str,
-        open_task: Callable[[int, Pulse], Task],
+        open_task: Callable[[list[int], Pulse], Task],
         prepare: Callable[[], object] | None,
+        together: bool,
     ) -> None:
         super().__init__(beacon=app.beacon)
         self.name = name
@@ -209,14 +219,21 @@ class Feed(Service):
         self._app = app
         self._leaving = False
         self._prepare = prepare
-        self._seats: dict[int, _Seat] = {}
+        self._together = together
+        self._owned: set[int] = set()
+        self._supervisors: dict[tuple[int, ...], _Supervisor] = {}
+        self._regrouping = asyncio.Lock()
         self._membership = Membership(settings, name, topic, self._assigned, self._revoked)
 
-    def pulses(self) -> dict[int | None, Pulse]:
-        """Each assigned partition's pulse, and under None that of the group membership."""
-        pulses: dict[int | None, Pulse] = {None: self._membership.pulse}
-        pulses.update((partition, seat.pulse) for partition, seat in dict(self._seats).items())
-        return pulses
+    @property
+    def membership(self) -> Pulse:
+        return self._membership.pulse
+
+    def pulses(self) -> dict[str, Pulse]:
+        """Each task's pulse, by its title."""
+        return {
+            title_of(self.name, key): each.pulse for key, each in dict(self._supervisors).items()
+        }
 
     async def on_start(self) -> None:
         if self._prepare is not None:
@@ -231,26 +248,36 @@ class Feed(Service):
 
     async def _leave(self) -> None:
         self._leaving = True
-        await self._release(list(self._seats), still_ours=True)
+        await self._regroup([], list(self._owned), still_ours=True)
         if self._membership.is_alive():
             await asyncio.to_thread(self._membership.leave)
 
     def _assigned(self, partitions: list[int]) -> None:
-        asyncio.run_coroutine_threadsafe(self._take(partitions), self.loop).result()
+        asyncio.run_coroutine_threadsafe(self._regroup(partitions, [], True), self.loop).result()
 
     def _revoked(self, partitions: list[int], still_ours: bool) -> None:
         # Blocking holds the rebalance back until the last snapshot is written.
-        asyncio.run_coroutine_threadsafe(self._release(partitions, still_ours), self.loop).result()
+        asyncio.run_coroutine_threadsafe(
+            self._regroup([], partitions, still_ours), self.loop
+        ).result()
 
-    async def _take(self, partitions: list[int]) -> None:
-        for partition in partitions:
-            if partition not in self._seats and not self._leaving:
-                logger.info("%s[%d]: assigned", self.name, partition)
-                self._seats[partition] = _Seat(self, partition)
+    async def _regroup(self, gained: list[int], lost: list[int], still_ours: bool) -> None:
+        async with self._regrouping:
+            self._owned = set() if self._leaving else (self._owned | set(gained)) - set(lost)
+            owned = sorted(self._owned)
+            wanted = {tuple(owned)} if self._together and owned else {(each,) for each in owned}
+            unwanted = self._supervisors.keys() - wanted
+            await asyncio.gather(*(self._supervisors[key].release(still_ours) for key in unwanted))
+            for key in unwanted:
+                del self._supervisors[key]
+                logger.info("%s: released", title_of(self.name, key))
+            for task in self._supervisors.values():
+                task.pulse.rebalanced = True
+            for key in sorted(wanted - self._supervisors.keys()):
+                logger.info("%s: assigned", title_of(self.name, key))
+                self._supervisors[key] = _Supervisor(self, list(key))
 
-    async def _release(self, partitions: list[int], still_ours: bool) -> None:
-        seats = [self._seats[each] for each in partitions if each in self._seats]
-        await asyncio.gather(*(seat.release(still_ours) for seat in seats))
-        for partition in partitions:
-            if self._seats.pop(partition, None) is not None:
-                logger.info("%s[%d]: released", self.name, partition)
+
+def title_of(name: str, partitions: Sequence[int]) -> str:
+    shown = [*map(str, partitions[:4]), *(["..."] if len(partitions) > 4 else [])]
+    return f"{name}[{','.join(shown)}]"

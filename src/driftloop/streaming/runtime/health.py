@@ -1,6 +1,8 @@
-"""`/health` and `/metrics` for the feeds of one Faust app."""
+"""`/health`, `/live`, `/ready` and `/metrics` for the feeds of one Faust app."""
 
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
 from weakref import WeakSet
 
 import faust
@@ -14,6 +16,9 @@ from driftloop.settings import Settings
 from driftloop.streaming.runtime.feed import Feed, feeds_of
 from driftloop.streaming.runtime.prometheus import Sample, families, status_samples
 from driftloop.streaming.runtime.pulse import Pulse
+
+# A task is taken to hang once it has shown no activity for this many stall timeouts.
+HANG_STALLS = 4
 
 _served: WeakSet[faust.App] = WeakSet()
 
@@ -31,15 +36,32 @@ def serve_health(app: faust.App, settings: Settings) -> None:
 def problems(app: faust.App) -> list[str]:
     """What has stalled. A worker that is in its group with no partition to serve is healthy."""
     return [
-        f"{feed.name}{'' if partition is None else [partition]}: {problem}"
+        f"{title}: {problem}"
         for feed in feeds_of(app)
-        for partition, pulse in feed.pulses().items()
-        if (problem := _stall(feed, partition, pulse))
+        for title, pulse in ({feed.name: feed.membership} | feed.pulses()).items()
+        if (problem := _stall(feed, pulse))
     ]
 
 
-def _stall(feed: Feed, partition: int | None, pulse: Pulse) -> str | None:
-    if partition is None and not pulse.has_beaten:
+def unready(app: faust.App) -> list[str]:
+    """What has stalled, or has yet to recover."""
+    pulses = {title: pulse for feed in feeds_of(app) for title, pulse in feed.pulses().items()}
+    waiting = {title: pulse.problem for title, pulse in pulses.items() if not pulse.ready}
+    return problems(app) or [f"{title}: {why or 'is recovering'}" for title, why in waiting.items()]
+
+
+def hangs(app: faust.App) -> list[str]:
+    """What only a restart can cure. A task that keeps trying, as while Kafka is down, is alive."""
+    return [
+        f"{title}: stuck for {seconds:.0f} s"
+        for feed in feeds_of(app)
+        for title, pulse in feed.pulses().items()
+        if (seconds := time.monotonic() - pulse.active_at) > HANG_STALLS * feed.stall_timeout
+    ]
+
+
+def _stall(feed: Feed, pulse: Pulse) -> str | None:
+    if pulse is feed.membership and not pulse.has_beaten:
         return pulse.problem
     if (seconds := pulse.silence()) > feed.stall_timeout:
         return f"no progress for {seconds:.0f} s" + (f" ({pulse.problem})" if pulse.problem else "")
@@ -55,10 +77,10 @@ class _Statuses(Collector):
 
     def _samples(self) -> Iterator[Sample]:
         for feed in feeds_of(self._app):
-            for partition, pulse in feed.pulses().items():
-                if (status := pulse.status) is not None:
+            for pulse in feed.pulses().values():
+                for status in pulse.statuses.values():
                     labels = {key: str(status[key]) for key in ("pipeline", "learner", "partition")}
-                    yield "learner_up", labels, not _stall(feed, partition, pulse)
+                    yield "learner_up", labels, not _stall(feed, pulse)
                     yield from status_samples(status, labels)
 
 
@@ -73,7 +95,9 @@ class _Server(Service):
 
     async def on_start(self) -> None:
         routes = web.Application()
-        routes.add_routes([web.get("/health", self._health), web.get("/metrics", self._metrics)])
+        routes.router.add_get("/metrics", self._metrics)
+        for path, check in {"/health": problems, "/ready": unready, "/live": hangs}.items():
+            routes.router.add_get(path, partial(self._probe, check))
         self._runner = web.AppRunner(routes, access_log=None, shutdown_timeout=1.0)
         await self._runner.setup()
         host, port = self._address
@@ -89,8 +113,10 @@ class _Server(Service):
         if self._runner is not None:
             await self._runner.cleanup()
 
-    async def _health(self, request: web.Request) -> web.Response:
-        found = problems(self._app)
+    async def _probe(
+        self, check: Callable[[faust.App], list[str]], request: web.Request
+    ) -> web.Response:
+        found = check(self._app)
         return web.json_response({"ok": not found, "problems": found}, status=503 if found else 200)
 
     async def _metrics(self, request: web.Request) -> web.Response:

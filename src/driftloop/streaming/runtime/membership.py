@@ -23,7 +23,7 @@ REBALANCE_MILLISECONDS = 20_000
 
 
 class Membership(threading.Thread):
-    """Holds a seat in the group and reads nothing.
+    """Is a member of the group and reads nothing.
 
     The group only spreads the work. It is the transactional id that keeps a former owner from
     writing, so a late or mistaken callback costs time and never correctness.
@@ -52,15 +52,21 @@ class Membership(threading.Thread):
         self.join(CLOSE_SECONDS)
 
     def start(self) -> None:
+        # Vendors' snippets set a session longer than the poll interval, which librdkafka refuses.
+        session = self._settings.kafka.properties.get("session.timeout.ms")
         properties: dict[str, Any] = {
             "group.id": self._group,
             "enable.auto.commit": False,
-            # Partitions that do not move keep their models in memory through a rebalance.
+            # Workers whose partitions do not change carry on through a rebalance.
             "partition.assignment.strategy": "cooperative-sticky",
             "session.timeout.ms": SESSION_MILLISECONDS,
-            "max.poll.interval.ms": REBALANCE_MILLISECONDS,
+            "max.poll.interval.ms": max(
+                REBALANCE_MILLISECONDS, int(session.get_secret_value()) if session else 0
+            ),
+            # The assignor and the session's length are the client's to choose only in this one.
+            "group.protocol": "classic",
             "heartbeat.interval.ms": 1000,
-            "topic.metadata.refresh.interval.ms": 30_000,
+            "topic.metadata.refresh.interval.ms": 10_000,
         }
         # Made in the caller's thread, where a refused setting ends the app.
         self._consumer = clients.consumer(self._settings, **properties)
@@ -102,6 +108,6 @@ class Membership(threading.Thread):
 
     def _lost(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
         self._joined = False
-        self.pulse.problem = "lost its seat in the consumer group"
+        self.pulse.problem = "lost its place in the consumer group"
         logger.warning("%s %s", self._group, self.pulse.problem)
         self._on_revoked([each.partition for each in partitions], False)

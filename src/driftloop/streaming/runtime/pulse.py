@@ -1,4 +1,4 @@
-"""Signs of life that a partition's thread leaves for the health check."""
+"""Signs of life that a task's thread leaves for the health check."""
 
 import time
 from dataclasses import dataclass, field
@@ -12,23 +12,30 @@ class Revoked(Exception):
 @dataclass
 class Pulse:
     beaten_at: float = field(default_factory=time.monotonic)
+    active_at: float = field(default_factory=time.monotonic)
+    """When it last did anything, even fail."""
     problem: str | None = None
     """Why the last attempt failed, until things go well again."""
-    status: dict[str, Any] | None = None
-    """The last status published, if the task publishes any."""
+    statuses: dict[int, dict[str, Any]] = field(default_factory=dict)
+    """The last status published for each partition, if the task publishes any."""
+    ready: bool = False
+    """Whether the task has recovered, and is serving."""
     has_beaten: bool = False
     failing_since: float | None = None
     """Set while attempts keep failing: each may beat before it meets the same bad record."""
     stopping: bool = False
+    rebalanced: bool = False
+    """Set when the group has changed, as it does when a topic grows."""
 
     def beat(self) -> None:
-        self.beaten_at = time.monotonic()
+        self.beaten_at = self.active_at = time.monotonic()
         self.has_beaten = True
         if self.failing_since is None:
             self.problem = None
 
     def fail(self, problem: str) -> None:
-        self.problem = problem
+        self.problem, self.ready = problem, False
+        self.active_at = time.monotonic()
         self.failing_since = self.failing_since or time.monotonic()
 
     def silence(self) -> float:

@@ -1,38 +1,39 @@
 """The records of a learner's state topic, and what can be restored from them.
 
-Partition p of the topic belongs to the model of partition p. By key:
+Partition p of the topic belongs to shard p. By key:
 
-- `claim`: a new owner's random token. Once it has read its own, it has read all there is.
+- `claim`: a new owner's transactional id, and a token. Once it has read its own, it has read all.
 - `journal`: an `Entry`, committed with the outputs of the batch that it describes.
 - `chunk:0`, `chunk:1`, ...: the bytes of a snapshot.
 - `snapshot`: its `Manifest`. Chunks that no manifest follows were cut short, and are ignored.
+- `retired`: the learner has fewer shards now, and all before this record is void.
 """
 
 import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import orjson
 
 from driftloop.errors import StateError
+from driftloop.loop.timeline.merge import Role
+from driftloop.reading.records import Record
 from driftloop.storage.migrations import FORMAT
-from driftloop.streaming.kafka.inputs import Record
 from driftloop.streaming.kafka.reader import Source
-from driftloop.streaming.state.build import this_build
-
-if TYPE_CHECKING:
-    from driftloop.loop import Loop
 
 CHUNK_BYTES = 512 << 10
 SNAPSHOTS_KEPT = 2
 CLAIM, JOURNAL, CHUNK, SNAPSHOT = b"claim", b"journal", b"chunk:", b"snapshot"
+RETIRED = b"retired"
+# Format 1 did not name its writers: each had the id of its one partition.
+UNNAMED_OWNER = ""
 
-Role = Literal["instances", "labels", "routed"]
+Offsets = dict[Source, int]
 
 
 class Span(NamedTuple):
-    """Input that the loop took in one call: the `records` committed from `start` up to `end`."""
+    """The `records` committed to one partition from `start` up to `end`."""
 
     role: Role
     topic: str
@@ -41,11 +42,17 @@ class Span(NamedTuple):
     end: int
     records: int
 
-    def apply(self, loop: "Loop", records: list[Record]) -> None:
-        if self.role == "instances":
-            loop.instances(self.topic, records)
-        else:
-            loop.labels(self.topic, records, routed=self.role == "routed")
+    @property
+    def source(self) -> Source:
+        return self.topic, self.partition
+
+
+class Merge(NamedTuple):
+    """Input that the loop took in one call, and put in order itself."""
+
+    spans: list[Span]
+    history: bool = False
+    """Whether it was part of a backfill, in which no label is asked for."""
 
 
 class Tick(NamedTuple):
@@ -55,57 +62,71 @@ class Tick(NamedTuple):
     """Whether no instances were waiting."""
 
 
-Step = Span | Tick
+Step = Merge | Tick
 
 
 class Entry(NamedTuple):
     """One batch: its steps in the order applied, and where they left the loop."""
 
     steps: list[Step]
-    offsets: dict[Source, int]
+    offsets: Offsets
+    """Those that have moved."""
     rows: int
     model_version: int
     requests: int | None
 
     def encode(self) -> bytes:
-        steps = [tuple(step) for step in self.steps]
-        return _dump({**self._asdict(), "steps": steps})
+        steps = [step._asdict() if isinstance(step, Merge) else step for step in self.steps]
+        return _dump(self._asdict() | {"steps": steps})
 
     @classmethod
     def decode(cls, value: bytes | None) -> "Entry":
         fields = _load(value)
-        steps = [Tick(*step) if len(step) == 2 else Span(*step) for step in fields["steps"]]
-        return cls(steps, fields["offsets"], *(fields[name] for name in cls._fields[2:]))
+        return cls(list(map(_step, fields["steps"])), *(fields[name] for name in cls._fields[1:]))
+
+
+class Lineage(NamedTuple):
+    """What a shard must remember beside its loop, from one snapshot to the next."""
+
+    label_readers: int | None = None
+    """Partition j of the labels is read by shard j modulo this, although more shards may come."""
+    replacement: str | None = None
+    """The model file last applied by `--replace-model`."""
+    history_ends: tuple[tuple[int, int], ...] = ()
+    """For each partition of the instances, the offset at which a backfill ends."""
 
 
 class Manifest(NamedTuple):
     sha256: str
-    offsets: dict[Source, int]
+    offsets: Offsets
     follows_journal: bool
     """False if replaying older records would not lead here, as after a change of model."""
-    replacement: str | None
-    """The model file last applied by `--replace-model`."""
     build: str
     """What wrote it and the journal after it. Only the same build is sure to replay that alike."""
+    owner: str
+    first_held: int
+    """The oldest row of the row store that this snapshot needs."""
+    lineage: Lineage
 
     def encode(self) -> bytes:
-        return _dump(self._asdict())
+        return _dump(self._asdict() | {"lineage": self.lineage._asdict()})
 
     @classmethod
     def decode(cls, value: bytes | None) -> "Manifest":
         fields = _load(value)
-        return cls(*(fields[name] for name in cls._fields))
+        lineage = Lineage(**fields["lineage"])
+        lineage = lineage._replace(history_ends=tuple((p, end) for p, end in lineage.history_ends))
+        return cls._make([*(fields[name] for name in cls._fields[:-1]), lineage])
 
 
-def snapshot_records(
-    data: bytes, offsets: dict[Source, int], follows_journal: bool, replacement: str | None
-) -> list[tuple[bytes, bytes]]:
-    starts = range(0, len(data), CHUNK_BYTES)
-    chunks = [(b"%s%d" % (CHUNK, i), data[at : at + CHUNK_BYTES]) for i, at in enumerate(starts)]
-    manifest = Manifest(
-        hashlib.sha256(data).hexdigest(), offsets, follows_journal, replacement, this_build()
-    )
-    return [*chunks, (SNAPSHOT, manifest.encode())]
+def chunk_records(data: bytes, most_bytes: int) -> list[tuple[bytes, bytes]]:
+    size = min(most_bytes, CHUNK_BYTES)
+    starts = range(0, len(data), size)
+    return [(b"%s%d" % (CHUNK, i), data[at : at + size]) for i, at in enumerate(starts)]
+
+
+def claim_record(owner: str, token: str) -> tuple[bytes, bytes]:
+    return CLAIM, f"{token} {owner}".encode()
 
 
 @dataclass
@@ -130,11 +151,13 @@ class Checkpoint:
 class StateLog:
     """Takes a state partition's records in order, and keeps the latest checkpoints."""
 
-    def __init__(self, keep: int = SNAPSHOTS_KEPT) -> None:
+    def __init__(self, trimmed: bool = False) -> None:
         self.checkpoints: list[Checkpoint] = []
-        self.has_journal = False
-        self.trimmed = False
-        self._keep = keep
+        # Whether there must be a snapshot: a shard that has ever run is not to be taken for new.
+        self.has_run = trimmed
+        # Those who may still be writing here.
+        self.owners: set[str] = set()
+        self.tokens: set[str] = set()
         self._chunks: list[Record] = []
 
     def extend(self, records: Iterable[Record]) -> None:
@@ -148,9 +171,15 @@ class StateLog:
                 self._chunks = [record]
             elif key.startswith(CHUNK):
                 self._chunks.append(record)
+            elif key == CLAIM:
+                token, _, owner = (record.value or b"").decode(errors="replace").partition(" ")
+                self.tokens.add(token)
+                self.owners.add(owner)
+            elif key == RETIRED:
+                self.checkpoints, self.has_run = [], False
 
     def _add_entry(self, record: Record) -> None:
-        self.has_journal = True
+        self.has_run = True
         try:
             entry = Entry.decode(record.value)
         except _MALFORMED:
@@ -163,31 +192,47 @@ class StateLog:
     def _add_snapshot(self, record: Record) -> None:
         try:
             manifest = Manifest.decode(record.value)
+            # Its writer had fenced all who came before.
+            self.owners = {manifest.owner}
         except _MALFORMED:
             manifest = None
-        chunks, self._chunks = self._chunks, []
+        chunks, self._chunks, self.has_run = self._chunks, [], True
         data = b"".join(chunk.value or b"" for chunk in chunks)
-        start = (chunks or [record])[0].offset
-        self.checkpoints.append(Checkpoint(start, data, manifest, record.timestamp / 1000))
-        del self.checkpoints[: -self._keep]
+        start, time = (chunks or [record])[0].offset, (record.timestamp or 0) / 1000
+        self.checkpoints.append(Checkpoint(start, data, manifest, time))
+        del self.checkpoints[:-SNAPSHOTS_KEPT]
 
 
 _MALFORMED = (ValueError, TypeError, KeyError)
 
 
+def _step(fields: Any) -> Step:
+    if isinstance(fields, dict):
+        return Merge([Span(*each) for each in fields["spans"]], fields["history"])
+    return Tick(*fields)
+
+
 def _dump(fields: dict[str, Any]) -> bytes:
     offsets = [(*source, offset) for source, offset in fields["offsets"].items()]
-    return orjson.dumps({"format": FORMAT, **fields, "offsets": offsets})
+    return orjson.dumps({"format": FORMAT, **fields, "offsets": offsets}, default=tuple)
 
 
 def _load(value: bytes | None) -> dict[str, Any]:
     fields: dict[str, Any] = orjson.loads(value or b"")
     if fields["format"] > FORMAT:
         raise StateError(
-            f"The state is in format {fields['format']}, and this version of driftloop reads "
+            f"The state is in format {fields['format']}, and this version of driftloop reads up to "
             f"format {FORMAT}. Run the newer version that wrote it."
         )
     if fields["format"] == 1:
-        fields = {"requests": None, "build": "format 1"} | fields
+        fields |= _from_format_1(fields)
     fields["offsets"] = {(topic, partition): int(at) for topic, partition, at in fields["offsets"]}
     return fields
+
+
+def _from_format_1(fields: dict[str, Any]) -> dict[str, Any]:
+    if "steps" not in fields:
+        lineage = {"replacement": fields["replacement"]}
+        return {"build": "format 1", "owner": UNNAMED_OWNER, "first_held": 0, "lineage": lineage}
+    steps = [s if len(s) == 2 else {"spans": [s], "history": False} for s in fields["steps"]]
+    return {"steps": steps, "requests": None}

@@ -1,29 +1,30 @@
-"""Rebuilding a partition's loop from its last good snapshot and the journal after it."""
+"""Rebuilding a shard's loop from its last good snapshot and the journal after it."""
 
-import time
 from dataclasses import dataclass, field
+from pathlib import Path
 
-from driftloop.errors import ClusterError, StateError
+from driftloop.errors import StateError
 from driftloop.loop import Loop
+from driftloop.reading.mapping import Reader
+from driftloop.reading.schemas import Schemas
 from driftloop.settings import Settings
 from driftloop.streaming.kafka.catalog import Catalog
-from driftloop.streaming.kafka.inputs import BUFFER_BYTES, InputReader
-from driftloop.streaming.kafka.reader import PATIENCE_SECONDS, Source, name_of
 from driftloop.streaming.kafka.topics import Topics
 from driftloop.streaming.runtime.pulse import Pulse
 from driftloop.streaming.state.build import this_build
-from driftloop.streaming.state.journal import CLAIM, Checkpoint, Entry, StateLog
+from driftloop.streaming.state.held_rows import HeldRows
+from driftloop.streaming.state.journal import Checkpoint, Lineage, Offsets, StateLog
 from driftloop.streaming.state.replay import JournalReplay
 
 
 @dataclass
 class Recovered:
     loop: Loop
-    offsets: dict[Source, int]
-    replacement: str | None = None
+    offsets: Offsets
+    lineage: Lineage
     build: str = field(default_factory=this_build)
-    snapshots: list[int] = field(default_factory=list)
-    """Where the good snapshots begin in the state topic."""
+    snapshots: list[tuple[int, int]] = field(default_factory=list)
+    """Where each good snapshot begins in the state topic, and the first held row that it needs."""
     entries: int = 0
     losses: list[str] = field(default_factory=list)
     """What could not be replayed. If anything, the loop lacks what it had learned from that."""
@@ -31,55 +32,58 @@ class Recovered:
 
 
 class Recovery:
-    """Reads one partition of a learner's state topic. It writes nothing."""
+    """Writes nothing to Kafka. Its loops' row stores, in `folder`, stay open until `close`."""
 
-    def __init__(self, settings: Settings, catalog: Catalog, source: Source, pulse: Pulse) -> None:
-        self._settings = settings
-        self._catalog = catalog
-        self._source = source
-        self._pulse = pulse
+    def __init__(
+        self,
+        settings: Settings,
+        catalog: Catalog,
+        folder: Path,
+        pulse: Pulse,
+        schemas: Schemas | None = None,
+    ) -> None:
+        self.replay = JournalReplay(settings, catalog, pulse)
+        self._settings, self._catalog, self._folder, self._pulse = settings, catalog, folder, pulse
+        self._topic = Topics.of(settings).state(settings.learner_name)
+        self._schemas = schemas or settings.schemas()
+        # Stored state may name a user's function, but only the settings may have one imported.
+        Reader(settings.mapping(), settings.learner_name, self._schemas)
+        self._held: dict[int, HeldRows] = {}
 
-    def read_history(self, claim: bytes | None = None) -> StateLog:
-        """Read up to the record `claim`, or else up to the present end.
+    def close(self) -> None:
+        self.replay.close()
+        for each in self._held.values():
+            each.close()
 
-        Only a claim proves that nothing is missing: a new leader may briefly report an early end.
-        """
-        source, history = self._source, StateLog()
-        start, end = self._catalog.start(source), self._catalog.end(source)
-        history.trimmed = start > 0
-        with InputReader(
-            self._settings, self._settings.learner_group, {source: start}, True
-        ) as reader:
-            heard_at = time.monotonic()
-            while claim is not None or reader.positions[source] < end:
-                self._pulse.check_owned()
-                for run in reader.take(BUFFER_BYTES, 0.1):
-                    history.extend(run.records)
-                    if any(each.key == CLAIM and each.value == claim for each in run.records):
-                        return history
-                    heard_at = time.monotonic()
-                if time.monotonic() - heard_at > PATIENCE_SECONDS:
-                    raise ClusterError(f"{name_of(source)} could not be read to its end")
-        return history
+    def held_rows(self, shard: int) -> HeldRows:
+        if shard not in self._held:
+            arguments = self._settings, self._catalog, shard, self._folder, self._pulse
+            self._held[shard] = HeldRows(*arguments)
+        return self._held[shard]
 
-    def rebuild(self, history: StateLog) -> Recovered | None:
+    def rebuild(self, shard: int, log: StateLog) -> Recovered | None:
         """The loop as the last commit left it, with the settings it had then; None if it is new."""
-        checkpoints = history.checkpoints
-        if not checkpoints and not history.trimmed and not history.has_journal:
+        if not log.has_run:
             return None
-        recovered, first = self._last_good_snapshot(checkpoints)
-        if any(checkpoint.journal_damaged for checkpoint in checkpoints[first:]):
-            recovered.losses.append(f"the journal in {name_of(self._source)} is damaged")
-        if entries := [entry for each in checkpoints[first:] for entry in each.entries]:
-            self._replay(recovered, checkpoints[first], entries)
-        recovered.snapshots = [each.offset for each in checkpoints[: first + 1] if each.intact]
+        recovered, first = self._last_good_snapshot(shard, log.checkpoints)
+        since = log.checkpoints[first:]
+        if any(checkpoint.journal_damaged for checkpoint in since):
+            recovered.losses.append(f"the journal in {self._topic}[{shard}] is damaged")
+        self._replay(shard, recovered, since)
+        recovered.snapshots = [
+            (each.offset, each.manifest.first_held)
+            for each in log.checkpoints[: first + 1]
+            if each.manifest and each.intact
+        ]
         return recovered
 
-    def _last_good_snapshot(self, checkpoints: list[Checkpoint]) -> tuple[Recovered, int]:
+    def _last_good_snapshot(
+        self, shard: int, checkpoints: list[Checkpoint]
+    ) -> tuple[Recovered, int]:
         problems = []
         for index, checkpoint in reversed(list(enumerate(checkpoints))):
             try:
-                recovered = self._load(checkpoint)
+                recovered = self._load(shard, checkpoint)
             except StateError as error:
                 problems.append(f"The snapshot at offset {checkpoint.offset} is unusable. {error}")
                 if checkpoint.manifest is not None and not checkpoint.manifest.follows_journal:
@@ -88,40 +92,32 @@ class Recovery:
                 recovered.warnings = [f"{each} Replayed from the one before." for each in problems]
                 return recovered, index
         raise StateError(
-            f"{name_of(self._source)} has no usable snapshot. "
+            f"{self._topic}[{shard}] has no usable snapshot. "
             f"{problems[0] if problems else 'Its records were deleted, perhaps by retention.'} "
-            f"If that cannot be put right, delete the topic {self._source[0]}: the learner then "
+            f"If that cannot be put right, delete the topic {self._topic}: the learner then "
             "goes on from where it stopped, with a new model or the one given by --warm-start."
         )
 
-    def _load(self, checkpoint: Checkpoint) -> Recovered:
+    def _load(self, shard: int, checkpoint: Checkpoint) -> Recovered:
         manifest = checkpoint.manifest
         if manifest is None or not checkpoint.intact:
             raise StateError("It does not match its checksum.")
         key = self._settings.plain_signing_key
-        loop = Loop.restore(checkpoint.data, None, self._source[1], signing_key=key)
-        return Recovered(loop, manifest.offsets, manifest.replacement, manifest.build)
+        loop = Loop.restore(checkpoint.data, None, shard, signing_key=key, schemas=self._schemas)
+        self.held_rows(shard).attach(loop)
+        return Recovered(loop, dict(manifest.offsets), manifest.lineage, manifest.build)
 
-    def _replay(self, recovered: Recovered, checkpoint: Checkpoint, entries: list[Entry]) -> None:
-        replay = JournalReplay(self._settings, self._catalog, entries, self._pulse)
-        same_build = checkpoint.manifest and checkpoint.manifest.build == this_build()
-        if same_build and not recovered.loop.config.learner.needs_pickle:
-            recovered.loop = replay.by_same_code(recovered.loop)
+    def _replay(self, shard: int, recovered: Recovered, since: list[Checkpoint]) -> None:
+        loop, entries = recovered.loop, [entry for each in since for entry in each.entries]
+        if not entries:
+            return
+        if recovered.build == this_build() and not loop.config.runs_users_code:
+            losses = self.replay.by_same_code(loop, entries)
         else:
-            recovered.loop = replay.by_other_code(
-                lambda: self._load(checkpoint).loop, checkpoint.time
+            recovered.loop, losses = self.replay.by_other_code(
+                loop, entries, since[0].time, lambda: self._load(shard, since[0]).loop
             )
-        recovered.offsets, recovered.entries = entries[-1].offsets, len(entries)
-        recovered.losses += replay.losses
-
-
-def saved_loop(settings: Settings, partition: int) -> Recovered | None:
-    """A learner's loop as of its last commit, read without disturbing a running worker."""
-    source = Topics.of(settings).state(settings.learner_name), partition
-    recovery = Recovery(settings, Catalog(settings), source, Pulse())
-    try:
-        history = recovery.read_history()
-    except ClusterError:
-        # The worker may have trimmed the topic just as the reading began.
-        history = recovery.read_history()
-    return recovery.rebuild(history)
+        for entry in entries:
+            recovered.offsets |= entry.offsets
+        recovered.entries = len(entries)
+        recovered.losses += losses

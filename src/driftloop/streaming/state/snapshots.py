@@ -1,5 +1,6 @@
-"""Writing a partition's snapshots, and trimming the state topic behind them."""
+"""Writing a shard's snapshots, and trimming the state topic behind them."""
 
+import hashlib
 import logging
 import time
 from concurrent.futures import Future
@@ -7,43 +8,65 @@ from contextlib import suppress
 from typing import Any
 
 from driftloop.loop import Loop
-from driftloop.settings import Settings
 from driftloop.streaming.kafka.catalog import Catalog
 from driftloop.streaming.kafka.reader import Source
 from driftloop.streaming.kafka.transaction import Outgoing, Transactions
-from driftloop.streaming.state.journal import SNAPSHOTS_KEPT, snapshot_records
+from driftloop.streaming.state.build import this_build
+from driftloop.streaming.state.held_rows import HeldRows
+from driftloop.streaming.state.journal import (
+    SNAPSHOT,
+    SNAPSHOTS_KEPT,
+    Lineage,
+    Manifest,
+    Offsets,
+    chunk_records,
+)
 from driftloop.streaming.state.recovery import Recovered
 
 logger = logging.getLogger(__name__)
 
-# A recovery repeats the work done since the last snapshot, so this bounds its time.
+# A recovery repeats the work done since the last snapshots, so this bounds its time.
 WORK_SECONDS = 2.0
 # Unless snapshots are so slow that they would take more than a sixth of the time.
 WORK_PER_SNAPSHOT = 5
 IDLE_ENTRIES = 1800
-# Each transaction must end within its timeout, whatever the size of the model.
-CHUNKS_PER_TRANSACTION = 16
+# Each transaction must end within its timeout, whatever the model's size or the quota.
+CHUNKS_PER_TRANSACTION = 2
+
+
+def write_chunks(
+    loop: Loop,
+    source: Source,
+    transactions: Transactions,
+    offsets: Offsets,
+    lineage: Lineage,
+    follows_journal: bool,
+) -> Outgoing:
+    """Write all of a snapshot but its manifest. It counts once the caller has committed that."""
+    data = loop.snapshot()
+    chunks = chunk_records(data, transactions.allowance.record_bytes)
+    for at in range(0, len(chunks), CHUNKS_PER_TRANSACTION):
+        transactions.commit([Outgoing(*source, chunks[at : at + CHUNKS_PER_TRANSACTION])])
+    digest, writer = hashlib.sha256(data).hexdigest(), (this_build(), transactions.id)
+    manifest = Manifest(digest, offsets, follows_journal, *writer, loop.first_held, lineage)
+    return Outgoing(*source, [(SNAPSHOT, manifest.encode())])
 
 
 class Snapshots:
     def __init__(
         self,
-        settings: Settings,
+        title: str,
         source: Source,
         transactions: Transactions,
         catalog: Catalog,
         recovered: Recovered,
+        held_rows: HeldRows,
     ) -> None:
-        self._title = f"{settings.learner_group}[{source[1]}]"
-        self._interval = settings.snapshot_interval
-        self._source = source
-        self._transactions = transactions
-        self._catalog = catalog
-        self._kept = list(recovered.snapshots)
-        self._replacement = recovered.replacement
+        self._title, self._source, self._held_rows = title, source, held_rows
+        self._transactions, self._catalog = transactions, catalog
+        self._kept, self._lineage = list(recovered.snapshots), recovered.lineage
         self._entries = recovered.entries
-        self._work = 0.0
-        self._cost = 0.0
+        self._work = self._cost = 0.0
         self._written_at = time.monotonic()
         self._trimming: Future[Any] | None = None
 
@@ -56,27 +79,26 @@ class Snapshots:
     def stale(self) -> bool:
         return self._entries > 0
 
-    @property
-    def due(self) -> bool:
-        if self._work and time.monotonic() - self._written_at >= self._interval:
-            return True
+    def due(self, interval: float, shards: int) -> bool:
+        """`shards` is how many this worker has, and would have to recover."""
         if not self._work:
             return self._entries >= IDLE_ENTRIES
-        return self._work >= max(WORK_SECONDS, WORK_PER_SNAPSHOT * self._cost)
+        enough_work = max(WORK_SECONDS / shards, WORK_PER_SNAPSHOT * self._cost)
+        return self._work >= enough_work or time.monotonic() - self._written_at >= interval
 
-    def write(self, loop: Loop, offsets: dict[Source, int], follows_journal: bool = True) -> None:
+    def write(self, loop: Loop, offsets: Offsets, follows_journal: bool = True) -> None:
         logger.info("%s: snapshot begins at %d rows", self._title, loop.rows)
-        started = time.monotonic()
+        started, transactions = time.monotonic(), self._transactions
         # Nobody else writes here, so the snapshot begins at or after the present end.
         start = self._catalog.end(self._source)
-        records = snapshot_records(loop.snapshot(), offsets, follows_journal, self._replacement)
-        for at in range(0, len(records), CHUNKS_PER_TRANSACTION):
-            some = records[at : at + CHUNKS_PER_TRANSACTION]
-            self._transactions.commit([Outgoing(*self._source, some)])
-        self._kept = [*self._kept, start][-SNAPSHOTS_KEPT:]
+        manifest = write_chunks(
+            loop, self._source, transactions, offsets, self._lineage, follows_journal
+        )
+        transactions.commit([manifest])
+        self._kept = [*self._kept, (start, loop.first_held)][-SNAPSHOTS_KEPT:]
+        self._trim()
         self._entries, self._work = 0, 0.0
         self._cost, self._written_at = time.monotonic() - started, time.monotonic()
-        self._trim()
 
     def finish(self) -> None:
         """Give the last trim a moment to reach the broker."""
@@ -84,8 +106,10 @@ class Snapshots:
 
     def _trim(self) -> None:
         self._report_failed_trim(patience=0.0)
+        oldest, first_held = self._kept[0]
+        self._held_rows.settle(first_held)
         if len(self._kept) == SNAPSHOTS_KEPT:
-            self._trimming = self._catalog.trim(self._source, self._kept[0])
+            self._trimming = self._catalog.trim(self._source, oldest)
 
     def _report_failed_trim(self, patience: float) -> None:
         if self._trimming is not None:

@@ -10,8 +10,8 @@ from driftloop.streaming.kafka.topics import Topics
 from driftloop.streaming.runtime.feed import attach_feed
 from driftloop.streaming.runtime.health import serve_health
 from driftloop.streaming.runtime.runner import new_app
-from driftloop.streaming.worker.learner import Deployment
-from driftloop.streaming.worker.partition import LearnerTask
+from driftloop.streaming.worker.deployment import Deployment
+from driftloop.streaming.worker.task import LearnerTask
 
 
 def create_app(*learners: Settings) -> faust.App:
@@ -32,12 +32,14 @@ def attach_learner(app: faust.App, settings: Settings | None = None, **changes: 
     """
     settings = choose_settings(settings, changes)
     learner = cache(partial(Deployment, settings))
+    topics, shared = Topics.of(settings), settings.models == "shared"
     serve_health(app, settings)
     attach_feed(
         app,
         settings,
         name=settings.learner_group,
-        topic=Topics.of(settings).instances,
+        topic=topics.shards(settings.learner_name) if shared else topics.instances,
         prepare=learner,
-        open_task=lambda partition, pulse: LearnerTask(learner(), partition, pulse),
+        open_task=lambda shards, pulse: LearnerTask(learner(), shards, pulse),
+        together=True,
     )

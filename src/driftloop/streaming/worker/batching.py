@@ -9,6 +9,8 @@ WORK_PER_COMMIT = 2
 LONGEST_SECONDS = 3.0
 SMALLEST_BYTES = 8 << 10
 LARGEST_BYTES = 8 << 20
+# A quota allows a burst and then stalls the client. From here, growth is too slow to overshoot far.
+CAUTIOUS_BYTES = 256 << 10
 
 
 class Cost(NamedTuple):
@@ -43,7 +45,8 @@ class Batching:
         self._next_at = started if full else started + self._interval
         cpu, work = max(cost.cpu, 1e-3), max(cost.work, 1e-3)
         wanted = max(self._target / cpu, WORK_PER_COMMIT * cost.commit / work)
-        growth = max(min(wanted, LONGEST_SECONDS / work, 4.0), 0.25)
+        fastest = 4.0 if self.batch_bytes < CAUTIOUS_BYTES else 1.3
+        growth = max(min(wanted, LONGEST_SECONDS / (work + cost.commit), fastest), 0.25)
         if full or growth < 1:
             self.batch_bytes = min(
                 max(int(self.batch_bytes * growth), SMALLEST_BYTES), LARGEST_BYTES

@@ -1,105 +1,178 @@
-"""Taking over a partition: fence its last owner, restore its loop, and find where to read on."""
+"""Taking over shards: fence their last owners, restore their loops, and find where to read on."""
 
 import logging
-import secrets
 import time
-from dataclasses import dataclass
 
-from driftloop.errors import StateError
+from driftloop.errors import SettingsError, StateError
 from driftloop.loop import Loop
-from driftloop.streaming.kafka.catalog import Catalog
-from driftloop.streaming.kafka.reader import Source
-from driftloop.streaming.kafka.transaction import Outgoing, Transactions
+from driftloop.loop.snapshot import stored_config
+from driftloop.loop.timeline.merge import Role
+from driftloop.streaming.kafka.reader import Source, name_of
+from driftloop.streaming.kafka.transaction import Transactions
 from driftloop.streaming.runtime.pulse import Pulse
 from driftloop.streaming.state.build import this_build
-from driftloop.streaming.state.journal import CLAIM
+from driftloop.streaming.state.journal import Lineage, Offsets, StateLog
+from driftloop.streaming.state.log_reader import LogReader
 from driftloop.streaming.state.recovery import Recovered, Recovery
 from driftloop.streaming.state.snapshots import Snapshots
-from driftloop.streaming.worker.inputs import PartitionInputs
-from driftloop.streaming.worker.learner import Deployment
+from driftloop.streaming.worker.deployment import Deployment
+from driftloop.streaming.worker.inputs import Readers
+from driftloop.streaming.worker.layout import resharding_needed
+from driftloop.streaming.worker.shard import Shard
 
 logger = logging.getLogger(__name__)
 
 
-@dataclass
 class Takeover:
-    learner: Deployment
-    source: Source
-    catalog: Catalog
-    transactions: Transactions
-    inputs: PartitionInputs
-    pulse: Pulse
+    def __init__(
+        self,
+        deployment: Deployment,
+        transactions: Transactions,
+        recovery: Recovery,
+        readers: Readers,
+        pulse: Pulse,
+    ) -> None:
+        self._deployment, self._settings = deployment, deployment.settings
+        self._layout, self._catalog = deployment.layout, deployment.catalog
+        self._transactions, self._recovery = transactions, recovery
+        self._readers, self._pulse = readers, pulse
+        self._behind: list[Source] = []
+        self._label_readers: int | None = None
+        self._group_offsets: Offsets | None = None
 
-    def run(self) -> tuple[Recovered, Snapshots]:
-        settings, started = self.learner.settings, time.monotonic()
-        recovered = self._recover()
+    def run(self, numbers: list[int]) -> list[Shard]:
+        self._pulse.check_owned()
+        for number in numbers:
+            logger.info("%s: recovery begins", self._deployment.title(number))
+        with LogReader(self._settings, self._catalog, numbers, self._pulse) as reader:
+            reader.claim(self._transactions)
+        shards = [self._take(number, reader.logs.pop(number)) for number in numbers]
+        self._recovery.replay.close()
+        self._readers.warm_up(self._behind)
+        return shards
+
+    def _take(self, number: int, log: StateLog) -> Shard:
+        title, started = self._deployment.title(number), time.monotonic()
+        recovered = self._recovery.rebuild(number, log)
         seconds = time.monotonic() - started
         # The journal cannot lead to a model that was changed here, so a snapshot must.
         changed = recovered is None or recovered.build != this_build()
-        if recovered is None:
-            recovered = self._begin()
+        recovered = recovered or self._begin(number)
         changed |= self._adopt_settings(recovered)
-        changed |= self._resume_input(recovered)
+        roles = self._layout.sources(number, recovered.lineage.label_readers or 1)
+        changed |= self._resume_input(recovered, roles)
         changed |= self._replace_model(recovered)
-        snapshots = Snapshots(settings, self.source, self.transactions, self.catalog, recovered)
-        if changed or recovered.warnings:
-            snapshots.write(recovered.loop, self.inputs.positions, follows_journal=False)
-        elif recovered.entries:
-            # Or else each crash would leave the next recovery more to do.
-            snapshots.write(recovered.loop, self.inputs.positions)
+        loop, held_rows = recovered.loop, self._recovery.held_rows(number)
+        source = self._layout.topics.state(self._layout.learner), number
+        snapshots = Snapshots(
+            title, source, self._transactions, self._catalog, recovered, held_rows
+        )
+        # Also after a mere replay, or else each crash would leave the next recovery more to do.
+        if changed or recovered.warnings or recovered.entries:
+            snapshots.write(loop, recovered.offsets, not (changed or recovered.warnings))
         logger.info(
             "%s: recovery ends at %d rows, model version %d (%d journal entries, %.2f s)",
-            *(self._title, recovered.loop.rows, recovered.loop.model_version),
-            *(recovered.entries, seconds),
+            *(title, loop.rows, loop.model_version, recovered.entries, seconds),
         )
-        return recovered, snapshots
+        self._pulse.beat()
+        return Shard(self._deployment, recovered, snapshots, roles, self._readers)
 
-    @property
-    def _title(self) -> str:
-        return f"{self.learner.settings.learner_group}[{self.source[1]}]"
+    def _begin(self, number: int) -> Recovered:
+        """A new model starts where the group stopped, if it ever ran."""
+        logger.info("%s: no saved state, so a new model begins", self._deployment.title(number))
+        label_readers = self._first_label_readers()
+        roles = self._layout.sources(number, label_readers)
+        bounds, offsets = self._catalog.bounds(roles), {}
+        # A partition that was added under a running learner has nothing old to skip.
+        latest = self._settings.start_from == "latest" and number < label_readers
+        for source, (start, end) in bounds.items():
+            # Another shard may have started first, and passed on labels already.
+            fresh = end if latest and roles[source] in ("instances", "labels") else start
+            offset = self._committed().get(source, fresh)
+            offsets[source] = offset if start <= offset <= end else start
+        history = [(s[1], bounds[s][1]) for s, role in roles.items() if role == "instances"]
+        replacement = self._deployment.replacement
+        lineage = Lineage(
+            label_readers,
+            replacement.identity if replacement else None,
+            tuple(history) if self._settings.backfill and number < label_readers else (),
+        )
+        loop = self._recovery.held_rows(number).attach(self._deployment.new_loop(number))
+        return Recovered(loop, offsets, lineage)
 
-    def _recover(self) -> Recovered | None:
-        self.pulse.check_owned()
-        logger.info("%s: recovery begins", self._title)
-        claim = secrets.token_hex(16).encode()
-        self.transactions.commit([Outgoing(*self.source, [(CLAIM, claim)])])
-        recovery = Recovery(self.learner.settings, self.catalog, self.source, self.pulse)
-        return recovery.rebuild(recovery.read_history(claim))
+    def _committed(self) -> Offsets:
+        if self._group_offsets is None:
+            counts, topics = self._layout.counts, self._layout.input_topics
+            topics.append(self._layout.topics.routed(self._layout.learner))
+            sources = [(topic, each) for topic in topics for each in range(counts[topic])]
+            self._group_offsets = self._catalog.committed(self._settings.learner_group, sources)
+        return self._group_offsets
 
-    def _begin(self) -> Recovered:
-        replacement = self.learner.replacement
-        offsets = self.inputs.first_offsets(self.learner.settings.start_from == "latest")
-        logger.info("%s: no saved state, so a new model begins", self._title)
-        loop = self.learner.new_loop(self.source[1])
-        return Recovered(loop, offsets, replacement.identity if replacement else None)
+    def _first_label_readers(self) -> int:
+        """Shards that come with new partitions leave the labels to those that were there."""
+        if self._label_readers is None and not self._layout.shared and self._layout.shards > 1:
+            with LogReader(self._settings, self._catalog, [0], self._pulse) as reader:
+                reader.read_to_end()
+            for checkpoint in reader.logs[0].checkpoints:
+                if checkpoint.manifest and checkpoint.intact:
+                    self._label_readers = checkpoint.manifest.lineage.label_readers or (
+                        stored_config(checkpoint.data, self._settings.plain_signing_key).partitions
+                    )
+        self._label_readers = self._label_readers or self._layout.shards
+        return self._label_readers
 
     def _adopt_settings(self, recovered: Recovered) -> bool:
         """The journal is replayed under the old settings; only then do the new ones apply."""
-        config = self.learner.config
-        if recovered.loop.config == config:
+        loop, config = recovered.loop, self._deployment.config
+        if not self._layout.continues(loop.config):
+            saved_shards = loop.config.partitions if loop.config.shared else 0
+            raise SettingsError(resharding_needed(self._settings, saved_shards))
+        if recovered.lineage.label_readers is None:
+            recovered.lineage = recovered.lineage._replace(label_readers=loop.config.partitions)
+        if loop.config == config:
             return False
-        recovered.loop = Loop.restore(recovered.loop.snapshot(), config, self.source[1])
+        restored = Loop.restore(loop.snapshot(), config, loop.partition)
+        recovered.loop = self._recovery.held_rows(loop.partition).attach(restored)
         return True
 
-    def _resume_input(self, recovered: Recovered) -> bool:
-        losses = "; ".join(recovered.losses + self.inputs.start(recovered.offsets))
-        if losses and not self.learner.settings.accept_loss:
+    def _resume_input(self, recovered: Recovered, roles: dict[Source, Role]) -> bool:
+        """Read on from the saved offsets, or from the first records left. True if any were lost."""
+        saved, losses, offsets = recovered.offsets, recovered.losses, {}
+        instances, known = self._layout.topics.instances, {topic for topic, _ in saved}
+        if instances not in known and known - self._layout.counts.keys():
+            losses.append(f"the state was made from another topic than {instances}")
+        for source, (start, end) in self._catalog.bounds(roles).items():
+            offset = saved.get(source, start)
+            if offset < start:
+                losses.append(
+                    f"offsets {offset} to {start - 1} of {name_of(source)} expired unread"
+                )
+            elif offset > end:
+                losses.append(f"{name_of(source)} ends at {end}, before the saved offset {offset}")
+            offsets[source] = offset if start <= offset <= end else start
+            self._behind += [source] if offsets[source] < end else []
+        if losses and not self._settings.accept_loss:
             raise StateError(
-                f"Cannot go on exactly: {losses}. To keep the model and go on from the records "
-                "that are left, start once with --accept-loss."
+                f"Cannot go on exactly: {'; '.join(losses)}. To keep the model and go on from the "
+                "records that are left, start once with --accept-loss."
             )
         if losses:
-            recovered.warnings.append(f"Went on although {losses}.")
+            recovered.warnings.append(f"Went on although {'; '.join(losses)}.")
+        self._readers.add(recovered.loop.partition, roles, offsets)
+        recovered.offsets = offsets
         return bool(losses)
 
     def _replace_model(self, recovered: Recovered) -> bool:
-        model = self.learner.replacement
+        model, title = (
+            self._deployment.replacement,
+            self._deployment.title(recovered.loop.partition),
+        )
         if model is None:
             return False
-        if model.identity == recovered.replacement:
-            logger.info("%s: %s is applied already", self._title, model.identity)
+        if model.identity == recovered.lineage.replacement:
+            logger.info("%s: %s is applied already", title, model.identity)
             return False
         recovered.loop.replace_model(model.data)
-        recovered.replacement = model.identity
+        recovered.lineage = recovered.lineage._replace(replacement=model.identity)
         recovered.warnings.append(f"The model was replaced by {model.identity}.")
         return True

@@ -1,15 +1,9 @@
 """Checking a cluster and a pipeline's topics, without creating or writing anything."""
 
-from collections.abc import Callable, Iterator
-from contextlib import closing
-from typing import Literal, NamedTuple
+from collections.abc import Iterator
 
-from confluent_kafka import KafkaException
-from confluent_kafka.admin import ConfigResource  # type: ignore[attr-defined]
-
-from driftloop.errors import DriftloopError
+from driftloop.errors import ClusterError, DriftloopError
 from driftloop.settings import Settings
-from driftloop.streaming.kafka import clients
 from driftloop.streaming.kafka.catalog import Catalog
 from driftloop.streaming.kafka.diagnosis import (
     check_cluster,
@@ -17,28 +11,16 @@ from driftloop.streaming.kafka.diagnosis import (
     unreachable_brokers,
 )
 from driftloop.streaming.kafka.topics import (
-    PATIENCE_SECONDS,
-    STATE_CONFIG,
     Topics,
     learners_of,
     partition_count,
     refusals_to_create,
 )
 from driftloop.streaming.kafka.transaction import Transactions
-
-
-class Finding(NamedTuple):
-    level: Literal["ok", "warning", "problem"]
-    subject: str
-    message: str
-
-
-def attempt(subject: str, check: Callable[[], Iterator[Finding]]) -> Iterator[Finding]:
-    """A check that fails is a finding, and the others still run."""
-    try:
-        yield from check()
-    except DriftloopError as error:
-        yield Finding("problem", subject, str(error))
+from driftloop.streaming.worker.layout import mismatch
+from driftloop.tools.doctor.findings import Finding, attempt
+from driftloop.tools.doctor.storage import StorageChecks
+from driftloop.tools.learners import shards_of
 
 
 def check_connection(settings: Settings) -> Iterator[Finding]:
@@ -58,7 +40,8 @@ class PipelineChecks:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._topics = Topics.of(settings)
-        self._admin = clients.admin(settings)
+        self._catalog = Catalog(settings)
+        self._admin = self._catalog.admin
         self._counts: dict[str, int] = {}
 
     def exists(self, topic: str) -> bool:
@@ -69,7 +52,7 @@ class PipelineChecks:
             yield from self._look_at(topic)
         yield from attempt("topics", self._creation)
         yield from attempt("partitions", self._partitions)
-        yield from attempt("retention", self._retention)
+        yield from attempt("storage", self._storage)
         yield from attempt("consumer groups", self._group)
         yield from attempt("transactions", self._transactions)
 
@@ -96,49 +79,44 @@ class PipelineChecks:
             yield Finding("ok", "topics", f"will be created: {', '.join(creatable)}")
 
     def _partitions(self) -> Iterator[Finding]:
-        topics = self._topics
-        models, labels = self._counts.get(topics.instances), self._counts.get(topics.labels)
-        if not models:
+        settings, topics = self._settings, self._topics
+        partitions, labels = self._counts.get(topics.instances), self._counts.get(topics.labels)
+        if not partitions:
             return
-        if labels and labels != models:
-            yield Finding("ok", "partitions", "the labels' count differs; labels are routed by id")
-        for learner in learners_of(self._settings):
-            for topic in (topics.state(learner), topics.routed(learner)):
-                if (count := partition_count(self._admin, topic)) not in (0, models):
-                    message = (
-                        f"It has {count} partitions and {topics.instances} has {models}, so "
-                        f"{learner} will not start. See 'Partitions' in docs/attaching.md."
-                    )
-                    yield Finding("problem", topic, message)
+        if labels and labels != partitions:
+            yield Finding("ok", "partitions", "the labels' count differs; labels are joined by id")
+        if (settings.name or settings.learner) and (problem := mismatch(settings, self._catalog)):
+            yield Finding("problem", "partitions", problem)
+        elif settings.shards > partitions:
+            message = (
+                f"There are {settings.shards} shards for {partitions} partitions, so some idle."
+            )
+            yield Finding("warning", "partitions", message)
+        elif partitions > 1 and "models" not in settings.model_fields_set:
+            names = learners_of(settings)
+            if not any(shards_of(settings.replace(name=n), self._catalog)[1] for n in names):
+                message = (
+                    f"Each of the {partitions} will have a model of its own, which learns from its "
+                    'share of the labels only. For one model, set models = "shared".'
+                )
+                yield Finding("warning", "partitions", message)
 
-    def _retention(self) -> Iterator[Finding]:
-        for topic in filter(self.exists, (self._topics.instances, self._topics.labels)):
-            if "compact" in self._config(topic).get("cleanup.policy", ""):
-                message = "It is compacted, which can remove records that a recovery must replay."
-                yield Finding("warning", topic, message)
-        for topic in map(self._topics.state, learners_of(self._settings)):
-            config = self._config(topic)
-            for key in ("cleanup.policy", "retention.ms", "retention.bytes"):
-                if config.get(key, STATE_CONFIG[key]) != STATE_CONFIG[key]:
-                    message = f"Kafka may delete the model. Set {key}={STATE_CONFIG[key]}."
-                    yield Finding("problem", topic, message)
-
-    def _config(self, topic: str) -> dict[str, str]:
-        """Empty if it cannot be read: workers run without that permission."""
-        resource = ConfigResource(ConfigResource.Type.TOPIC, topic)
-        answers = self._admin.describe_configs([resource], request_timeout=PATIENCE_SECONDS)
-        try:
-            return {key: entry.value or "" for key, entry in answers[resource].result().items()}
-        except KafkaException:
-            return {}
+    def _storage(self) -> Iterator[Finding]:
+        checks = StorageChecks(self._settings, self._catalog)
+        for check in (checks.retention, checks.sizes, checks.replication, checks.disk):
+            yield from attempt(check.__name__, check)
 
     def _group(self) -> Iterator[Finding]:
         group = f"{self._settings.pipeline}.doctor"
         if self.exists(self._topics.instances):
-            Catalog(self._settings).committed(group, [(self._topics.instances, 0)])
+            self._catalog.committed(group, [(self._topics.instances, 0)])
             yield Finding("ok", "consumer groups", f"{self._settings.pipeline}.* can be looked up")
 
     def _transactions(self) -> Iterator[Finding]:
         # An id of its own: a learner's would fence that learner.
-        with closing(Transactions(self._settings, f"{self._settings.pipeline}.doctor")):
-            yield Finding("ok", "transactions", "the coordinator gave out a producer id")
+        try:
+            Transactions(self._settings, f"{self._settings.pipeline}.doctor").close()
+        except ClusterError as error:
+            hint = "Workers need transactions, which some Kafka-compatible services lack."
+            raise ClusterError(f"{error}. {hint}") from None
+        yield Finding("ok", "transactions", "the coordinator gave out a producer id")

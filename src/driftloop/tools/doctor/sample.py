@@ -6,13 +6,12 @@ from typing import Any
 import orjson
 
 from driftloop.loop import Loop
-from driftloop.reading.records import decode
+from driftloop.reading.records import Record, decode
 from driftloop.settings import Settings
 from driftloop.storage import model_file
-from driftloop.streaming.kafka.inputs import Record
 from driftloop.streaming.kafka.reader import TopicReader
 from driftloop.streaming.kafka.topics import Topics
-from driftloop.tools.doctor.cluster import Finding
+from driftloop.tools.doctor.findings import Finding
 
 SAMPLE_BYTES = 64 << 20
 REASONS_SHOWN = 5

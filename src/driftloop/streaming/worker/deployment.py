@@ -1,4 +1,4 @@
-"""What all the partitions of one learner have in common."""
+"""What all the shards of one learner have in common."""
 
 import hashlib
 from dataclasses import dataclass, replace
@@ -9,10 +9,12 @@ from driftloop.errors import SettingsError
 from driftloop.loop import Loop
 from driftloop.loop.config import LoopConfig
 from driftloop.settings import Settings
+from driftloop.streaming.kafka.allowance import Allowance
 from driftloop.streaming.kafka.catalog import Catalog
 from driftloop.streaming.kafka.diagnosis import check_cluster
-from driftloop.streaming.kafka.reader import Source
-from driftloop.streaming.kafka.topics import Topics, ensure_topics
+from driftloop.streaming.kafka.topics import Topics
+from driftloop.streaming.worker.batching import Batching
+from driftloop.streaming.worker.layout import Layout
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ class ModelFile:
 
 
 class Deployment:
-    """Making one checks all that can be checked, and compiles, before any partition is held."""
+    """Making one checks all that can be checked, and compiles, before any shard is held."""
 
     def __init__(self, settings: Settings) -> None:
         if settings.warm_start and settings.replace_model:
@@ -43,31 +45,23 @@ class Deployment:
         self._first_model = ModelFile.read(path) if path else None
         self.replacement = self._first_model if settings.replace_model else None
         check_cluster(settings)
-        self.catalog = Catalog(settings)
         # Before any topic is made, so that a mistyped option leaves none behind.
         self.new_loop(0)
-        self.partition_counts = ensure_topics(settings, settings.learner_name)
-        self.partitions = self.partition_counts[self.topics.instances]
-        self.config = replace(self.config, partitions=self.partitions)
-        for topic in (self.state(0)[0], self.topics.routed(settings.learner_name)):
-            if self.partition_counts[topic] != self.partitions:
-                raise self._repartitioned(topic)
+        self.catalog = Catalog(settings)
+        self.survey()
+        # These outlive a task, so that the next does not repeat what made it fail.
+        self.batching = Batching(settings.commit_interval)
+        self.allowance = Allowance.read(self.catalog, self.layout.counts)
 
-    def state(self, partition: int) -> Source:
-        topic = self.topics.state(self.settings.learner_name)
-        if partition >= self.partition_counts[topic]:
-            raise self._repartitioned(topic)
-        return topic, partition
+    def survey(self) -> None:
+        """Take up the topics as they are now."""
+        self.layout = Layout.prepare(self.settings, self.catalog)
+        self.config = replace(self.config, partitions=self.layout.shards)
 
-    def new_loop(self, partition: int) -> Loop:
+    def title(self, shard: int) -> str:
+        return f"{self.settings.learner_group}[{shard}]"
+
+    def new_loop(self, shard: int) -> Loop:
         if self._first_model is None:
-            return Loop(self.config, partition)
-        return Loop.warm_start(self._first_model.data, self.config, partition)
-
-    def _repartitioned(self, topic: str) -> SettingsError:
-        return SettingsError(
-            f"{topic} has {self.partition_counts[topic]} partition(s), and {self.topics.instances} "
-            "has another number. Each partition is a model, so the number cannot change. Save the "
-            "model with `driftloop export`, delete the learner's state and routed topics, and "
-            "start with --warm-start."
-        )
+            return Loop(self.config, shard)
+        return Loop.warm_start(self._first_model.data, self.config, shard)

@@ -104,10 +104,10 @@ def test_a_partition_that_is_not_being_taken_stops_being_fetched(broker, pipelin
     topic = Topics.of(settings).labels
     publish(settings, "labels", [b"x" * 100_000] * 300, partition=0)
     reader = InputReader(settings, pipeline, {(topic, 0): 0, (topic, 1): 0}, brief=True)
-    held = reader._buffers[topic, 0]
+    held = reader.buffers[topic, 0]
 
     def paused():
-        assert reader.take(1, 0.01, not_after={topic: 0}) == []
+        assert reader.take(1, 0.01, not_after=0) == []
         return held.paused
 
     wait_until(paused, "the partition to be held back")
@@ -125,10 +125,11 @@ def test_a_partition_that_is_not_being_taken_stops_being_fetched(broker, pipelin
         pytest.param(Cost(cpu=0.01, work=0.5, commit=0.01), LARGEST_BYTES, id="busy machine"),
         pytest.param(Cost(cpu=0.2, work=0.2, commit=0.5), LARGEST_BYTES, id="distant broker"),
         pytest.param(Cost(cpu=0.01, work=9.0, commit=0.01), SMALLEST_BYTES, id="model that waits"),
+        pytest.param(Cost(cpu=0.01, work=0.01, commit=4.0), SMALLEST_BYTES, id="quota"),
     ],
 )
 def test_batches_are_sized_to_what_they_cost(cost, limit):
     batching = Batching(0.02)
-    for _ in range(10):
+    for _ in range(20):
         batching.note_batch(batching.batch_bytes, 0.0, cost)
     assert batching.batch_bytes == limit

@@ -1,0 +1,133 @@
+"""Giving a loop its instances and labels in the order in which they happened."""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain, groupby, pairwise
+from operator import itemgetter
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from driftloop.loop.config import LoopConfig
+from driftloop.loop.timeline.clock import StreamClock
+from driftloop.loop.timeline.order import Times, ascending, merged_order, written_times
+from driftloop.reading.mapping import Reader
+from driftloop.reading.records import Record
+
+Role = Literal["instances", "labels", "routed", "examples"]
+
+# As in a live batch, labels go before the instances that were written at about the same time.
+# Taking turns more finely than this would make a dense backlog slow, and no truer.
+SLICE_SECONDS = 0.02
+
+
+class Input(NamedTuple):
+    """Consecutive records of one partition, and their `Timeline.times` if those are at hand."""
+
+    role: Role
+    topic: str
+    records: Sequence[Record]
+    times: Times | None = None
+
+
+class Timeline:
+    """Orders by event time if the settings name it, or else by when records were written."""
+
+    def __init__(self, config: LoopConfig, reader: Reader) -> None:
+        policy, mapping = config.policy, config.mapping
+        self.timed = mapping.time_field is not None
+        self._timeout = policy.label_timeout or policy.request_timeout
+        self.clock = StreamClock(self._timeout)
+        self._labels_timed = self.timed and mapping.label_time_field is not None
+        self._reader = reader
+
+    def is_timed(self, role: Role) -> bool:
+        """Whether this role's `times` are event times."""
+        return self._labels_timed if role == "labels" else self.timed and role != "routed"
+
+    def times(self, role: Role, records: Sequence[Record]) -> Times:
+        """In seconds, and NaN where a record has none."""
+        if role == "examples":
+            return np.array([_key_time(record) for record in records], np.float64)
+        if not self.is_timed(role):
+            return written_times(records)
+        return np.array([self._reader.time(each, role == "labels") for each in records], np.float64)
+
+    def warnings(self) -> list[str]:
+        message = (
+            "Some events have no readable time where [instances] time points, and count as "
+            "happening at the latest time seen. Check the path, and that it is ISO or an epoch."
+        )
+        return [message] if self.clock.untimed else []
+
+    def rising(self, role: Role, times: Times) -> Times:
+        """A label that is merely out of order waits for its own time, rather than come early."""
+        return ascending(times, self._timeout if role == "labels" else 0.0)
+
+    def merge(self, inputs: Sequence[Input]) -> Iterator[Input | float]:
+        """The same records in order, in as few pieces as can be, with the event clock's ticks."""
+        if len(inputs) == 1 and not (self.timed and inputs[0].role == "instances"):
+            yield inputs[0]
+            return
+        inputs = [self._with_times(each) for each in inputs]
+        instances, keys = _in_order([each for each in inputs if each.role == "instances"])
+        before: list[tuple[int, float, Input | float]] = []
+        if self.timed and instances.times is not None:
+            before += [(at, -np.inf, now) for at, now in self.clock.ticks(instances.times.tolist())]
+        for each in inputs:
+            if each.role != "instances":
+                before += self._place(each, instances.records, keys)
+        before.sort(key=itemgetter(0, 1))
+        done = 0
+        for place, group in groupby(before, itemgetter(0)):
+            if place > done:
+                yield instances._replace(records=instances.records[done:place])
+            yield from map(itemgetter(2), group)
+            done = place
+        if done < len(instances.records):
+            yield instances._replace(records=instances.records[done:])
+
+    def _with_times(self, each: Input) -> Input:
+        known = each.times is not None
+        return each if known else each._replace(times=self.times(each.role, each.records))
+
+    def _place(
+        self, other: Input, instances: Sequence[Record], keys: Times
+    ) -> Iterator[tuple[int, float, Input]]:
+        """Cut `other` into pieces, each with the number of instances that go before it."""
+        assert other.times is not None
+        times = self.rising(other.role, other.times)
+        if self.is_timed(other.role) or other.role == "examples":
+            # A label of the very same moment may be the row's own.
+            places = keys.searchsorted(times, "right")
+        else:
+            written = ascending(written_times(instances)) if self.timed else keys
+            slices = np.floor(written / SLICE_SECONDS)
+            places = slices.searchsorted(np.floor(times / SLICE_SECONDS), "left")
+        changes = (np.flatnonzero(np.diff(places)) + 1).tolist()
+        for start, stop in pairwise([0, *changes, len(places)]):
+            yield (
+                int(places[start]),
+                times[start],
+                other._replace(records=other.records[start:stop]),
+            )
+
+
+def _in_order(parts: list[Input]) -> tuple[Input, Times]:
+    """The partitions as one, with its records' own times, and those times made to rise."""
+    times = [each.times for each in parts if each.times is not None]
+    if not parts:
+        return Input("instances", "", []), np.zeros(0)
+    keys = list(map(ascending, times))
+    order = merged_order([each.records for each in parts], keys)
+    records = list(chain.from_iterable(each.records for each in parts))
+    ordered = list(map(records.__getitem__, order.tolist()))
+    merged = Input("instances", parts[0].topic, ordered, np.concatenate(times)[order])
+    return merged, np.concatenate(keys)[order]
+
+
+def _key_time(record: Record) -> float:
+    """A worker keys each record of examples by the time that its shard had reached."""
+    try:
+        return float(record.key or "nan")
+    except ValueError:
+        return np.nan

@@ -1,0 +1,77 @@
+"""A read-only copy of a shard's loop, which disturbs no worker."""
+
+import tempfile
+import time
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Self
+
+from driftloop.errors import ClusterError
+from driftloop.settings import Settings
+from driftloop.streaming.kafka.catalog import Catalog
+from driftloop.streaming.runtime.pulse import Pulse
+from driftloop.streaming.state.journal import Checkpoint
+from driftloop.streaming.state.log_reader import LogReader
+from driftloop.streaming.state.recovery import Recovered, Recovery
+
+
+class Follower:
+    """Each `catch_up` brings `saved` to the shard's last commit. Not for use by two threads."""
+
+    def __init__(self, settings: Settings, shard: int = 0) -> None:
+        self.saved: Recovered | None = None
+        self.caught_up_at = 0.0
+        """In Unix seconds."""
+        self._settings, self._shard, self._catalog = settings, shard, Catalog(settings)
+        self._resources = ExitStack()
+        self._folder = Path(self._resources.enter_context(tempfile.TemporaryDirectory()))
+        recovery = Recovery(settings, self._catalog, self._folder, Pulse())
+        self._recovery = self._resources.enter_context(closing(recovery))
+        self._reader: LogReader | None = None
+        self._checkpoint: Checkpoint | None = None
+        self._entries = 0
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._forget()
+        self._resources.close()
+
+    def catch_up(self) -> Recovered | None:
+        """None if the shard has saved nothing. After an error, the next call starts afresh."""
+        started = time.time()
+        try:
+            self._read()
+        except BaseException:
+            self._forget()
+            raise
+        self.caught_up_at = started
+        return self.saved
+
+    def _read(self) -> None:
+        if self._reader is None:
+            self._reader = LogReader(self._settings, self._catalog, [self._shard], Pulse())
+        self._reader.read_to_end()
+        log = self._reader.logs[self._shard]
+        latest = log.checkpoints[-1] if log.checkpoints else None
+        if self.saved is None or latest is None or latest is not self._checkpoint:
+            self.saved = self._recovery.rebuild(self._shard, log)
+        elif entries := latest.entries[self._entries :]:
+            self.saved.losses += self._recovery.replay.muted(self.saved.loop, entries)
+        self._checkpoint, self._entries = latest, len(latest.entries) if latest else 0
+
+    def _forget(self) -> None:
+        if self._reader is not None:
+            self._reader.close()
+        self._reader = self._checkpoint = None
+
+
+def saved_loop(settings: Settings, shard: int) -> Recovered | None:
+    """A shard's loop as of its last commit, good for its model and its status."""
+    with Follower(settings, shard) as follower:
+        try:
+            return follower.catch_up()
+        except ClusterError:
+            # The worker may have trimmed the topic just as the reading began.
+            return follower.catch_up()

@@ -1,0 +1,55 @@
+"""A shard's row store on disk, and the changelog in Kafka from which it is rebuilt."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from driftloop.loop import Loop
+from driftloop.settings import Settings
+from driftloop.storage.rows.store import RowStore
+from driftloop.streaming.kafka.catalog import Catalog
+from driftloop.streaming.kafka.inputs import InputReader
+from driftloop.streaming.kafka.topics import Topics
+from driftloop.streaming.runtime.pulse import Pulse
+
+# Offsets read at a time in rebuilding. A record holds up to a megabyte.
+_STRIDE = 16
+
+
+class HeldRows:
+    """Opens nothing for a learner that has no `hold`."""
+
+    def __init__(
+        self, settings: Settings, catalog: Catalog, shard: int, folder: Path, pulse: Pulse
+    ) -> None:
+        self.changelog = Topics.of(settings).held(settings.learner_name), shard
+        self._settings, self._catalog, self._pulse = settings, catalog, pulse
+        self._path = folder / f"{settings.learner_group}.{shard}.rows"
+        self._store: RowStore | None = None
+
+    def attach(self, loop: Loop) -> Loop:
+        if loop.config.policy.hold:
+            self._store = self._store or RowStore(self._path)
+            loop.attach(self._store, self._read)
+        return loop
+
+    def settle(self, first_needed: int) -> None:
+        """Sync the disk, and drop there and in Kafka what no kept snapshot needs."""
+        if self._store is not None:
+            before = self._store.flush(self._catalog.end(self.changelog), first_needed)
+            if before:
+                self._catalog.trim(self.changelog, before)
+
+    def close(self) -> None:
+        if self._store is not None:
+            self._store.close()
+
+    def _read(self, offset: int) -> Iterator[tuple[int, bytes]]:
+        source, group = self.changelog, self._settings.learner_group
+        start, end = self._catalog.bounds([source])[source]
+        start = min(max(offset, start), end)
+        with InputReader(self._settings, group, {source: start}, brief=True) as reader:
+            for stop in range(start + _STRIDE, end + _STRIDE, _STRIDE):
+                self._pulse.check_owned()
+                for record in reader.take_before(source, min(stop, end)):
+                    yield record.offset, record.value or b""
+                self._pulse.beat()

@@ -1,0 +1,79 @@
+"""One input partition of a shard: its unread records, and their times."""
+
+import time
+from collections.abc import Callable
+
+import numpy as np
+
+from driftloop.loop.timeline.merge import Input, Role, Timeline
+from driftloop.loop.timeline.order import Times, ascending, written_times
+from driftloop.streaming.kafka.inputs import InputReader
+from driftloop.streaming.kafka.reader import Source
+from driftloop.streaming.state.journal import Span
+
+# A partition that has records on their way, and delivers none, holds the others up this long.
+STALL_SECONDS = 2.0
+# A transaction's marker takes an offset and never arrives, nor does an open transaction's rest.
+_UNSEEN_OFFSETS = {"instances": 2, "labels": 100}
+
+Piece = tuple[Span, Input]
+
+
+class Lane:
+    def __init__(self, role: Role, source: Source, reader: InputReader, timeline: Timeline) -> None:
+        self.role, self.source, self.buffer = role, source, reader.buffers[source]
+        # Whether its times are on the instances' axis. If not, it goes by when they were written.
+        self.timed = timeline.is_timed(role)
+        self._reader, self._timeline = reader, timeline
+        self._times: Times = np.zeros(0)
+        self._rising: Times | None = None
+        self._awaited_since: tuple[int, float] | None = None
+
+    def __len__(self) -> int:
+        return len(self.buffer.records)
+
+    @property
+    def times(self) -> Times:
+        """Those of the unread records, rising."""
+        if new := self.buffer.records[len(self._times) :]:
+            self._times = np.concatenate([self._times, self._timeline.times(self.role, new)])
+            self._rising = None
+        if self._rising is None:
+            self._rising = self._timeline.rising(self.role, self._times)
+        return self._rising
+
+    @property
+    def written(self) -> Times:
+        return ascending(written_times(self.buffer.records)) if self.timed else self.times
+
+    @property
+    def reach(self) -> float:
+        """No record that is still to be fetched is earlier than this."""
+        return float(self.times[-1]) if len(self) else -np.inf
+
+    def is_awaited(self) -> bool:
+        """Whether more records are on their way, and have not been waited for too long."""
+        buffer = self.buffer
+        if self._reader.unfetched(buffer) <= _UNSEEN_OFFSETS.get(self.role, np.inf):
+            self._awaited_since = None
+            return False
+        if self._awaited_since is None or self._awaited_since[0] != buffer.fetched or buffer.paused:
+            self._awaited_since = buffer.fetched, time.monotonic()
+        return time.monotonic() - self._awaited_since[1] < STALL_SECONDS
+
+    def count_until(self, moment: float) -> int:
+        return int(self.times.searchsorted(moment, "right"))
+
+    def count_while(self, wanted: Callable[[bytes, int], bool], start: int) -> int:
+        """How many records go by, from `start`, whose value and timestamp are `wanted`."""
+        records = self.buffer.records
+        while start < len(records) and wanted(records[start][3] or b"", records[start][4] or 0):
+            start += 1
+        return start
+
+    def cut(self, count: int) -> Piece:
+        records = self.buffer.cut(count)
+        times = self._times[:count] if len(self._times) >= count else None
+        self._times, self._rising = self._times[count:], None
+        span = Span(self.role, *self.source, records[0].offset, records[-1].offset + 1, count)
+        return span, Input(self.role, self.source[0], records, times)

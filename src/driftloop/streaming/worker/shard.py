@@ -1,0 +1,163 @@
+"""One model and its partitions: what it takes in a batch, and what it then has to publish."""
+
+import time
+
+from driftloop.loop.timeline.merge import Role
+from driftloop.streaming.kafka.reader import Source
+from driftloop.streaming.kafka.transaction import Outgoing
+from driftloop.streaming.state.journal import JOURNAL, Entry, Merge, Offsets, Step, Tick
+from driftloop.streaming.state.recovery import Recovered
+from driftloop.streaming.state.snapshots import Snapshots
+from driftloop.streaming.worker.answer_wait import AnswerWait
+from driftloop.streaming.worker.deployment import Deployment
+from driftloop.streaming.worker.inputs import Readers
+from driftloop.streaming.worker.lanes import Lane, Piece
+from driftloop.streaming.worker.publisher import Publisher
+from driftloop.streaming.worker.schedule import Schedule
+
+# With this many labels waiting for their rows, labels are being read ahead of the instances.
+EARLY_LABELS = 1000
+TICK_SECONDS = 1.0
+# An idle shard ticks this often within its shortest timeout that is running.
+IDLE_TICKS = 20
+# Unread labels hold the clock back, but those with ancient timestamps not for longer than this.
+LONGEST_TICK_SECONDS = 30.0
+PAUSE_SECONDS = 5.0
+
+
+class Shard:
+    def __init__(
+        self,
+        deployment: Deployment,
+        recovered: Recovered,
+        snapshots: Snapshots,
+        roles: dict[Source, Role],
+        readers: Readers,
+    ) -> None:
+        settings, loop = deployment.settings, recovered.loop
+        self.loop, self.snapshots = loop, snapshots
+        self.publisher = Publisher(deployment, recovered)
+        # As of the last commit, which is less than what has been taken while a batch is open.
+        self.offsets: Offsets = recovered.offsets
+        self.had_input = False
+        self._lanes = [
+            Lane(role, s, readers.of(loop.partition, s), loop.timeline) for s, role in roles.items()
+        ]
+        self._history_ends = dict(recovered.lineage.history_ends)
+        self.schedule = Schedule(self._lanes, settings.merge_wait, self._history_ends)
+        self._answer_wait = AnswerWait(settings.answer_wait)
+        self._readers = readers
+        self._state = deployment.topics.state(settings.learner_name), loop.partition
+        self._steps: list[Step] = []
+        self._work = 0.0
+        self._in_history = False
+        self._ticked_at = -PAUSE_SECONDS
+        self._clock = (0.0, time.monotonic())
+        loop.record_bytes = deployment.allowance.record_bytes
+
+    @property
+    def has_instances(self) -> bool:
+        return any(map(len, self.schedule.instances))
+
+    @property
+    def lag(self) -> int:
+        """Offsets of the instances left to read, by the last fetch."""
+        high = self._readers.instances.high_offset
+        return sum(
+            max(high(each.source) - each.buffer.position, 0) for each in self.schedule.instances
+        )
+
+    @property
+    def backfill(self) -> float | None:
+        """The share of the history that has been learned, while some is left."""
+        left = self.schedule.history_left()
+        return 1 - left / sum(self._history_ends.values()) if left else None
+
+    def take_input(self, max_bytes: int) -> tuple[int, float]:
+        """Give the loop what is due. Returns the instances' bytes, and their CPU time."""
+        started, size, cpu = time.monotonic(), 0, 0.0
+        self._in_history = self.schedule.history_left() > 0
+        if has_input := any(map(len, self._lanes)):
+            self._take_labels()
+        self._tick(has_input)
+        while has_input and size < max_bytes and self._may_step():
+            fetched = sum(lane.buffer.size for lane in self.schedule.instances)
+            pieces = self.schedule.step(self._answer_wait.step_bytes(max_bytes - size, self.loop))
+            if not pieces:
+                break
+            cpu -= time.thread_time()
+            self._apply(pieces)
+            cpu += time.thread_time()
+            size += fetched - sum(lane.buffer.size for lane in self.schedule.instances)
+            self._answer_wait.note_step(self.loop, behind=self.has_instances)
+            if size < max_bytes and self.lag:
+                self._readers.refill(max_bytes - size)
+                self._take_labels()
+        if any(isinstance(step, Merge) for step in self._steps):
+            self._work, self.had_input = time.monotonic() - started, True
+        return size, cpu
+
+    def _may_step(self) -> bool:
+        # A batch is all history or all live, since only the latter's predictions are published.
+        history_over = self._in_history and not self.schedule.history_left()
+        return not (history_over or self._answer_wait.is_waiting(self.loop))
+
+    def _take_labels(self) -> None:
+        running_ahead = self.loop.early_labels >= EARLY_LABELS
+        # One source at a time: routed labels and examples have no time to be merged by.
+        for piece in self.schedule.due_labels(running_ahead, self.loop.rows > 0):
+            self._apply([piece])
+
+    def _apply(self, pieces: list[Piece]) -> None:
+        self.loop.take([each for _, each in pieces], self._in_history)
+        self._steps.append(Merge([span for span, _ in pieces], self._in_history))
+
+    def _tick(self, has_input: bool) -> None:
+        now, waited = time.time(), time.monotonic() - self._ticked_at
+        if waited < (TICK_SECONDS if has_input else self._idle_tick_seconds()):
+            return
+        # A loop with no rows has nothing to expire, and needs the time before its first.
+        if self.loop.rows and time.monotonic() - self._clock[1] < LONGEST_TICK_SECONDS:
+            now = min(now, self._oldest_unread_label())
+        if now > self._clock[0]:
+            self._clock = now, time.monotonic()
+        # After a pause, the reader may not know yet how far behind it is.
+        behind = any(len(each) or each.is_awaited() for each in self.schedule.instances)
+        tick = Tick(now, caught_up=not (behind or waited > PAUSE_SECONDS))
+        self.loop.tick(*tick)
+        self._steps.append(tick)
+        self._ticked_at = time.monotonic()
+
+    def _oldest_unread_label(self) -> float:
+        """Time stands still there, lest it expire a request that such a label answers."""
+        times = [
+            (lane.buffer.records[0].timestamp or 0) / 1000 if len(lane) else 0.0
+            for lane in self.schedule.others
+            if lane.role == "labels" and not lane.timed and (len(lane) or lane.is_awaited())
+        ]
+        return min(times, default=float("inf"))
+
+    def _idle_tick_seconds(self) -> float:
+        loop, policy = self.loop, self.loop.config.policy
+        if loop.has_waiting_labels:
+            return TICK_SECONDS
+        running = [policy.request_timeout] if loop.open_requests else []
+        running += [policy.label_timeout] if policy.label_timeout is not None else []
+        if loop.timeline.timed or not running:
+            return float("inf")
+        return max(min(running) / IDLE_TICKS, TICK_SECONDS)
+
+    def outgoing(self) -> tuple[list[Outgoing], Offsets]:
+        """The batch's outputs and journal entry, and the input offsets that have moved."""
+        if not self._steps:
+            return self.publisher.events([]), {}
+        loop, positions = self.loop, {lane.source: lane.buffer.position for lane in self._lanes}
+        moved = dict(positions.items() - self.offsets.items())
+        entry = Entry(self._steps, moved, loop.rows, loop.model_version, loop.requests)
+        outputs = self.publisher.outputs(self.schedule.time, self._in_history)
+        return [*outputs, Outgoing(*self._state, [(JOURNAL, entry.encode())])], moved
+
+    def note_committed(self, moved: Offsets) -> None:
+        if self._steps:
+            self.snapshots.note_batch(self._work)
+        self.offsets, self._steps, self._work = self.offsets | moved, [], 0.0

@@ -1,0 +1,134 @@
+"""A worker's part of one learner: its shards' input through their loops, a batch a transaction."""
+
+import hashlib
+import time
+from contextlib import ExitStack, closing
+
+from driftloop.errors import ClusterError
+from driftloop.streaming.kafka.transaction import Outgoing, Transactions
+from driftloop.streaming.runtime.feed import Outdated, in_partition_thread
+from driftloop.streaming.runtime.pulse import Pulse
+from driftloop.streaming.state.journal import Offsets
+from driftloop.streaming.state.recovery import Recovery
+from driftloop.streaming.worker.batching import Cost
+from driftloop.streaming.worker.deployment import Deployment
+from driftloop.streaming.worker.inputs import Readers
+from driftloop.streaming.worker.reports import Reports
+from driftloop.streaming.worker.takeover import Takeover
+
+SURVEY_SECONDS = 5.0
+
+
+class LearnerTask:
+    """All its shards share one producer and the consumers, so cost follows the traffic."""
+
+    def __init__(self, deployment: Deployment, numbers: list[int], pulse: Pulse) -> None:
+        deployment.survey()
+        settings, layout = deployment.settings, deployment.layout
+        self._deployment, self._pulse = deployment, pulse
+        partitions = len(numbers) * layout.counts[layout.topics.instances] // layout.shards
+        with ExitStack() as opened:
+            self._readers = opened.enter_context(closing(Readers(settings, partitions)))
+            name = transactional_id(settings.learner_group, numbers)
+            transactions = Transactions(settings, name, deployment.allowance)
+            self._transactions = opened.enter_context(closing(transactions))
+            recovery = Recovery(
+                settings,
+                deployment.catalog,
+                settings.state_folder,
+                pulse,
+                deployment.config.schemas,
+            )
+            opened.callback(recovery.close)
+            takeover = Takeover(deployment, transactions, recovery, self._readers, pulse)
+            self.shards = takeover.run(numbers)
+            self._clients = opened.pop_all()
+        self._reports = Reports(deployment, self.shards)
+        self._unannounced = {s: at for shard in self.shards for s, at in shard.offsets.items()}
+        self._surveyed_at = time.monotonic()
+        self._unreachable: str | None = None
+        self._took_nothing = False
+
+    def fetch(self) -> bool:
+        """Wait until there may be input, or a status is due."""
+        self._survey()
+        if self._took_nothing or not self._readers.instances.has_records():
+            self._readers.wait(until=self._reports.due_at)
+        self._deployment.batching.let_batch_gather()
+        self._readers.refill(self._deployment.batching.batch_bytes)
+        return True
+
+    async def process(self, batch: object) -> None:
+        await in_partition_thread(self.run_batch)
+
+    def run_batch(self) -> None:
+        """One commit, from beginning to end."""
+        started, batching = time.monotonic(), self._deployment.batching
+        # 1. Each shard's loop takes its input. So far only memory has changed.
+        share = batching.batch_bytes // max(sum(each.has_instances for each in self.shards), 1)
+        size, cpu = map(sum, zip(*(each.take_input(share) for each in self.shards), strict=True))
+        work, self._took_nothing = time.monotonic() - started, not size
+        # 2. Gather the outputs, the journal entries that can repeat them, and the statuses.
+        parts = [shard.outgoing() for shard in self.shards]
+        outgoing = self._reports.take_due() + [each for records, _ in parts for each in records]
+        if not outgoing:
+            return
+        # 3. All of it and the input offsets become visible together, or never. After an error
+        #    this task is dropped, and the next restores the loops from the state topic.
+        self._commit(outgoing, {s: at for _, moved in parts for s, at in moved.items()})
+        # 4. Only now does the batch count.
+        for shard, (_, moved) in zip(self.shards, parts, strict=True):
+            shard.note_committed(moved)
+        self._show_progress()
+        if size:
+            cost = Cost(cpu, work, commit=time.monotonic() - started - work)
+            batching.note_batch(int(size), started, cost)
+        # 5. Now and then a snapshot spares a recovery the journal before it.
+        for shard in self.shards:
+            if shard.snapshots.due(self._deployment.settings.snapshot_interval, len(self.shards)):
+                shard.snapshots.write(shard.loop, shard.offsets)
+
+    def close(self, clean: bool) -> None:
+        with self._clients:
+            for shard in self.shards if clean else ():
+                if shard.snapshots.stale:
+                    shard.snapshots.write(shard.loop, shard.offsets)
+            for shard in self.shards if clean else ():
+                shard.snapshots.finish()
+
+    def _commit(self, outgoing: list[Outgoing], moved: Offsets) -> None:
+        """The group's offsets are for lag tools, and for a new model that follows a deleted one."""
+        examples = self._deployment.topics.examples(self._deployment.layout.learner)
+        offsets = {s: at for s, at in (self._unannounced | moved).items() if s[0] != examples}
+        self._transactions.commit(outgoing, offsets, self._readers.instances.group_metadata)
+        self._unannounced = {}
+
+    def _show_progress(self) -> None:
+        self._pulse.statuses, self._pulse.ready = dict(self._reports.latest), True
+        if self._unreachable is None:
+            self._pulse.beat()
+        else:
+            self._pulse.problem, self._pulse.active_at = self._unreachable, time.monotonic()
+
+    def _survey(self) -> None:
+        """Now and then, see if the instances can be reached, and if topics have new partitions."""
+        if time.monotonic() - self._surveyed_at < SURVEY_SECONDS and not self._pulse.rebalanced:
+            return
+        self._surveyed_at, self._pulse.rebalanced = time.monotonic(), False
+        catalog, layout = self._deployment.catalog, self._deployment.layout
+        try:
+            catalog.ends(self._readers.instances.buffers, timeout=1.0)
+            counts = {topic: catalog.partition_count(topic, 1.0) for topic in layout.input_topics}
+        except ClusterError as error:
+            self._unreachable = str(error)
+            return
+        self._unreachable = None
+        if grown := [topic for topic, count in counts.items() if count > layout.counts[topic]]:
+            raise Outdated(f"{grown[0]} has {counts[grown[0]]} partitions now")
+
+
+def transactional_id(group: str, shards: list[int]) -> str:
+    """Nobody else can rightly hold the same shards, so fencing this id never hits a true owner."""
+    if len(shards) == 1:
+        return f"{group}.{shards[0]}"
+    return f"{group}.{shards[0]}-{hashlib.sha256(repr(shards).encode()).hexdigest():.10}"

@@ -1,0 +1,174 @@
+"""Dividing a stopped learner anew, with what it has learned and the rows that it holds."""
+
+import heapq
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from itertools import islice
+from operator import itemgetter
+from pathlib import Path
+from typing import Any
+
+import orjson
+from confluent_kafka import KafkaException
+
+from driftloop.errors import ClusterError, SettingsError, StateError
+from driftloop.loop import Loop
+from driftloop.loop.timeline.merge import Input, Role
+from driftloop.reading.records import Record
+from driftloop.settings import Settings
+from driftloop.streaming.kafka.catalog import Catalog
+from driftloop.streaming.kafka.inputs import InputReader
+from driftloop.streaming.kafka.reader import Source
+from driftloop.streaming.kafka.topics import Topics, delete_topic, ensure_topics
+from driftloop.streaming.kafka.transaction import Outgoing, Transactions
+from driftloop.streaming.runtime.pulse import Pulse
+from driftloop.streaming.state.journal import RETIRED, Lineage, Offsets
+from driftloop.streaming.state.log_reader import LogReader
+from driftloop.streaming.state.recovery import Recovered, Recovery
+from driftloop.streaming.state.snapshots import write_chunks
+from driftloop.streaming.worker.layout import Layout
+
+_CHUNK_ROWS = 2048
+
+
+def reshard(settings: Settings) -> int:
+    """Lay the learner out as `settings` say. Returns the open requests that were carried over.
+
+    One transaction makes the change, so after a failure it can simply be run again.
+    """
+    catalog, topics, name = Catalog(settings), Topics.of(settings), settings.learner_name
+    _require_stopped(settings, catalog)
+    with ExitStack() as stack:
+        open_requests = _Resharding(settings, catalog, stack).run()
+    # Last, since it is by this topic that workers know the layout.
+    delete_topic(catalog.admin, topics.shards(name))
+    ensure_topics(settings, name)
+    return open_requests
+
+
+def _require_stopped(settings: Settings, catalog: Catalog) -> None:
+    group = settings.learner_group
+    try:
+        members = catalog.admin.describe_consumer_groups([group])[group].result().members
+    except KafkaException as error:
+        raise ClusterError(f"Cannot look up the group {group}: {error.args[0].str()}") from None
+    if members:
+        raise SettingsError(
+            f"{len(members)} worker(s) of {settings.learner_name} are running. Stop them first; "
+            "one that was killed counts until its session has ended."
+        )
+
+
+class _Resharding:
+    def __init__(self, settings: Settings, catalog: Catalog, stack: ExitStack) -> None:
+        self._settings, self._catalog, self._stack = settings, catalog, stack
+        self._topics, self._name = Topics.of(settings), settings.learner_name
+        transactions = Transactions(settings, f"{settings.learner_group}.reshard")
+        self._transactions = stack.enter_context(closing(transactions))
+        self._state = catalog.sources(self._topics.state(self._name))
+        # What the old shards still had to publish.
+        self._outgoing: list[Outgoing] = []
+
+    def run(self) -> int:
+        old = self._recover()
+        if not old:
+            return 0
+        config = next(iter(old.values())).loop.config
+        settings = self._settings.replace(hold=config.policy.hold)
+        counts = ensure_topics(settings, self._name, leaving=[self._topics.shards(self._name)])
+        layout = Layout.of(settings, counts)
+        if (config.shared, config.partitions) != (layout.shared, layout.shards):
+            self._read_what_is_in_flight(old)
+            self._divide(old, layout)
+        return sum(each.loop.open_requests for each in old.values())
+
+    def _new_recovery(self) -> Recovery:
+        folder = Path(self._stack.enter_context(tempfile.TemporaryDirectory()))
+        recovery = Recovery(self._settings, self._catalog, folder, Pulse())
+        return self._stack.enter_context(closing(recovery))
+
+    def _recover(self) -> dict[int, Recovered]:
+        numbers, recovery = range(len(self._state)), self._new_recovery()
+        with LogReader(self._settings, self._catalog, numbers, Pulse()) as reader:
+            reader.claim(self._transactions)
+        found = {n: each for n, log in reader.logs.items() if (each := recovery.rebuild(n, log))}
+        if losses := [loss for each in found.values() for loss in each.losses]:
+            raise StateError(
+                f"Cannot go on exactly: {losses[0]}. Run a worker once with --accept-loss first."
+            )
+        return found
+
+    def _read_what_is_in_flight(self, old: dict[int, Recovered]) -> None:
+        """Labels and examples on their way between shards would not find the new ones."""
+        routed, examples = self._topics.routed(self._name), self._topics.examples(self._name)
+        roles: dict[str, Role] = {routed: "routed", examples: "examples"}
+        for shard, each in old.items():
+            unread = {source: at for source, at in each.offsets.items() if source[0] in roles}
+            with InputReader(self._settings, self._settings.learner_group, unread, True) as reader:
+                for source, end in self._catalog.ends(unread).items():
+                    if records := reader.take_before(source, end):
+                        each.loop.take([Input(roles[source[0]], source[0], records)])
+            output = each.loop.drain()
+            self._outgoing += [
+                Outgoing(self._topics.dead_letters, None, output.dead_letters),
+                Outgoing(examples, shard, [(None, value) for _, value in output.examples]),
+            ]
+
+    def _divide(self, old: dict[int, Recovered], layout: Layout) -> None:
+        loops = [each.loop for each in old.values()]
+        donor, recovery = max(loops, key=lambda loop: loop.model_version), self._new_recovery()
+        config = replace(donor.config, shared=layout.shared, partitions=layout.shards)
+        model, offsets = self._best_model(donor, loops), self._offsets(old)
+        history_ends = tuple(end for each in old.values() for end in each.lineage.history_ends)
+        manifests = []
+        for shard in range(layout.shards):
+            loop = recovery.held_rows(shard).attach(Loop.warm_start(model, config, shard))
+            loop.timeline.clock.restore(donor.timeline.clock.export())
+            rows = (row for row in _held(loops) if row["partition"] % layout.shards == shard)
+            for chunk in _chunks(rows):
+                loop.adopt(chunk)
+                if held := loop.drain().held:
+                    self._transactions.commit(
+                        [Outgoing(self._topics.held(self._name), shard, held)]
+                    )
+            own = {s: offsets[s] for s in layout.sources(shard, layout.shards) if s in offsets}
+            ends = tuple(end for end in history_ends if end[0] % layout.shards == shard)
+            lineage = Lineage(layout.shards, old[donor.partition].lineage.replacement, ends)
+            state = self._topics.state(self._name), shard
+            manifests.append(write_chunks(loop, state, self._transactions, own, lineage, False))
+        retired = [Outgoing(*source, [(RETIRED, b"")]) for source in self._state[layout.shards :]]
+        self._transactions.commit([*self._outgoing, *manifests, *retired])
+
+    def _best_model(self, donor: Loop, loops: list[Loop]) -> bytes:
+        """Models cannot be merged, so the best taught learns the labels that others hold."""
+        if donor.config.shared:
+            return donor.model_file()
+        pupil = Loop.warm_start(donor.model_file(), donor.config, donor.partition)
+        others = _held([loop for loop in loops if loop is not donor])
+        for chunk in _chunks(row for row in others if row.get("label") is not None):
+            values = (
+                orjson.dumps([{k: row[k] for k in ("id", "features", "label")}]) for row in chunk
+            )
+            pupil.examples("", [Record(0, 0, None, value) for value in values])
+        return pupil.model_file()
+
+    def _offsets(self, old: dict[int, Recovered]) -> Offsets:
+        offsets = {source: at for each in old.values() for source, at in each.offsets.items()}
+        private = (self._topics.routed(self._name), self._topics.examples(self._name))
+        sources: list[Source] = [s for topic in private for s in self._catalog.sources(topic)]
+        offsets |= self._catalog.ends(sources)
+        for each in self._outgoing:
+            if each.partition is not None and each.records:
+                offsets[each.topic, each.partition] += len(each.records)
+        return offsets
+
+
+def _held(loops: list[Loop]) -> Iterator[dict[str, Any]]:
+    return heapq.merge(*(loop.held() for loop in loops), key=itemgetter("time"))
+
+
+def _chunks(rows: Iterable[dict[str, Any]]) -> Iterator[list[dict[str, Any]]]:
+    remaining = iter(rows)
+    return iter(lambda: list(islice(remaining, _CHUNK_ROWS)), [])

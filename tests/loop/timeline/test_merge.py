@@ -1,0 +1,109 @@
+"""The order in which a loop takes several partitions and its labels, and the time that it keeps."""
+
+import random
+from itertools import pairwise
+
+import orjson
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from driftloop.loop import Loop
+from driftloop.loop.timeline.clock import StreamClock
+from driftloop.loop.timeline.merge import Input
+from driftloop.reading.records import Record
+from driftloop.settings import Settings
+
+DAY = 86_400
+START = 1_700_000_000
+
+
+def loop_for(**settings):
+    return Loop(Settings(learner="vfdt", **settings).loop_config())
+
+
+def timed_loop(**settings):
+    return loop_for(instances={"time": "at"}, labels={"time": "at"}, **settings)
+
+
+def row(number, **fields):
+    return {"id": f"r{number:04}", "features": {"a": number % 7}, **fields}
+
+
+def spread(values, partitions=1, role="instances", written=lambda number: number, seed=0):
+    """As inputs, each value on a random partition."""
+    choice, parts = random.Random(seed).randrange, {}
+    for number, value in enumerate(values):
+        records = parts.setdefault(partition := choice(partitions), [])
+        records.append(Record(partition, len(records), None, orjson.dumps(value), written(number)))
+    return [Input(role, role, records) for _, records in sorted(parts.items())]
+
+
+def predictions(loop, *inputs):
+    loop.take([each for some in inputs for each in some])
+    return [orjson.loads(each[1]) for each in loop.drain().predictions]
+
+
+@pytest.mark.parametrize("rows_a_millisecond", [1, 50])
+def test_partitions_are_merged_into_the_order_in_which_they_were_written(rows_a_millisecond):
+    rows = list(map(row, range(500)))
+    inputs = spread(rows, 12, written=lambda number: 1000 + number // rows_a_millisecond)
+    assert [each["id"] for each in predictions(loop_for(), inputs)] == [r["id"] for r in rows]
+
+
+@given(st.lists(st.none() | st.sampled_from([0, 1e18, "soon"]) | st.integers(START, START + 9)))
+def test_whatever_the_times_each_partition_keeps_its_order_and_no_row_is_lost(times):
+    rows = [row(1000 - number, at=at) for number, at in enumerate(times)]
+    inputs = spread(rows, 3)
+    found = predictions(timed_loop(), inputs)
+    for each in inputs:
+        offsets = [p["offset"] for p in found if p["partition"] == each.records[0].partition]
+        assert offsets == list(range(len(each.records)))
+
+
+def test_without_event_time_labels_are_taken_where_they_were_written():
+    rows = spread(map(row, range(20)), 3, written=lambda number: 1000 * (number + 1))
+    labels = [{"id": row(number)["id"], "label": 1} for number in range(20)]
+    late = spread(labels, 2, "labels", written=lambda number: 1000 * (number + 5) + 500)
+    versions = [each["model_version"] for each in predictions(loop_for(), rows, late)]
+    assert versions == [max(number - 4, 0) for number in range(20)]
+
+
+def test_no_row_is_predicted_with_a_label_from_its_own_time_or_later():
+    rows = spread([row(number, at=START + number) for number in range(30)], 4)
+    labels = [{"id": row(n)["id"], "label": 1, "at": START + n + 3} for n in range(30)]
+    found = predictions(timed_loop(), rows, spread(labels, 2, "labels", written=lambda _: 1))
+    assert [each["model_version"] for each in found] == [max(n - 3, 0) for n in range(30)]
+
+
+def defaulted(times):
+    loop = timed_loop(label_timeout="10d", default_label="ok")
+    loop.tick(0.0)
+    predictions(loop, spread([row(number, at=at) for number, at in enumerate(times)]))
+    loop.tick(1e10)
+    return loop.status()
+
+
+def test_timeouts_follow_event_time_and_not_the_workers_clock():
+    assert defaulted([START + day * DAY for day in range(10)])["defaulted"] == 0
+    assert defaulted([START + day * DAY for day in range(15)])["defaulted"] == 5
+
+
+@pytest.mark.parametrize("place", [0, 1, 7, 14])
+@pytest.mark.parametrize("wild", [0, START * 2, None, "whenever"])
+def test_one_wild_or_missing_time_does_no_harm(place, wild):
+    times = [START + day * DAY for day in range(15)]
+    status = defaulted([*times[:place], wild, *times[place:]])
+    assert status["stream_time"] == times[-1]
+    assert 4 <= status["defaulted"] <= 6
+    assert bool(status["warnings"]) == (status["untimed"] == 1) == (not isinstance(wild, int))
+
+
+@given(st.lists(st.floats(0, 1e6)), st.integers(0, 20))
+def test_the_clock_never_goes_back_and_does_not_depend_on_batching(times, cut):
+    whole, first, second = (StreamClock(1000) for _ in range(3))
+    ticks = [now for _, now in whole.ticks(times)]
+    in_two = [now for _, now in first.ticks(times[:cut])]
+    second.restore(first.export())
+    assert in_two + [now for _, now in second.ticks(times[cut:])] == ticks
+    assert all(earlier < later for earlier, later in pairwise(ticks))
