@@ -103,7 +103,9 @@ class Transactions:
             self._open = False
             producer.poll(0)
         except KafkaException as error:
-            producer.poll(0)
+            # This brings the reports of refused records, and raises again once fenced.
+            with suppress(KafkaException):
+                producer.poll(0)
             if any(why.code() in _TOO_LARGE for why in self._refused.values()):
                 self.allowance.note_too_large()
             causes = "".join(f" ({topic}: {why.str()})" for topic, why in self._refused.items())
