@@ -2,7 +2,10 @@
 
 import os
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from driftloop.errors import SettingsError, StateError
 from driftloop.learners.base import Estimator
@@ -37,14 +40,22 @@ def save_model(
 
 
 def write_whole(path: Path, data: bytes) -> None:
-    """Write a file so that a failure leaves any earlier one as it was."""
+    with replacing(path) as file:
+        file.write(data)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A file to write, such that a failure leaves any earlier one as it was."""
     partial = path.parent / f".driftloop-{uuid.uuid4().hex}.partial"
     try:
         with partial.open("xb") as file:
-            file.write(data)
+            yield file
+            file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
     except OSError as error:
+        raise SettingsError(f"Cannot write {path}: {error.strerror}. Give another path.") from None
+    finally:
         if partial.exists():
             partial.unlink()
-        raise SettingsError(f"Cannot write {path}: {error.strerror}. Give another path.") from None

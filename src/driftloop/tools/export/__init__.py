@@ -1,0 +1,1 @@
+"""`driftloop labels export`: the examples topic as a file that `evaluate` reads."""
