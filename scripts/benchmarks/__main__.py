@@ -8,6 +8,7 @@ BENCHMARKS = {
     "bounds": "pipeline.bounds",
     "partitions": "pipeline.partitions",
     "resume": "pipeline.resume",
+    "hold": "pipeline.hold",
     "learners": "learners.speed",
     "committee": "learners.committee",
     "files": "files",

@@ -52,10 +52,11 @@ def build(spec: LearnerSpec) -> Estimator:
 def _strategy(spec: LearnerSpec) -> str | None:
     if spec.kind not in ACTIVE_KINDS:
         return spec.strategy or (DEFAULT_STRATEGY if spec.share < 1 else None)
-    if spec.strategy not in (None, "random"):
+    if spec.strategy not in (None, "random", "top"):
         raise SettingsError(
             f"{spec.kind} chooses its own labels, so it cannot take the strategy {spec.strategy}. "
-            "Leave the strategy out, or give 'random' to see what its choices are worth."
+            "Leave the strategy out, give 'random' to see what its choices are worth, or 'top' "
+            "to look for one class."
         )
     return spec.strategy
 

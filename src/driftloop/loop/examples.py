@@ -1,7 +1,7 @@
 """Every label that is learned, with its row: for the other shards, and for whoever paid for it."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import orjson
@@ -9,9 +9,10 @@ import orjson
 from driftloop.errors import InvalidValue
 from driftloop.kernels.labelling import facts as f
 from driftloop.labelling.engine import REASONS
-from driftloop.loop.holding.blocks import Sent, as_json
+from driftloop.loop.holding.blocks import Sent
 from driftloop.loop.learner import Learner
 from driftloop.loop.outputs import MAX_OUTPUT_BYTES, Message, Outbox
+from driftloop.loop.runs import Ids
 from driftloop.reading.records import RecordLike, origin_of
 
 _DETAILS = [f.LABEL, f.PREDICTION, f.SOURCE, f.WAS, f.REASON, f.WEIGHT, f.ARRIVED_AT]
@@ -66,27 +67,30 @@ class Examples:
             "time": float(engine.first_tick + numbers[6]),
             "label_time": float(engine.first_tick + engine.ledger.clock),
         }
-        return as_json(details | ({"was": classes[was]} if was >= 0 else {}))[1:]
+        return b"," + orjson.dumps(details | ({"was": classes[was]} if was >= 0 else {}))[1:]
 
     def _write(self, rows: Sent, ends: list[bytes]) -> None:
-        parts = zip(map(orjson.dumps, rows.ids), rows.partitions, rows.features, ends, strict=True)
-        texts = list(map(b'{"id":%b,"partition":%d,"features":%b,%b'.__mod__, parts))
-        size = sum(map(len, texts)) + len(texts)
-        if self._size + size < self.record_bytes:
-            self._open += texts
-            self._size += size
+        # One join of all the pieces is several times faster than formatting each example.
+        middles = {each: b',"partition":%d,"features":' % each for each in set(rows.partitions)}
+        pieces = [b',{"id":'] * (5 * len(ends))
+        pieces[1::5] = Ids.of(rows.ids).lines.splitlines()  # type: ignore[arg-type]
+        pieces[2::5] = map(middles.__getitem__, rows.partitions)
+        pieces[3::5], pieces[4::5] = rows.features, ends
+        text = b"".join(pieces)
+        if len(text) >= self.record_bytes and len(ends) > 1:
+            for half in (slice(len(ends) // 2), slice(len(ends) // 2, None)):
+                self._write(rows.part(half), ends[half])
             return
-        for text, features in zip(texts, rows.features, strict=True):
-            if len(text) + 2 > self.record_bytes:
-                text = text.replace(b'"features":%b' % features, b'"features":{}', 1)
-            if self._size + len(text) + 1 >= self.record_bytes:
-                self._seal()
-            self._open.append(text)
-            self._size += len(text) + 1
+        if len(text) >= self.record_bytes:
+            text = b"".join([*pieces[:3], b"{}", *ends])
+        if self._size + len(text) >= self.record_bytes:
+            self._seal()
+        self._open.append(text)
+        self._size += len(text)
 
     def _seal(self) -> None:
         if self._open:
-            self._messages.append((None, b"[%b]" % b",".join(self._open)))
+            self._messages.append((None, b"[%b]" % b"".join(self._open)[1:]))
         self._open, self._size = [], 0
 
     def take(self) -> list[Message]:
@@ -102,6 +106,9 @@ class Examples:
                 rows = orjson.loads(record.value or b"")
             except orjson.JSONDecodeError:
                 rows = None
+            if type(rows) is list and pupil.learn_usual(rows):
+                count += len(rows)
+                continue
             for index, row in enumerate(rows if type(rows) is list else (rows,)):
                 try:
                     pupil.learn(row if type(row) is dict else {})
@@ -114,7 +121,7 @@ class Examples:
 
 
 def _with_by(end: bytes, by: str | None) -> bytes:
-    return end if by is None else b'"by":%b,%b' % (orjson.dumps(by), end)
+    return end if by is None else b',"by":%b%b' % (orjson.dumps(by), end)
 
 
 class _Pupil:
@@ -124,6 +131,24 @@ class _Pupil:
         self._learner = learner
         self._rows: list[bytes] = []
         self._codes: list[int] = []
+
+    def learn_usual(self, examples: list[Any]) -> bool:
+        """Learn them at once, unless one brings anything new, amends a label or is amiss."""
+        learner = self._learner
+        try:
+            codes = [
+                None if "was" in each else learner.classes.find(each["label"]) for each in examples
+            ]
+            usual = codes and None not in codes and -1 not in codes
+            rows = (
+                learner.features.encode_usual([e["features"] for e in examples]) if usual else None
+            )
+        except (TypeError, KeyError, InvalidValue):
+            return False
+        if rows is not None:
+            learner.declare()
+            learner.engine.learn_unjoined(rows, cast(list[int], codes))
+        return rows is not None
 
     def learn(self, example: dict[str, Any]) -> None:
         learner, label, was = self._learner, example.get("label"), example.get("was")

@@ -15,7 +15,7 @@ from driftloop.kernels.labelling import facts as f
 from driftloop.kernels.labelling.window import CLOSED, NO_LABEL, OPEN, SCORED, WAITING
 from driftloop.labelling.engine import REPEATED
 from driftloop.loop.examples import Examples
-from driftloop.loop.holding.blocks import SEGMENT_ROWS, HeldBlock, hashes_of
+from driftloop.loop.holding.blocks import SEGMENT_ROWS, HeldBlock, StoredBlock, hashes_of
 from driftloop.loop.holding.originals import Originals
 from driftloop.loop.learner import Learner
 from driftloop.storage.container import require
@@ -54,7 +54,7 @@ class Archive:
 
     def attach(self, store: RowStore, changelog: Changelog) -> None:
         store.resume(self.position, changelog)
-        self._store, self._segment = store, lru_cache(16)(self._read_segment)
+        self._store, self._segment = store, lru_cache(4)(self._read_segment)
         # No row reaches its timeout, and no segment expires, before rows that came at these times.
         self._next_to_settle = self._next_to_expire = -math.inf
 
@@ -83,7 +83,7 @@ class Archive:
         self._opinions = np.concatenate([earlier, opinions])
         while len(self._facts) >= (count := SEGMENT_ROWS - self._sealed % SEGMENT_ROWS):
             block = self._unsealed().part(slice(count))
-            hashes, time = hashes_of(block.sent.ids), block.facts[:, f.ARRIVED_AT].max()
+            hashes, time = hashes_of(block.ids), block.facts[:, f.ARRIVED_AT].max()
             self.store.add_segment(hashes, time, block.to_bytes(), block.facts.tobytes())
             self._facts, self._opinions = self._facts[count:], self._opinions[count:]
             self._learner.oldest_unsealed = self._sealed
@@ -98,22 +98,24 @@ class Archive:
         sent = self._originals.span(self._sealed, self._sealed + len(self._facts))
         return HeldBlock(sent, self._facts, self._opinions)
 
-    def _read_segment(self, first: int) -> HeldBlock:
+    def _read_segment(self, first: int) -> StoredBlock:
         try:
-            return HeldBlock.from_bytes(self.store.segment(first))
+            return StoredBlock(self.store.segment(first))
         except ValueError as error:
             raise self.store.database.explained(error) from None
 
-    def _block(self, number: int) -> tuple[HeldBlock, int]:
+    def _block(self, number: int) -> tuple[HeldBlock | StoredBlock, int]:
         """The block that a row is in, and its place there."""
         if number >= self.store.tips[SEGMENTS].stop:
             return self._unsealed(), number - self._sealed
         first = max(number - number % SEGMENT_ROWS, self._start)
         return self._segment(first), number - first
 
-    def _current(self, block: HeldBlock, rows: slice) -> tuple[HeldBlock, list[bytes]]:
+    def _current(
+        self, whole: HeldBlock | StoredBlock, rows: slice
+    ) -> tuple[HeldBlock, list[bytes]]:
         """Rows as they stand today, and the tokens of the labels that they have had."""
-        block, tokens = block.part(rows), []
+        block, tokens = whole.part(rows), []
         facts, first = block.facts, int(block.facts[0, f.NUMBER])
         for number, token, body in self.store.marks(first, first + len(facts)):
             tokens.append(token)
@@ -138,7 +140,7 @@ class Archive:
             if number < self.first:
                 break
             block, at = self._block(number)
-            if (found := block.sent.ids[at]) is not None and str(found) == identifier:
+            if (found := block.ids[at]) is not None and str(found) == identifier:
                 return number
         return None
 

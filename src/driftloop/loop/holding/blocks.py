@@ -3,7 +3,7 @@
 import struct
 import zlib
 from collections.abc import Sequence
-from itertools import accumulate, pairwise
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +20,7 @@ SEGMENT_ROWS = 512
 
 # The checksum of the rest, its size once expanded, rows, and bytes in each opinion.
 _HEAD = struct.Struct("<IQII")
-_CODEC = pyarrow.Codec("zstd", 1)
+_CODEC = pyarrow.Codec("lz4_raw")
 
 
 class Sent(NamedTuple):
@@ -49,36 +49,51 @@ class HeldBlock(NamedTuple):
     facts: Floats2
     opinions: Bytes2
 
+    @property
+    def ids(self) -> list[Id | None]:
+        return self.sent.ids
+
     def part(self, rows: slice) -> "HeldBlock":
         return HeldBlock(self.sent.part(rows), self.facts[rows].copy(), self.opinions[rows].copy())
 
     def to_bytes(self) -> bytes:
         ids, partitions, features = self.sent
         texts = [orjson.dumps(ids), *features]
-        numbers = np.array([*partitions, *map(len, texts)], "<i4")
+        numbers = np.fromiter(chain(partitions, map(len, texts)), "<i4", 2 * len(ids) + 1)
         arrays = (self.facts.T.astype("<f8", order="C"), numbers, self.opinions)
         body = b"".join([*(array.tobytes() for array in arrays), *texts])
         packed: bytes = _CODEC.compress(body, asbytes=True)
         return _HEAD.pack(zlib.crc32(packed), len(body), *self.opinions.shape) + packed
 
-    @classmethod
-    def from_bytes(cls, data: bytes) -> "HeldBlock":
+
+class StoredBlock:
+    """A `HeldBlock` from its bytes. A late label needs one row, so rows are cut out on demand."""
+
+    def __init__(self, data: bytes) -> None:
         checksum, size, rows, width = _HEAD.unpack_from(data)
-        if zlib.crc32(packed := data[_HEAD.size :]) != checksum:
+        if zlib.crc32(packed := memoryview(data)[_HEAD.size :]) != checksum:
             raise ValueError("a segment's checksum does not match")
         body: bytes = _CODEC.decompress(packed, size, asbytes=True)
-        facts = np.frombuffer(body, "<f8", rows * FACTS).reshape(FACTS, rows).T
-        numbers = np.frombuffer(body, "<i4", 2 * rows + 1, facts.nbytes)
-        start = facts.nbytes + numbers.nbytes
-        opinions = np.frombuffer(body, np.uint8, rows * width, start).reshape(rows, width)
-        bounds = accumulate(numbers[rows:].tolist(), initial=start + opinions.nbytes)
-        ids, *features = [body[a:b] for a, b in pairwise(bounds)]
-        return cls(Sent(orjson.loads(ids), numbers[:rows].tolist(), features), facts, opinions)
+        self.facts = np.frombuffer(body, "<f8", rows * FACTS).reshape(FACTS, rows).T
+        numbers = np.frombuffer(body, "<i4", 2 * rows + 1, self.facts.nbytes)
+        start = self.facts.nbytes + numbers.nbytes
+        self._opinions = np.frombuffer(body, np.uint8, rows * width, start).reshape(rows, width)
+        start += self._opinions.nbytes
+        self._body, self._partitions = body, numbers[:rows]
+        self._bounds = start + numbers[rows:].cumsum(dtype=np.int64)
+        self.ids: list[Id | None] = orjson.loads(body[start : self._bounds[0]])
+
+    def part(self, rows: slice) -> HeldBlock:
+        spans = zip(self._bounds[:-1][rows].tolist(), self._bounds[1:][rows].tolist(), strict=True)
+        features = [self._body[start:stop] for start, stop in spans]
+        sent = Sent(self.ids[rows], self._partitions[rows].tolist(), features)
+        return HeldBlock(sent, self.facts[rows].copy(), self._opinions[rows].copy())
 
 
 def hashes_of(ids: Sequence[Id | None]) -> bytes:
     """Ids are compared as text, as they are in the window."""
-    return np.array(list(map(zlib.crc32, map(str.encode, map(str, ids)))), "<u4").tobytes()
+    hashes = map(zlib.crc32, map(str.encode, map(str, ids)))
+    return np.fromiter(hashes, "<u4", len(ids)).tobytes()
 
 
 def as_json(value: Any) -> bytes:

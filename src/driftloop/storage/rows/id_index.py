@@ -41,7 +41,7 @@ class IdIndex:
         keys = np.frombuffer(hashes, "<u4").astype(np.uint64) << np.uint64(32)
         keys += np.arange(place, place + len(keys), dtype=np.uint64)
         keys.sort()
-        while self._runs and len(self._runs[-1]) <= 4 * len(keys):
+        while self._runs and len(self._runs[-1]) <= len(keys):
             keys = np.concatenate([self._runs.pop(), keys])
             keys.sort(kind="stable")
         self._runs.append(keys)
