@@ -39,7 +39,7 @@ def test_buys_rows_near_the_boundary_whichever_limit_binds(per_hour):
     )
     bought, reasons = serve(engine, rows, rows[:, 0] > 0.5, seconds_a_row=1.0)
     chosen = bought[(reasons == UNCERTAIN) & (bought > 2000)]
-    assert np.median(abs(rows[chosen, 0] - 0.5)) < 0.05
+    assert np.median(abs(rows[chosen, 0] - 0.5)) < 0.08  # at random, 0.25
 
 
 def test_spends_its_reserve_on_a_drift():
@@ -117,3 +117,37 @@ def test_the_manuals_example_runs():
     (example,) = examples("committee", "python")
     exec(example, names := {})
     assert names["result"].accuracy > 0.75
+
+
+def hits(events, labels):
+    """Whether each row was predicted right, with every label learned at once."""
+    model, right = Committee(), []
+    for event, label in zip(events, labels, strict=True):
+        right.append(model.predict_one(event) == label)
+        model.learn_one(event, label)
+    return np.array(right)
+
+
+@pytest.mark.parametrize("flag", [lambda random: random.random() * 100, lambda random: True])
+def test_being_missing_is_information(flag):
+    random = np.random.default_rng(0)
+    labels = (random.random(3000) < 0.4).tolist()
+    events = [{"b": random.random()} | ({} if y else {"a": flag(random)}) for y in labels]
+    assert hits(events, labels).mean() > 0.98
+
+
+def test_a_class_that_returns_is_remembered():
+    labels = np.repeat([10, 5, 15, 10], 500)
+    events = [{"a": value} for value in labels + np.random.default_rng(0).normal(0, 0.5, 2000)]
+    assert hits(events, labels.tolist())[1500:1510].mean() >= 0.9
+
+
+def test_learns_text_from_its_words_and_their_parts():
+    random = np.random.default_rng(0)
+    stems, endings = ["refund", "deliver", "cancel"], ["", "s", "ed", "ing", "able"]
+    labels, events = random.integers(3, size=300).tolist(), []
+    for label in labels:
+        words = [f"w{number}" for number in random.integers(500, size=8)]
+        words[random.integers(8)] = stems[label] + random.choice(endings)
+        events.append({"message": " ".join(words)})
+    assert hits(events, labels)[100:].mean() > 0.95

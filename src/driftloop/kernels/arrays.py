@@ -15,6 +15,7 @@ Ints2: TypeAlias = Annotated[NDArray[np.int64], 2]
 Codes: TypeAlias = Annotated[NDArray[np.int32], 1]
 Codes2: TypeAlias = Annotated[NDArray[np.int32], 2]
 Bytes: TypeAlias = Annotated[NDArray[np.uint8], 1]
+Bytes2: TypeAlias = Annotated[NDArray[np.uint8], 2]
 Flags: TypeAlias = Annotated[NDArray[np.bool_], 1]
 
 Scalar = TypeVar("Scalar", bound=np.generic)

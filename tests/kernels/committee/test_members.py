@@ -8,8 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from driftloop.errors import StateError
+from driftloop.kernels.committee.council import LINEAR, NEIGHBOURS
 from driftloop.kernels.committee.memory import EMPTY, SHELVES
-from driftloop.kernels.committee.model import LINEAR, NEIGHBOURS, CommitteeModel, Design
+from driftloop.kernels.committee.model import CommitteeModel, Design
 from driftloop.kernels.committee.neighbours import AGE, FIRST_FEATURE, FLOOR
 
 CARDINALITIES = np.array([0, 0, 3, 0, 0, 4], np.int32)
@@ -99,7 +100,10 @@ def test_the_verdict_is_the_product_of_the_votes_raised_to_their_trust():
     model = trained(200)
     for row in mixed_rows(20, 1)[0]:
         verdict = predict(model, row)
-        odds = np.prod((model._votes + 0.02) ** model.trust[:, np.newaxis], axis=0)
+        votes, scores = model._votes[:4], model._votes[4:]
+        scores = np.maximum(scores - scores.max(axis=1, keepdims=True), -10)
+        said = np.vstack([votes + 0.02, np.exp(scores), model.council.shares + 0.02])
+        odds = np.prod(said ** model.council._weights[:, np.newaxis], axis=0)
         np.testing.assert_allclose(verdict, odds / odds.sum(), rtol=1e-3)
 
 
@@ -145,7 +149,17 @@ def test_after_a_reset_it_learns_as_a_new_one_would():
         ("linear.buckets", lambda array: array * 0),
         ("linear.weights", lambda array: array[:, :-1]),
         ("queries.pending_point", lambda array: array[:-1]),
-        ("trust", lambda array: array[:-1]),
+        ("kinds", lambda array: array - 1),
+        ("council.trust", lambda array: array[:-1]),
+        ("council.covariance", lambda array: array * np.nan),
+        ("lasting.archive.used", lambda array: array + 1),
+        ("lasting.archive.label", lambda array: array + 3),
+        ("lasting.archive.edges", np.zeros_like),
+        ("lasting.boosted.feature", lambda array: array + 6),
+        ("lasting.boosted.leaves", lambda array: array[:-1]),
+        ("lasting.terms.ids", lambda array: np.array([6], np.int32)),
+        ("lasting.sparse.weights", lambda array: array[:-1]),
+        ("lasting.sparse.pulls", lambda array: array[:-1]),
     ],
 )
 def test_a_damaged_state_is_refused(name, damage):

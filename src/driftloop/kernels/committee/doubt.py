@@ -21,6 +21,10 @@ _FOLLOWING = 0.2
 _LEAST_DOUBT = -30.0
 # Noise on the doubt breaks ties. It reaches half of its late level with this many answers due.
 _LEAST_NOISE, _HALF_LATE = 0.05, 20.0
+# Where rows hardly differ in doubt, the same few kinds would be bought for ever. So more noise.
+_FLAT_NOISE, _FLAT_VARIANCE, _FADING = 1.5, 0.7, 0.005
+# With late answers, a row also counts by how far it is from every labelled one.
+_NOVELTY, _NEAREST, _FARTHEST = 1.5, 1e-3, 1e3
 _WATCHED, _ANSWERED = 8, -1
 _LEAST_MEMORY = 4 * _WATCHED
 
@@ -57,7 +61,11 @@ class DoubtQueries(State):
     newest: int
     # How many rows late answers have lately been.
     lateness: float
+    # From 0 to 1. The later an answer, the less today's doubt says about what it will be worth.
+    blindness: float
     asked: int
+    usual_doubt: float
+    doubt_variance: float
     # The latest requests, until they are answered.
     pending_number: Ints
     pending_point: Singles2
@@ -72,26 +80,39 @@ class DoubtQueries(State):
         self.pending_point = np.zeros((_WATCHED, 0), np.float32)
 
     @inner
-    def excess(self, requests: Requests, number: int, probabilities: Floats) -> float:
+    def excess(
+        self, requests: Requests, number: int, probabilities: Floats, nearest: float
+    ) -> float:
         """Take the row's share of the budget, and say by how much its doubt clears the bar."""
-        share, self.newest = requests.share, number
+        self.newest = number
+        bar, own = self._pace(requests), doubt(probabilities)
+        gap = own - self.usual_doubt
+        self.usual_doubt += _FADING * gap
+        self.doubt_variance += _FADING * (gap * gap - self.doubt_variance)
+        if self.purse < 1.0:
+            return -math.inf
+        flatness = 1.0 / (1.0 + (self.doubt_variance / _FLAT_VARIANCE) ** 2)
+        noise = _LEAST_NOISE + _FLAT_NOISE * flatness + self.late_noise * self.blindness
+        luck = -math.log(1.0 - self.random.uniform())
+        novelty = _NOVELTY * math.log(min(max(nearest, _NEAREST), _FARTHEST))
+        return own + novelty * self.blindness + noise * luck - bar
+
+    @inlined
+    def _pace(self, requests: Requests) -> float:
+        """The bar that this row must clear."""
+        share = requests.share
         income = max(requests.credit - self.credit_seen, share)
         self.purse, self.credit_seen = min(self.purse + income, requests.credit), requests.credit
         self.earned += share
-        # The later an answer, the less today's doubt says about what it will be worth.
         due = self.lateness * share
-        blindness = due / (due + _HALF_LATE)
+        self.blindness = due / (due + _HALF_LATE)
         reserve = min(self.reserve, _SAVED_SHARE * self.earned, _SAVED_ROWS * share)
-        reserve *= 1.0 - blindness
+        reserve *= 1.0 - self.blindness
         slack = max(reserve, _LEAST_SLACK)
         # Aims a few labels higher, so that there is one to spend when a doubtful row comes.
         surplus = (self.purse - reserve - _LEAST_SLACK / 2) / slack
         self.bar = max(self.bar - _FOLLOWING * share * surplus / slack, _LEAST_DOUBT)
-        if self.purse < 1.0:
-            return -math.inf
-        noise = _LEAST_NOISE + self.late_noise * blindness
-        luck = -math.log(1.0 - self.random.uniform())
-        return doubt(probabilities) + noise * luck - (self.bar - surplus)
+        return self.bar - surplus
 
     @inner
     def penalty(self, neighbours: Neighbours, point: Singles) -> float:
@@ -135,6 +156,15 @@ class DoubtQueries(State):
     def rebuild(self, n_features: int) -> None:
         shapes = (self.pending_number.shape, self.pending_point.shape)
         self.require(shapes == ((_WATCHED,), (_WATCHED, n_features)), "uneven arrays")
-        amounts = (self.bar, self.purse, self.credit_seen, self.earned, self.lateness, self.asked)
+        amounts: tuple[float, ...] = (
+            self.bar,
+            self.purse,
+            self.credit_seen,
+            self.earned,
+            self.lateness,
+            self.asked,
+        )
+        amounts += (self.usual_doubt, self.doubt_variance)
+        self.require(0 <= self.blindness <= 1, "an amount is out of range")
         self.require(all(abs(amount) < 2**62 for amount in amounts), "an amount is out of range")
         self.require(min(self.earned, self.lateness) >= 0, "an amount is negative")

@@ -6,6 +6,7 @@ from typing import Final
 import numpy as np
 
 from driftloop.kernels.arrays import Codes, Flags, Floats, Floats2, Ints, Singles, Singles2, resized
+from driftloop.kernels.committee.lasting.archive import same_values
 from driftloop.kernels.jit.compile import inlined, inner
 from driftloop.kernels.jit.state import State, method
 
@@ -112,6 +113,16 @@ class Memory(State):
             else:
                 self._points[feature, slot] = self._coordinate(feature, value)
 
+    @inner
+    def forget(self, row: Floats, label: int) -> None:
+        """Drop one equal row with that label, if there is one."""
+        for slot in range(self.size):
+            held = self.stored_at[slot] != EMPTY and self.label[slot] == label
+            if held and same_values(row, self.values[:, slot]):
+                self.stored_at[slot] = EMPTY
+                self._held[label] -= 1
+                return
+
     @inlined
     def _vacate(self) -> int:
         # Half the memory at most is spared, so the search always ends.
@@ -166,7 +177,7 @@ class Memory(State):
         if self._room is None or len(self._room[0]) < len(nominal):
             shape, first = (1 << (len(nominal) - 1).bit_length(), self.size), 0
             self._room = resized(self.values, shape, np.nan), aligned_singles(*shape)
-        self.values, self._points = (array[: len(nominal)] for array in self._room)
+        self.values, self._points = self._room[0][: len(nominal)], self._room[1][: len(nominal)]
         self.nominal, self.centre = nominal, resized(self.centre, nominal.shape)
         self.inverse_scale = resized(self.inverse_scale, nominal.shape)
         self._place_from(first)

@@ -1,31 +1,39 @@
-"""The committee: neighbours, a linear model and two trees, weighted by how each has done lately."""
+"""The committee: members with a short memory and with a long one, each weighted by its trust."""
 
-import math
 from dataclasses import dataclass
-from typing import Any, Final
+from typing import Any
 
 import numpy as np
 
-from driftloop.kernels.arrays import Codes, Flags, Floats, Floats2, Singles
+from driftloop.kernels.arrays import Bytes, Codes, Floats, Floats2, Singles
+from driftloop.kernels.committee.council import (
+    BOOSTED,
+    DYNAMIC,
+    LATELY,
+    LINEAR,
+    MEMBERS,
+    NEIGHBOURS,
+    SEATS,
+    SPARSE,
+    STABLE,
+    Council,
+)
 from driftloop.kernels.committee.doubt import DoubtQueries
-from driftloop.kernels.committee.linear import Linear, softmax
+from driftloop.kernels.committee.lasting.members import LongMemory
+from driftloop.kernels.committee.linear import Linear
 from driftloop.kernels.committee.memory import Memory
 from driftloop.kernels.committee.neighbours import FIRST_FEATURE, Neighbours
 from driftloop.kernels.jit.compile import inlined, inner
 from driftloop.kernels.jit.state import method
+from driftloop.kernels.kinds import CONTINUED, VECTOR
 from driftloop.kernels.labelling.requests import ALL, UNASKED, Requests
-from driftloop.kernels.members import require_same_schema
 from driftloop.kernels.model import Model
 from driftloop.kernels.trees.hoeffding import Tree
 from driftloop.kernels.trees.resetting import ResettingTree
 
-MEMBERS = ("neighbours", "linear", "stable", "dynamic")
-NEIGHBOURS, LINEAR, STABLE, DYNAMIC = range(len(MEMBERS))
-_FIRST_TRUST, _MOST_TRUST = 0.3, 5.0
-# No member can rule a class out: it counts as giving every class at least this chance.
-_LEAST_CHANCE = 0.02
 # MOA's defaults wait for thousands of labels before a split.
 _EAGER = {"grace_period": 50, "delta": 0.01, "tie_threshold": 0.1}
+_MOST_SLOWING = 0.8
 
 
 @dataclass(frozen=True)
@@ -34,113 +42,121 @@ class Design:
 
     members: tuple[str, ...] = MEMBERS
     memory: int = 512
+    archive: int = 4096
     spared: int = 16
     metric_rate: float = 0.05
-    trust_rate: float = 0.02
     eager_trees: bool = True
     reserve: float = 100.0
-    late_noise: float = 3.0
-    look_alike_penalty: float = 1.5
+    late_noise: float = 1.0
+    look_alike_penalty: float = 4.0
 
 
 class CommitteeModel(Model):
-    """A class's score is the sum of the members' log chances for it, each times a learned trust.
-
-    Trust follows the gradient of the committee's own log loss, so a member earns it by adding to
-    what the others know, and probabilities come out calibrated.
-    """
+    """The first four members follow the latest labels, and `lasting` holds the long memory."""
 
     # Its own requests are for doubtful rows, which say little about the accuracy on the others.
     audit_share = 0.35
+    opinion_bytes = SEATS
 
-    trust_rate: Final[float]
+    kinds: Codes
     neighbours: Neighbours
     linear: Linear
     stable: Model
     dynamic: Model
+    lasting: LongMemory
+    council: Council
     queries: DoubtQueries
-    trust: Floats
-    gradient_power: float
 
-    _seated: Flags
+    # The columns that the first four members read, and a row of only those.
+    _columns: Codes
+    _plain: Floats
     _point: Singles
     # By member, then class.
     _votes: Floats2
-    _evidence: Floats2
     _verdict: Floats
-    _gradient: Floats
+    # What was said of the row about to be learned, if `_recalled`.
+    _opinion: Bytes
+    _recalled: bool
 
     def __init__(self, design: Design, max_bytes: int, seed: int = 0) -> None:
         growth: dict[str, Any] = {"max_bytes": max_bytes} | (_EAGER if design.eager_trees else {})
         self.stable, self.dynamic = Tree(**growth), ResettingTree(**growth)
-        self.trust_rate = design.trust_rate
         self.neighbours = Neighbours(Memory(design.memory, design.spared), design.metric_rate)
         self.linear = Linear()
+        self.lasting, self.council = LongMemory(design.archive, seed), Council(design.members)
         self.queries = DoubtQueries(
             seed, design.reserve, design.late_noise, design.look_alike_penalty
         )
-        self.trust, self._gradient = np.full(len(MEMBERS), _FIRST_TRUST), np.zeros(len(MEMBERS))
-        self._seated = np.array([name in design.members for name in MEMBERS])
+        self.kinds = np.zeros(0, np.int32)
         self._make_scratch()
 
     @inlined
-    def _combine(self, out: Floats) -> None:
-        out.fill(0.0)
-        for member in range(len(MEMBERS)):
-            votes, evidence, trust = self._votes[member], self._evidence[member], self.trust[member]
-            for label in range(len(out)):
-                ratio = votes[label] * (1.0 / _LEAST_CHANCE) if self._seated[member] else 0.0
-                # Most classes get next to no vote, and there the logarithm is nearly a line.
-                evidence[label] = math.log(1.0 + ratio) if ratio > 0.01 else ratio
-                out[label] += trust * evidence[label]
-        softmax(out)
+    def _narrow(self, row: Floats) -> None:
+        for feature in range(len(self._columns)):
+            self._plain[feature] = row[self._columns[feature]]
+
+    @inner
+    def _poll(self, plain: Floats) -> None:
+        memory = self.neighbours.memory
+        memory.locate(plain, self._point)
+        self.neighbours.vote(self._point, self._votes[NEIGHBOURS])
+        self.linear.vote(self._point, memory.nominal, self._votes[LINEAR])
 
     @inner
     def _decide(self, row: Floats, out: Floats) -> None:
-        """Add the other members' votes to the trees'."""
-        memory = self.neighbours.memory
-        memory.locate(row, self._point)
-        self.neighbours.vote(self._point, self._votes[NEIGHBOURS])
-        self.linear.vote(self._point, memory.nominal, self._votes[LINEAR])
-        self._combine(out)
+        """Add the long memory's scores to the others' votes."""
+        votes, council = self._votes, self.council
+        self.lasting.score(row, votes[BOOSTED], votes[SPARSE])
+        for member in range(BOOSTED):
+            council.hear_votes(member, votes[member])
+        for member in (BOOSTED, SPARSE):
+            council.hear_scores(member, votes[member])
+        council.decide(out)
 
     @method
     def predict(self, row: Floats, out: Floats) -> None:
-        self.stable.predict(row, self._votes[STABLE])
-        self.dynamic.predict(row, self._votes[DYNAMIC])
+        plain = self._plain
+        self._narrow(row)
+        self.stable.predict(plain, self._votes[STABLE])
+        self.dynamic.predict(plain, self._votes[DYNAMIC])
+        self._poll(plain)
         self._decide(row, out)
+
+    @method
+    def opine(self, out: Bytes) -> None:
+        self.council.write(out)
+
+    @method
+    def recall(self, opinion: Bytes) -> None:
+        self._recalled = len(opinion) > 0 and opinion[0] > 0
+        for place in range(len(self._opinion)):
+            self._opinion[place] = opinion[place] if place < len(opinion) else 0
 
     @method
     def predict_learn(self, row: Floats, label: int, out: Floats) -> bool:
-        votes, neighbours = self._votes, self.neighbours
-        due = self.stable.predict_learn(row, label, votes[STABLE])
-        due |= self.dynamic.predict_learn(row, label, votes[DYNAMIC])
-        self._decide(row, out)
-        self._adjust_trust(label, out)
+        """With an empty `out`, it works out no more than learning needs."""
+        votes, neighbours, plain = self._votes, self.neighbours, self._plain
+        self._narrow(row)
+        due = self.stable.predict_learn(plain, label, votes[STABLE])
+        due |= self.dynamic.predict_learn(plain, label, votes[DYNAMIC])
+        self._poll(plain)
+        if len(out):
+            self._decide(row, out)
+        if not self._recalled:
+            self.council.write(self._opinion)
+        self._recalled = False
+        self.council.learn(self._opinion, label)
         self.linear.learn(label, votes[LINEAR], neighbours._weights[FIRST_FEATURE:])
-        neighbours.learn(row, self._point, label, votes[NEIGHBOURS])
-        return due
-
-    @inner
-    def _adjust_trust(self, label: int, verdict: Floats) -> None:
-        gradient, power = self._gradient, 0.0
-        for member in range(len(MEMBERS)):
-            evidence = self._evidence[member]
-            slope = evidence[label]
-            for other in range(len(verdict)):
-                slope -= verdict[other] * evidence[other]
-            gradient[member] = slope
-            power += slope * slope
-        fading = max(0.01, 1.0 / (self.neighbours.memory.count + 1))
-        self.gradient_power += fading * (power - self.gradient_power)
-        rate = self.trust_rate / math.sqrt(self.gradient_power + 1e-3)
-        for member in range(len(MEMBERS)):
-            moved = self.trust[member] + rate * gradient[member]
-            self.trust[member] = min(max(moved, 0.0), _MOST_TRUST)
+        # Late labels cannot follow quick changes, so a steadier distance serves them better.
+        pace = 1.0 - min(self.queries.blindness, _MOST_SLOWING)
+        neighbours.learn(plain, self._point, label, votes[NEIGHBOURS], pace)
+        return self.lasting.learn(row, label) | due
 
     @method
     def learn(self, row: Floats, label: int) -> bool:
-        return self.predict_learn(row, label, self._verdict)
+        return self.predict_learn(
+            row, label, self._verdict[: 0 if self._recalled else self.n_classes]
+        )
 
     @method
     def learn_answer(self, row: Floats, label: int, number: int, reason: int) -> bool:
@@ -149,14 +165,22 @@ class CommitteeModel(Model):
         return self.learn(row, label)
 
     @method
+    def forget(self, row: Floats, label: int) -> None:
+        self._narrow(row)
+        self.neighbours.memory.forget(self._plain, label)
+        self.neighbours.refresh()
+        self.lasting.forget(row, label)
+
+    @method
     def consider(self, requests: Requests, number: int, row: Floats, probabilities: Floats) -> None:
         if requests.share >= 1.0:
             requests.ask(number, ALL)
             return
         queries = self.queries
-        excess = queries.excess(requests, number, probabilities)
+        excess = queries.excess(requests, number, probabilities, self.neighbours._least)
         if excess > 0.0:
-            self.neighbours.memory.locate(row, self._point)
+            self._narrow(row)
+            self.neighbours.memory.locate(self._plain, self._point)
             if excess > queries.penalty(self.neighbours, self._point):
                 queries.ask(requests, number, self._point, len(probabilities))
 
@@ -166,41 +190,77 @@ class CommitteeModel(Model):
         self.dynamic.reset()
         self.neighbours.clear()
         self.linear.clear()
-        self.trust.fill(_FIRST_TRUST)
-        self.gradient_power = 0.0
+        self.lasting.clear()
+        self.council.clear()
 
     def declare(self, cardinalities: Codes, n_classes: int) -> None:
+        kinds = np.minimum(cardinalities, 1, dtype=np.int32)
+        plain = np.maximum(cardinalities[_plain_columns(kinds)], 0)
+        self.stable.declare(plain, n_classes)
+        self.dynamic.declare(plain, n_classes)
+        # A new category concerns only the Hoeffding trees.
+        if n_classes == self.n_classes and np.array_equal(kinds, self.kinds):
+            return
         super().declare(cardinalities, n_classes)
-        self.stable.declare(cardinalities, n_classes)
-        self.dynamic.declare(cardinalities, n_classes)
-        self.neighbours.memory.declare(cardinalities, n_classes)
-        self.neighbours.declare(self.n_features)
+        self.kinds = kinds
+        self.neighbours.memory.declare(plain, n_classes)
+        self.neighbours.declare(len(plain))
         self.linear.declare(self.neighbours.memory.nominal, n_classes)
-        self.queries.declare(self.n_features)
+        self.queries.declare(len(plain))
+        self.lasting.declare(kinds, n_classes)
+        self.council.declare(n_classes)
         self._make_scratch()
 
     def _make_scratch(self) -> None:
-        self._point, self._verdict = np.zeros(self.n_features, np.float32), np.zeros(self.n_classes)
-        self._votes, self._evidence = (np.zeros((len(MEMBERS), self.n_classes)) for _ in range(2))
+        self._columns = _plain_columns(self.kinds)
+        self._plain = np.zeros(len(self._columns))
+        self._point = np.zeros(len(self._columns), np.float32)
+        self._votes, self._verdict = np.zeros((LATELY, self.n_classes)), np.zeros(self.n_classes)
+        self._opinion = np.zeros(SEATS * self.n_classes, np.uint8)
 
     def upkeep(self) -> None:
         self.stable.upkeep()
         self.dynamic.upkeep()
+        self.lasting.upkeep()
 
     def status(self) -> dict[str, Any]:
-        trust = dict(zip(MEMBERS, self.trust.round(3).tolist(), strict=True))
+        trust = dict(zip(MEMBERS, self.council._weights.round(3).tolist(), strict=True))
         drifts = self.dynamic.status().get("drifts", 0)
         return self.stable.status() | {"drifts": drifts, "trust": trust}
 
     def take_events(self) -> list[dict[str, Any]]:
         return self.dynamic.take_events()
 
-    def validate(self) -> None:
-        require_same_schema(self, self.stable, self.dynamic)
-        self.neighbours.rebuild(self.n_features, self.n_classes)
-        self.linear.rebuild(self.neighbours.memory.nominal, self.n_classes)
-        self.queries.rebuild(self.n_features)
-        in_range = np.all((self.trust >= 0) & (self.trust <= _MOST_TRUST))
-        self.require(len(self.trust) == len(MEMBERS) and in_range, "a trust is out of range")
-        self.require(0 <= self.gradient_power < math.inf, "its step size is out of range")
+    def __setstate__(self, values: dict[str, Any]) -> None:
+        if "council" in values:
+            super().__setstate__(values)
+            return
+        # A pickle of format 1, which had no long memory.
+        super().__setstate__({name: values[name] for name in values if name in self._fields})
+        self.kinds = self.neighbours.memory.nominal.astype(np.int32)
+        self.lasting, self.council = LongMemory(Design.archive, 0), Council(MEMBERS)
+        self.lasting.declare(self.kinds, self.n_classes)
+        self.council.declare(self.n_classes)
+        self.council.inherit(values["trust"])
         self._make_scratch()
+
+    def validate(self) -> None:
+        kinds, n_classes = self.kinds, self.n_classes
+        self.require(len(kinds) == self.n_features and np.all(kinds <= 1), "uneven arrays")
+        self._make_scratch()
+        n_plain = len(self._columns)
+        schemas = {(tree.n_features, tree.n_classes) for tree in (self.stable, self.dynamic)}
+        self.require(
+            schemas == {(n_plain, n_classes)}, "its members know other features or classes"
+        )
+        self.neighbours.rebuild(n_plain, n_classes)
+        self.linear.rebuild(self.neighbours.memory.nominal, n_classes)
+        self.queries.rebuild(n_plain)
+        self.lasting.rebuild(kinds, n_classes)
+        self.council.rebuild(n_classes)
+
+
+def _plain_columns(kinds: Codes) -> Codes:
+    """Numbers, categories, and the components of vectors."""
+    heads = np.maximum.accumulate(np.where(kinds == CONTINUED, 0, np.arange(len(kinds))))
+    return np.flatnonzero((kinds >= 0) | (kinds[heads] == VECTOR)).astype(np.int32)

@@ -81,6 +81,8 @@ class Neighbours(State):
     # The first `_used` are the features that counted in the latest search.
     _in_use: Codes
     _used: int
+    # The distance to the latest voters' nearest.
+    _least: float
     _nearest: Codes
     _shares: Floats
     _gradient: Floats
@@ -140,6 +142,7 @@ class Neighbours(State):
     @inner
     def vote(self, point: Singles, out: Floats) -> None:
         least, total = self.search(point), 0.0
+        self._least = least
         nearest, shares, distances = self._nearest, self._shares, self._distances
         for shelf in range(SHELVES):
             closeness = least / float(distances[nearest[shelf]])
@@ -152,11 +155,11 @@ class Neighbours(State):
             out[self.memory.label[nearest[shelf]]] += shares[shelf]
 
     @inner
-    def learn(self, row: Floats, point: Singles, label: int, votes: Floats) -> None:
+    def learn(self, row: Floats, point: Singles, label: int, votes: Floats, pace: float) -> None:
         """`votes` must be the latest that `vote` gave, for this point."""
         if self.memory.count >= SHELVES:
             self._find_gradient(point, label, votes[label])
-            self._step()
+            self._step(pace)
         self.memory.store(row, label)
         self.refresh()
 
@@ -178,13 +181,13 @@ class Neighbours(State):
                 gradient[FIRST_FEATURE + feature] += pull * term
 
     @inner
-    def _step(self) -> None:
+    def _step(self, pace: float) -> None:
         gradient, log_weights, power = self._gradient, self.log_weights, 0.0
         for slope in gradient:
             power += slope * slope
         fading = max(0.01, 1.0 / (self.memory.count - SHELVES + 1))
         self.gradient_power += fading * (power / len(gradient) - self.gradient_power)
-        rate = self.rate / math.sqrt(self.gradient_power + 1e-10)
+        rate = pace * self.rate / math.sqrt(self.gradient_power + 1e-10)
         for index in range(len(gradient)):
             step = min(max(rate * gradient[index], -_LONGEST_STEP), _LONGEST_STEP)
             moved = log_weights[index] * (1.0 - _DECAY) + step

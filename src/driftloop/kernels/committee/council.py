@@ -1,0 +1,199 @@
+"""How far each member is trusted: a softmax regression on what the members said."""
+
+import math
+
+import numpy as np
+
+from driftloop.kernels.arrays import Bytes, Flags, Floats, Floats2, resized
+from driftloop.kernels.committee.linear import softmax
+from driftloop.kernels.jit.compile import inlined, inner
+from driftloop.kernels.jit.state import State
+
+LEAN = True
+
+MEMBERS = ("neighbours", "linear", "stable", "dynamic", "boosted", "sparse", "lately", "overall")
+NEIGHBOURS, LINEAR, STABLE, DYNAMIC, BOOSTED, SPARSE, LATELY, OVERALL = range(len(MEMBERS))
+SEATS = len(MEMBERS)
+_MOST_TRUST, _SURE = 5.0, 20.0
+_FIRST_TRUST = (0.05, 0.05, 0.05, 0.05, 0.25, 0.6, 0.0, 0.1)
+# The variance of a trust at first, and what each label adds to it.
+_FIRST_VARIANCE, _WANDER = 0.01, 5e-6
+# These two limit what one wrong label can do: to the trust, and to `solo`.
+_LEAST_BEND, _SLIP = 0.1, 0.01
+_FADING, _SOLO_FADING = (0.03, 0.002), 0.001
+# No member can rule a class out: a voting one counts as giving each at least this chance,
+_LEAST_CHANCE = 0.02
+# and a scoring one as putting none further than this behind its favourite.
+_MOST_EVIDENCE = 10.0
+# An opinion has a byte for each class and member: 0 for none, else 1 + evidence in these steps.
+_STEPS = 25.0
+
+
+class Council(State):
+    """A class's score is the sum of the members' evidence for it, each times that member's trust.
+
+    Trust is tracked by a Kalman filter on the log loss of what the members said when a row
+    arrived. So a member earns it by adding to what the others knew in time to be of use, and
+    probabilities come out calibrated. Two members know only how common each class is.
+    """
+
+    trust: Floats
+    covariance: Floats2
+    # Of each class among the labels: lately, and overall.
+    shares: Floats2
+    labels: int
+    # The log odds that the sparse model alone does better than the blend, as it does where
+    # labels are too noisy to tell useful members from useless ones.
+    solo: float
+
+    _seated: Flags
+    # Trust, hedged by `solo`.
+    _weights: Floats
+    # By member, then class.
+    _evidence: Floats2
+    _verdict: Floats
+    _contrast: Floats
+    _gain: Floats
+
+    def __init__(self, members: tuple[str, ...]) -> None:
+        self._seated = np.array([name in members for name in MEMBERS])
+        self.trust, self.covariance = np.zeros(SEATS), np.zeros((SEATS, SEATS))
+        self.shares = np.zeros((2, 0))
+        self._contrast, self._gain, self._weights = np.zeros((3, SEATS))
+        self.declare(0)
+        self.clear()
+
+    @inlined
+    def hear_votes(self, member: int, votes: Floats) -> None:
+        evidence = self._evidence[member]
+        for label in range(len(votes)):
+            ratio = votes[label] * (1.0 / _LEAST_CHANCE)
+            # Most classes get next to no vote, and there the logarithm is nearly a line.
+            evidence[label] = math.log(1.0 + ratio) if ratio > 0.01 else ratio
+
+    @inlined
+    def hear_scores(self, member: int, scores: Floats) -> None:
+        evidence, highest = self._evidence[member], -math.inf
+        for score in scores:
+            highest = max(highest, score)
+        for label in range(len(scores)):
+            evidence[label] = max(scores[label] - highest + _MOST_EVIDENCE, 0.0)
+
+    @inlined
+    def decide(self, out: Floats) -> None:
+        for label in range(len(out)):
+            score = 0.0
+            for member in range(SEATS):
+                score += self._weights[member] * self._evidence[member, label]
+            out[label] = score
+        softmax(out)
+
+    @inlined
+    def write(self, opinion: Bytes) -> None:
+        """What the members have just said."""
+        for label in range(min(len(opinion) // SEATS, len(self._verdict))):
+            for member in range(SEATS):
+                opinion[label * SEATS + member] = int(self._evidence[member, label] * _STEPS + 1.5)
+
+    @inner
+    def learn(self, opinion: Bytes, label: int) -> None:
+        known = 0
+        while known < len(self._verdict) and opinion[known * SEATS]:
+            known += 1
+        # A class that nobody knew of says nothing about whom to trust.
+        if known > max(label, 1):
+            self._judge(opinion, label, self._verdict[:known])
+        self.labels += 1
+        for kind in range(2):
+            shares, fading = self.shares[kind], max(_FADING[kind], 1.0 / (self.labels + 1))
+            for other in range(len(shares)):
+                shares[other] += fading * ((other == label) - shares[other])
+        self._refresh()
+
+    @inner
+    def _judge(self, opinion: Bytes, label: int, verdict: Floats) -> None:
+        for other in range(len(verdict)):
+            verdict[other] = opinion[other * SEATS + SPARSE] / _STEPS
+        softmax(verdict)
+        alone = verdict[label]
+        together = self._compare(opinion, label, verdict)
+        self.solo += math.log((alone + _SLIP) / (together + _SLIP)) - _SOLO_FADING * self.solo
+        self.solo = min(max(self.solo, -_SURE), _SURE)
+        self._filter(together)
+
+    @inner
+    def _refresh(self) -> None:
+        solo = 1.0 / (1.0 + math.exp(-self.solo)) if self.solo > -_SURE else 0.0
+        solo *= self._seated[SPARSE]
+        for member in range(SEATS):
+            self._weights[member] = (1.0 - solo) * self.trust[member] + solo * (member == SPARSE)
+        self.hear_votes(LATELY, self.shares[0])
+        self.hear_votes(OVERALL, self.shares[1])
+
+    @inner
+    def _compare(self, opinion: Bytes, label: int, verdict: Floats) -> float:
+        """The label's chance at today's trust. Notes each member's lead of it over its rivals."""
+        for other in range(len(verdict)):
+            score = 0.0
+            for member in range(SEATS):
+                score += self.trust[member] * opinion[other * SEATS + member]
+            verdict[other] = score / _STEPS
+        softmax(verdict)
+        chance, verdict[label] = verdict[label], 0.0
+        rivals = verdict.sum()
+        for member in range(SEATS):
+            expected = 0.0
+            for other in range(len(verdict)):
+                expected += verdict[other] * opinion[other * SEATS + member]
+            lead = (opinion[label * SEATS + member] - expected / rivals) / _STEPS
+            self._contrast[member] = lead * self._seated[member]
+        return float(chance)
+
+    @inner
+    def _filter(self, chance: float) -> None:
+        covariance, contrast, gain, spread = self.covariance, self._contrast, self._gain, 0.0
+        for member in range(SEATS):
+            if covariance[member, member] < _FIRST_VARIANCE:
+                covariance[member, member] += _WANDER
+            gain[member] = 0.0
+            for other in range(SEATS):
+                gain[member] += covariance[member, other] * contrast[other]
+            spread += gain[member] * contrast[member]
+        bend = chance * (1.0 - chance)
+        step = (1.0 - chance) / (1.0 + max(bend, _LEAST_BEND * (1.0 - chance)) * spread)
+        narrowing = bend / (1.0 + bend * spread)
+        for member in range(SEATS):
+            least = -_MOST_TRUST if member == OVERALL else 0.0
+            moved = self.trust[member] + step * gain[member]
+            self.trust[member] = min(max(moved, least), _MOST_TRUST)
+            for other in range(SEATS):
+                covariance[member, other] -= narrowing * (gain[member] * gain[other])
+
+    @inner
+    def clear(self) -> None:
+        self.labels, self.solo = 0, 0.0
+        self.shares.fill(0.0)
+        self.covariance.fill(0.0)
+        for member in range(SEATS):
+            self.trust[member] = _FIRST_TRUST[member] * self._seated[member]
+            self.covariance[member, member] = _FIRST_VARIANCE
+        self._refresh()
+
+    def inherit(self, trust: Floats) -> None:
+        """Speak as a committee of the first few members did, until labels teach otherwise."""
+        self.trust, self.solo = resized(trust, (SEATS,)), -_SURE
+        self._refresh()
+
+    def declare(self, n_classes: int) -> None:
+        self.shares = resized(self.shares, (2, n_classes))
+        self._evidence, self._verdict = np.zeros((SEATS, n_classes)), np.zeros(n_classes)
+        self._refresh()
+
+    def rebuild(self, n_classes: int) -> None:
+        shapes = (self.trust.shape, self.covariance.shape, self.shares.shape)
+        self.require(shapes == ((SEATS,), (SEATS, SEATS), (2, n_classes)), "uneven arrays")
+        self.require(np.all(np.abs(self.trust) <= _MOST_TRUST), "a trust is out of range")
+        self.require(np.all(np.abs(self.covariance) < 1), "its step size is out of range")
+        self.require(np.all((self.shares >= 0) & (self.shares <= 1)), "a share is out of range")
+        self.require(0 <= self.labels < 2**62 and abs(self.solo) <= _SURE, "a bad count")
+        self.declare(n_classes)

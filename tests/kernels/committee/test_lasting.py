@@ -1,0 +1,133 @@
+"""The long memory, and the trust that members earn by what they said on arrival."""
+
+import copy
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from driftloop.kernels.committee.council import BOOSTED, MEMBERS, NEIGHBOURS, SEATS, Council
+from driftloop.kernels.committee.lasting.archive import MISSING
+from driftloop.kernels.committee.lasting.members import LongMemory
+from driftloop.kernels.committee.memory import EMPTY
+from driftloop.kernels.kinds import HASHED
+from tests.kernels.committee.test_members import CARDINALITIES, mixed_rows, trained, untrained
+
+
+def taught(rows, labels, kinds=None, size=4096):
+    memory = LongMemory(size, seed=0)
+    kinds = np.zeros(rows.shape[1]) if kinds is None else kinds
+    memory.declare(np.array(kinds, np.int32), int(labels.max()) + 1)
+    for row, label in zip(rows, labels.tolist(), strict=True):
+        if memory.learn(row, label):
+            memory.upkeep()
+    return memory
+
+
+def scores(memory, rows):
+    """By member, row and class."""
+    out = np.zeros((2, len(rows), len(memory.archive._held)))
+    for index, row in enumerate(rows):
+        memory.score(row, out[0, index], out[1, index])
+    return out
+
+
+def test_the_trees_learn_an_interaction_among_more_features_than_one_tree_may_test():
+    rows = np.random.default_rng(0).random((5000, 30))
+    labels = (rows[:, 4] > 0.3) * (1 + (rows[:, 21] > 0.6))
+    boosted, _ = scores(taught(rows[:4000], labels[:4000]), rows[4000:])
+    assert np.mean(boosted.argmax(axis=1) == labels[4000:]) > 0.96
+
+
+@pytest.mark.parametrize("kind", [1, HASHED])
+def test_the_sparse_model_learns_ids_that_have_left_the_archive(kind):
+    ids = np.random.default_rng(0).integers(3000, size=20_000)
+    rows, labels = (ids * 7919.0)[:, np.newaxis], (ids % 3 == 0) * 1
+    _, sparse = scores(taught(rows[:19_000], labels[:19_000], [kind], size=256), rows[19_000:])
+    gaps = sparse[:, 1] - sparse[:, 0]
+    assert np.mean((gaps > np.quantile(gaps, 2 / 3)) == labels[19_000:]) > 0.85
+
+
+def test_a_common_value_takes_one_bin_and_leaves_the_others_to_the_rest():
+    random = np.random.default_rng(0)
+    rows = np.where(random.random((1024, 1)) < 0.8, 0.0, random.random((1024, 1)))
+    rows[:10] = np.nan
+    bins = taught(rows, np.arange(1024) % 2).archive._bins[:1024, 0]
+    assert set(bins[:10]) == {MISSING}
+    assert set(bins[rows[:, 0] == 0]) == {0}
+    assert set(bins[rows[:, 0] > 0]) == set(range(1, MISSING))
+
+
+def test_the_archive_thins_old_rows_out_but_keeps_a_rare_class():
+    rows = np.arange(5000.0)[:, np.newaxis]
+    archive = taught(rows, (rows[:, 0] < 10) * 1, size=256).archive
+    held = archive.rows[:, 0]
+    assert np.sum(held < 10) == 10
+    assert 4000 < np.median(held) < 4900
+
+
+@settings(max_examples=15)
+@given(st.integers(0, 400))
+def test_a_restored_or_copied_committee_goes_on_as_the_original(cut):
+    rows, labels = mixed_rows(500, 0)
+    original, restored = untrained(archive=128), untrained(archive=128)
+    original.learn_rows(rows[:cut], labels[:cut])
+    restored.restore(original.export())
+    models, outs = (original, restored, copy.deepcopy(original)), np.empty((3, 500 - cut, 3))
+    for model, out in zip(models, outs, strict=True):
+        model.learn_rows(rows[cut:], labels[cut:], out)
+        np.testing.assert_equal(model.export(), original.export())
+        np.testing.assert_array_equal(out, outs[0])
+
+
+def test_wide_rows_are_fewer_and_memory_is_flat():
+    model = trained(5000)
+    before = model.lasting.nbytes
+    model.learn_rows(*mixed_rows(20_000, 1))
+    assert model.lasting.nbytes == before
+    model.declare(np.append(CARDINALITIES, np.zeros(2000, np.int32)), 3)
+    assert model.lasting.nbytes < 12 * 2**20
+
+
+def test_a_retracted_label_leaves_both_memories():
+    model, row = trained(50), mixed_rows(1, 5)[0][0]
+    before = scores(model.lasting, [row])[1]
+    model.learn(row, 2)
+    model.learn(mixed_rows(1, 6)[0][0] * np.nan, 0)
+    learned = scores(model.lasting, [row])[1]
+    model.forget(row, 1)
+    assert model.lasting.archive.used == 52
+    model.forget(row, 2)
+    assert model.lasting.archive.used == np.sum(model.neighbours.memory.stored_at != EMPTY) == 51
+    assert scores(model.lasting, [row])[1][0, 2] < (before[0, 2] + learned[0, 2]) / 2
+
+
+def test_trust_goes_to_the_member_that_was_right_and_chances_come_out_calibrated():
+    random, council = np.random.default_rng(0), Council(MEMBERS)
+    council.declare(2)
+    for truth in random.normal(size=3000):
+        opinion = np.ones((2, SEATS), np.uint8)
+        # Twice too sure of itself, and pure noise.
+        for member, said in ((BOOSTED, 2 * truth), (NEIGHBOURS, random.normal())):
+            opinion[int(said > 0), member] += int(min(abs(said), 10) * 25)
+        council.learn(opinion.ravel(), int(random.logistic() < truth))
+    assert council._weights[BOOSTED] == pytest.approx(0.5, abs=0.08)
+    assert council._weights[NEIGHBOURS] < 0.15
+
+
+def test_a_late_label_judges_what_was_said_on_arrival():
+    late, prompt, (rows, labels) = trained(100), trained(100), mixed_rows(60, 3)
+    opinion, judge = np.zeros(3 * SEATS, np.uint8), Council(MEMBERS)
+    late.predict(rows[0], np.empty(3))
+    late.opine(opinion)
+    for model in (late, prompt):
+        model.learn_rows(rows[1:], labels[1:])
+    judge.restore(late.council.export())
+    judge.rebuild(3)
+    judge.learn(opinion, int(labels[0]))
+    late.recall(opinion)
+    for model in (late, prompt):
+        model.learn(rows[0], int(labels[0]))
+    np.testing.assert_allclose(late.council.trust, judge.trust)
+    assert not np.allclose(late.council.trust, prompt.council.trust, atol=1e-5)
