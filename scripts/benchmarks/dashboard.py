@@ -80,7 +80,7 @@ def measure_page(browser, url):
         shown = page.inner_text("#request-id")
         page.keyboard.press("1")
         page.locator("#request-id").get_by_text(shown, exact=True).wait_for(state="detached")
-        page.wait_for_timeout(random.uniform(50, 200))
+        page.wait_for_timeout(random.uniform(450, 600))
     waits, tasks = page.evaluate("[waits, tasks]")
     yield "Key press to next request, median of 100", f"{statistics.median(waits):.0f} ms"
     yield "The same, slowest", f"{max(waits):.0f} ms"

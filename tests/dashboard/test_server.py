@@ -7,22 +7,16 @@ from pathlib import Path
 
 import orjson
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
 
+from driftloop.dashboard.figures.prometheus import DASHBOARD_HELP
 from driftloop.dashboard.pipeline import STUCK_AFTER, Pipeline
 from driftloop.settings import Settings
 from driftloop.settings.tables import Dashboard
-from driftloop.streaming.runtime.prometheus import HELP
 from driftloop.tools.broker.local import free_ports
 from tests.support.dashboard import create_topics, request, run_dashboard, status
 from tests.support.kafka import read, running, send, wait_until
 
 pytestmark = pytest.mark.kafka
-
-
-def samples(dashboard):
-    families = text_string_to_metric_families(dashboard.fetch("metrics")[1])
-    return [sample for family in families for sample in family.samples]
 
 
 def test_a_restart_keeps_history_open_requests_and_an_answer_just_given(broker, pipeline):
@@ -59,16 +53,16 @@ def test_metrics_follow_topics_that_appear_later(broker, pipeline):
         assert dashboard.overview(pipeline)["learners"] == []
         topics = create_topics(broker.bootstrap, pipeline)
         model = {"mode": "high", "volatility": 3.0, "threshold": 2.0}
-        send(broker.bootstrap, topics.metrics, [status(name, model=model, time=time.time() - 60)])
+        send(broker.bootstrap, topics.metrics, [status(name, model=model, time=time.time() + 60)])
         dashboard.overview(pipeline, lambda overview: overview["learners"])
-        found = samples(dashboard)
+        found = dashboard.samples()
         assert dashboard.fetch("health")[0] == 200
     labels = {"pipeline": pipeline, "learner": name, "partition": "0"}
     values = {sample.name: sample.value for sample in found if sample.labels == labels}
     assert values["driftloop_rows_total"] == 1000
     assert values["driftloop_label_delay_seconds"] == 0.5
     assert values["driftloop_high_volatility_mode"] == 1
-    assert values["driftloop_learner_up"] == 0
+    assert values["driftloop_learner_up"] == 1
     recent = {s.labels["bound"]: s.value for s in found if s.labels.get("window") == "recent"}
     assert recent == pytest.approx({"low": 0.77, "value": 0.8, "high": 0.83})
 
@@ -113,4 +107,23 @@ def test_behind_a_proxy_writes_need_the_token_the_origin_and_a_known_host(broker
 
 def test_the_manual_names_every_metric_and_setting():
     manual = (Path(__file__).parents[2] / "docs" / "dashboard.md").read_text()
-    assert [name for name in [*HELP, *Dashboard.model_fields] if f"`{name}`" not in manual] == []
+    assert [
+        name for name in [*DASHBOARD_HELP, *Dashboard.model_fields] if f"`{name}`" not in manual
+    ] == []
+
+
+def test_with_another_teams_labels_answers_get_a_topic_of_their_own(broker, pipeline, tmp_path):
+    mapping = {"id": "payment.ref", "constant": "fraud"}
+    topics, config = (
+        create_topics(broker.bootstrap, pipeline, labels=mapping),
+        tmp_path / "own.toml",
+    )
+    config.write_text('[labels]\nid = "payment.ref"\nconstant = "fraud"\n')
+    send(broker.bootstrap, topics.requests, [request("a"), request("b")])
+    send(broker.bootstrap, topics.labels, [{"payment": {"ref": "a"}}])
+    flags = ("--config", config, "--pipeline", pipeline)
+    with run_dashboard(broker.bootstrap, pipeline, *flags) as dashboard:
+        shown = wait_until(lambda: dashboard.inbox(pipeline, "next")["request"])
+        dashboard.inbox(pipeline, "answer", ticket=shown["ticket"], label="fine")
+    assert topics.answers != topics.labels
+    assert [each["id"] for each in read(broker.bootstrap, topics.answers, 1)] == ["b"]

@@ -11,6 +11,7 @@ from urllib.parse import urldefrag
 
 import orjson
 import pytest
+from prometheus_client.parser import text_string_to_metric_families
 
 from driftloop.settings import Settings
 from driftloop.streaming.kafka.topics import Topics, ensure_topics
@@ -108,6 +109,15 @@ class Dashboard:
 
         return wait_until(ready, "the dashboard")
 
+    def samples(self):
+        families = text_string_to_metric_families(self.fetch("metrics")[1])
+        return [sample for family in families for sample in family.samples]
+
+    def metric(self, name, **labels):
+        """The values of the samples that have these labels."""
+        named = (each for each in self.samples() if each.name == f"driftloop_{name}")
+        return [each.value for each in named if labels.items() <= each.labels.items()]
+
     def inbox(self, pipeline, action, session="ana", **fields):
         code, text = self.fetch(f"api/{pipeline}/inbox/{action}", {"session": session, **fields})
         assert code == 200, text
@@ -119,8 +129,9 @@ def run_dashboard(bootstrap, pipelines, *arguments, port=0, **options):
     arguments = ("--bootstrap", bootstrap, "--pipelines", pipelines, "--port", port, *arguments)
     with running("dashboard", *arguments, stdout=subprocess.PIPE, **options) as process:
         yield Dashboard(process)
-        process.terminate()
-        assert process.wait(60) == 0
+        if process.poll() is None:
+            process.terminate()
+            assert process.wait(60) == 0
 
 
 @contextmanager

@@ -25,6 +25,7 @@ class DeadLetters:
             (place, error),
             {
                 "time": time,
+                "id": None if record.get("id") is None else shortened(record["id"], 200),
                 "place": place,
                 "error": error,
                 "field": None if field is None else shortened(field, 200),

@@ -5,8 +5,8 @@ import time
 from typing import Any
 
 from driftloop.dashboard.dead_letters import DeadLetters
-from driftloop.dashboard.history import History
-from driftloop.dashboard.inbox import Inbox
+from driftloop.dashboard.figures.history import History
+from driftloop.dashboard.inbox.desk import Inbox
 from driftloop.labelling.policy import Policy
 from driftloop.settings import Settings
 from driftloop.streaming.kafka.topics import Topics
@@ -22,9 +22,7 @@ class Pipeline:
         self.name = settings.pipeline
         self.lock = threading.Lock()
         self.history = History()
-        self.inbox = Inbox(settings.request_timeout or Policy.request_timeout)
-        # A labels topic in a format of the user's own has readers that answers would confuse.
-        self.has_inbox = not settings.labels.model_fields_set
+        self.inbox = Inbox(settings.request_timeout or Policy.request_timeout, settings.classes)
         self.dead_letters = DeadLetters()
         self.loading = True
         self.kafka_error: str | None = None
@@ -52,6 +50,6 @@ class Pipeline:
                     for name, learner in self.history.reporting(now).items()
                 ],
                 "events": [event.model_dump() for event in reversed(self.history.events)],
-                "inbox": {"open": len(self.inbox), "dropped": self.inbox.dropped},
+                "inbox": {"open": len(self.inbox), "dropped": self.inbox.rows.dropped},
                 "dead_letters": self.dead_letters.latest() if with_rows else None,
             }

@@ -4,21 +4,22 @@ import time
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import orjson
 from aiohttp import web
 from aiohttp.typedefs import Handler
 from prometheus_client import CollectorRegistry, ProcessCollector
 from prometheus_client.aiohttp import make_aiohttp_handler
-from pydantic import BaseModel, StringConstraints, ValidationError
+from pydantic import ValidationError
 
 from driftloop.dashboard.access import Access, is_loopback
-from driftloop.dashboard.history import RESOLUTIONS
-from driftloop.dashboard.inbox import Inbox, Refused
+from driftloop.dashboard.figures.history import RESOLUTIONS
+from driftloop.dashboard.figures.prometheus import PipelineCollector
+from driftloop.dashboard.inbox.calls import InboxCall, respond
+from driftloop.dashboard.inbox.desk import Refused
 from driftloop.dashboard.pipeline import Pipeline
-from driftloop.dashboard.prometheus import PipelineCollector
-from driftloop.encoding.classes import MAX_LABEL_BYTES
+from driftloop.streaming.kafka.reader import objects
 
 STATIC = Path(__file__).parent / "static"
 MAX_BODY_BYTES = 16_384
@@ -32,13 +33,6 @@ HEADERS = {
 }
 _ACCESS = web.AppKey("access", Access)
 _PIPELINES = web.AppKey("pipelines", dict[str, Pipeline])
-
-
-class InboxCall(BaseModel):
-    session: Annotated[str, StringConstraints(min_length=1, max_length=100)]
-    ticket: str = ""
-    label: str = ""
-    by: Annotated[str, StringConstraints(min_length=1, max_length=100)] = "anonymous"
 
 
 def create_app(pipelines: Sequence[Pipeline], access: Access) -> web.Application:
@@ -101,7 +95,7 @@ async def _health(request: web.Request) -> web.Response:
 
 
 async def _pipelines(request: web.Request) -> web.Response:
-    return _json({"pipelines": list(request.app[_PIPELINES])})
+    return _json({"pipelines": list(request.app[_PIPELINES]), "unlocked": _has_token(request)})
 
 
 async def _overview(request: web.Request) -> web.Response:
@@ -113,43 +107,16 @@ async def _overview(request: web.Request) -> web.Response:
 
 async def _inbox(request: web.Request) -> web.Response:
     pipeline = _pipeline(request)
+    fields = next(iter(objects(await request.read())), {})
     try:
-        call = InboxCall.model_validate_json(await request.read())
+        call = InboxCall.model_validate(fields | {"action": request.match_info["action"]})
+        with pipeline.lock:
+            return _json(respond(pipeline.inbox, call, time.time(), pipeline.loading))
     except ValidationError as error:
         first = error.errors()[0]
         raise web.HTTPBadRequest(text=f"{(first['loc'] or ['body'])[0]}: {first['msg']}") from None
-    action, now = request.match_info["action"], time.time()
-    with pipeline.lock:
-        try:
-            _act(pipeline.inbox, action, call, now)
-        except Refused as refusal:
-            raise web.HTTPConflict(text=str(refusal)) from None
-        if action != "release" and not pipeline.loading:
-            pipeline.inbox.lease(call.session, now)
-        view = pipeline.inbox.view(call.session, now)
-    return _json(view | {"loading": pipeline.loading, "off": not pipeline.has_inbox})
-
-
-def _act(inbox: Inbox, action: str, call: InboxCall, now: float) -> None:
-    match action:
-        case "next":
-            pass
-        case "answer":
-            if not call.label.strip():
-                raise web.HTTPBadRequest(text="label: give the name of a class.")
-            if len(call.label.encode()) > MAX_LABEL_BYTES:
-                raise web.HTTPBadRequest(text=f"label: use at most {MAX_LABEL_BYTES} bytes.")
-            inbox.answer(call.session, call.ticket, call.label, call.by, now)
-        case "skip":
-            inbox.skip(call.session, call.ticket)
-        case "unskip":
-            inbox.unskip(call.session)
-        case "undo":
-            inbox.undo(call.session, now)
-        case "release":
-            inbox.release(call.session)
-        case _:
-            raise web.HTTPNotFound(text="The inbox has no such action.")
+    except Refused as refusal:
+        raise web.HTTPConflict(text=str(refusal)) from None
 
 
 def _pipeline(request: web.Request) -> Pipeline:

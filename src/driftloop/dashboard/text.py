@@ -23,7 +23,7 @@ def feature_lines(features: Any) -> tuple[list[tuple[str, str | None]], int]:
     """Names and values (None if missing), flattened as learners see them; how many are left out."""
     leaves = _leaves("", features) if isinstance(features, dict) else iter(())
     shown = [
-        (shortened(name), None if value is None or value == "" else shortened(value))
+        (shortened(name), None if value is None or value == "" else as_text(value))
         for name, value in itertools.islice(leaves, MAX_FEATURES_SHOWN)
     ]
     return shown, sum(1 for _ in leaves)

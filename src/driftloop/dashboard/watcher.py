@@ -3,18 +3,18 @@
 import logging
 import threading
 import time
-from collections.abc import Callable
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from math import inf
 
 from confluent_kafka import KafkaException
 
-from driftloop.dashboard.history import DAY
-from driftloop.dashboard.inbox import CLOCK_SKEW_SECONDS
-from driftloop.dashboard.outbox import Sender
+from driftloop.dashboard.figures.history import DAY
+from driftloop.dashboard.figures.reports import Score, Status
+from driftloop.dashboard.inbox_feed import InboxFeed
 from driftloop.dashboard.pipeline import Pipeline
-from driftloop.dashboard.reports import Score, Status
+from driftloop.dashboard.sender import Sender, stored_classes
 from driftloop.errors import ClusterError
+from driftloop.streaming.kafka.catalog import Catalog
 from driftloop.streaming.kafka.reader import TopicReader, objects, time_of
 from driftloop.streaming.kafka.topics import Topics
 from driftloop.tools.replay.scoring import TopicScorer
@@ -23,7 +23,6 @@ log = logging.getLogger(__name__)
 
 # Records reread from each partition at start.
 LAST_METRICS = 1_000_000
-LAST_REQUESTS = 200_000
 LAST_PREDICTIONS = 100_000
 LAST_DEAD_LETTERS = 200
 # Once loaded, a pipeline takes at most this share of a core, however fast its topics grow.
@@ -48,14 +47,11 @@ class Watcher(threading.Thread):
 
         self._metrics = follow(topics.metrics, now - DAY, LAST_METRICS)
         self._dead_letters = follow(topics.dead_letters, now - DAY, LAST_DEAD_LETTERS)
-        self._requests = follow(
-            topics.requests, max(0.0, now - pipeline.inbox.request_timeout), LAST_REQUESTS
-        )
-        self._labels = follow(topics.labels, None, 0)
+        self._inbox = self._clients.enter_context(closing(InboxFeed(pipeline)))
         self._scorer = self._clients.enter_context(closing(TopicScorer(settings, LAST_PREDICTIONS)))
-        self._outbox = Sender(pipeline)
-        self._labels_from: float | None = None
-        self._labels_placed = False
+        self._sender = Sender(pipeline)
+        self._catalog, self._instances = Catalog(settings), topics.instances
+        self._has_classes = False
         self._score_saved: dict[str, float] = {}
         self._scored: dict[str, int] = {}
         self._next_refresh = 0.0
@@ -64,9 +60,12 @@ class Watcher(threading.Thread):
     def stop(self) -> None:
         """Ask the thread to send the answers that it holds, and end."""
         self._stopping.set()
+        self._sender.stop()
 
     def run(self) -> None:
-        with self._clients, closing(self._outbox):
+        self._sender.start()
+        self._clients.callback(self._sender.join)
+        with self._clients:
             pause = 0.0
             while not self._stopping.wait(pause):
                 started = time.thread_time()
@@ -76,7 +75,7 @@ class Watcher(threading.Thread):
                     self._report(error)
                     worked = False
                 except Exception:
-                    # One odd record must not end the page's updates, or strand people's answers.
+                    # One odd record must not end the page's updates.
                     log.exception("Pipeline %s: some records were skipped", self._pipeline.name)
                     self._stopping.wait(REFRESH_SECONDS)
                     continue
@@ -87,37 +86,44 @@ class Watcher(threading.Thread):
                 self._pipeline.last_pass = time.monotonic()
 
     def _pass(self) -> bool:
-        self._outbox.send_due(time.time())
         if time.monotonic() >= self._next_refresh:
             self._refresh()
-        steps: list[Callable[[], bool]] = [self._read_metrics, self._read_dead_letters]
-        if self._pipeline.has_inbox:
-            steps += [self._read_requests, self._read_labels]
+        worked = [self._read_metrics(), self._read_dead_letters(), self._inbox.step()]
         if not self._pipeline.loading:
-            steps.append(lambda: self._scorer.step(self._note_scores))
-        worked = [step() for step in steps]
-        caught_up = all(each.at_end for each in (self._metrics, self._requests, self._labels))
+            worked.append(self._scorer.step(self._note_scores))
+        caught_up = self._metrics.at_end and self._dead_letters.at_end and self._inbox.at_end
         if caught_up or time.monotonic() > self._loading_until:
             self._pipeline.loading = False
         return any(worked)
 
     def _refresh(self) -> None:
-        self._outbox.ping()
-        for each in (self._metrics, self._dead_letters, self._scorer):
+        self._sender.ping()
+        # Before anything that names a class is read.
+        if not self._has_classes:
+            stored, self._has_classes = stored_classes(self._pipeline.settings), True
+            with self._pipeline.lock:
+                self._pipeline.inbox.classes.restore(stored)
+        for each in (self._metrics, self._dead_letters, self._scorer, self._inbox):
             each.refresh()
-        if self._pipeline.has_inbox:
-            self._requests.refresh()
-            self._labels.refresh()
         if self._dead_letters.behind() > 100 * LAST_DEAD_LETTERS:
             self._dead_letters.restart(last=LAST_DEAD_LETTERS)
-        if not self._pipeline.loading and self._requests.behind() > 2 * LAST_REQUESTS:
-            with self._pipeline.lock:
-                self._pipeline.inbox.forget_requests()
-            self._labels_from, self._labels_placed = None, False
-            self._requests.restart(last=0)
+        self._measure_lag()
         self._pipeline.kafka_error = None
         self._next_refresh = time.monotonic() + REFRESH_SECONDS
         self._loading_until = min(self._loading_until, time.monotonic() + MAX_LOADING_SECONDS)
+
+    def _measure_lag(self) -> None:
+        """A worker that is down cannot report its lag, so ask the broker."""
+        unwatched = () if self._pipeline.loading else self._pipeline.history.unwatched(time.time())
+        sources, ends = [(self._instances, partition) for partition in unwatched], {}
+        with suppress(ClusterError):
+            ends = self._catalog.ends(sources, REFRESH_SECONDS) if sources else {}
+        self._set_ends({partition: end for (_, partition), end in ends.items()})
+
+    def _set_ends(self, ends: dict[int, int]) -> None:
+        with self._pipeline.lock:
+            self._pipeline.history.ends.clear()
+            self._pipeline.history.ends.update(ends)
 
     def _report(self, error: Exception) -> None:
         reason = error.args[0].str() if isinstance(error, KafkaException) else error
@@ -126,6 +132,7 @@ class Watcher(threading.Thread):
             log.warning("Pipeline %s: %s", self._pipeline.name, message)
         self._pipeline.kafka_error = message
         self._next_refresh = 0.0
+        self._set_ends({})
 
     def _read_metrics(self) -> bool:
         records, pipeline = self._metrics.poll(limit=1_000), self._pipeline
@@ -133,7 +140,7 @@ class Watcher(threading.Thread):
             for record in records:
                 report = pipeline.history.add_record(record.value() or b"")
                 if isinstance(report, Status):
-                    pipeline.inbox.classes.add(report.classes)
+                    pipeline.inbox.classes.add_learned(report.classes)
                 elif isinstance(report, Score):
                     saved = self._score_saved.get(report.learner, 0.0)
                     self._score_saved[report.learner] = max(saved, report.time)
@@ -145,35 +152,8 @@ class Watcher(threading.Thread):
             for record in records:
                 for letter in objects(record.value()):
                     self._pipeline.dead_letters.add(letter, time_of(record))
+                    self._pipeline.inbox.add_refusal(letter)
         return bool(records)
-
-    def _read_requests(self) -> bool:
-        # The two topics are read in step, or answered requests would crowd out open ones.
-        ahead = self._labels_placed and not self._labels.at_end and self._is_ahead(self._requests)
-        records = [] if ahead else self._requests.poll()
-        with self._pipeline.lock:
-            for record in records:
-                for request in objects(record.value()):
-                    self._pipeline.inbox.add_request(request, record.key(), time_of(record))
-            self._pipeline.inbox.expire(time.time())
-        if records and self._labels_from is None:
-            self._labels_from = max(0.0, min(map(time_of, records)) - CLOCK_SKEW_SECONDS)
-        return bool(records)
-
-    def _read_labels(self) -> bool:
-        if self._labels_from is not None and not self._labels_placed:
-            self._labels.restart(since=self._labels_from)
-            self._labels_placed = True
-        ahead = not self._requests.at_end and self._is_ahead(self._labels)
-        records = [] if ahead else self._labels.poll()
-        with self._pipeline.lock:
-            for record in records:
-                for label in objects(record.value()):
-                    self._pipeline.inbox.add_label(label, time_of(record))
-        return bool(records)
-
-    def _is_ahead(self, follower: TopicReader) -> bool:
-        return follower.time > min(self._requests.time, self._labels.time)
 
     def _note_scores(self, moment: float) -> None:
         for name, tally in self._scorer.scorer.tallies.items():
@@ -187,4 +167,4 @@ class Watcher(threading.Thread):
                 self._pipeline.history.learner(name, moment).add_score(score)
             if moment >= self._score_saved.get(name, 0.0) + SAVE_SCORE_SECONDS:
                 self._score_saved[name] = moment
-                self._outbox.save_score(score)
+                self._sender.save_score(score)

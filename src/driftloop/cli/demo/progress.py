@@ -5,7 +5,7 @@ from collections import Counter
 from typing import Any
 
 from driftloop.cli.demo.plan import LEARNERS
-from driftloop.dashboard.history import History, LearnerHistory
+from driftloop.dashboard.figures.history import History, LearnerHistory
 from driftloop.errors import ClusterError
 from driftloop.settings import Settings
 from driftloop.streaming.kafka.catalog import Catalog

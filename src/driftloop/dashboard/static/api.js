@@ -1,4 +1,4 @@
-import { recall } from "./dom.js";
+import { recall, remember } from "./dom.js";
 
 export class Refusal extends Error {
   constructor(status, message) {
@@ -8,8 +8,7 @@ export class Refusal extends Error {
 }
 
 // GET, or POST if there is a body. Throws a Refusal if the server answered, anything else if not.
-export async function call(path, body) {
-  const token = recall("token");
+export async function call(path, body, token = recall("token")) {
   const response = await fetch(`api/${path}`, {
     method: body ? "POST" : "GET",
     body: body && JSON.stringify(body),
@@ -22,6 +21,13 @@ export async function call(path, body) {
   });
   if (!response.ok) throw new Refusal(response.status, await response.text());
   return response.json();
+}
+
+// Keeps a token unless it is wrong, so that a stale link signs nobody out. Null if nobody could say.
+export async function tryToken(token) {
+  const verdict = await call("pipelines", undefined, token).then((reply) => reply.unlocked, () => null);
+  if (verdict || (verdict === null && !recall("token"))) remember("token", token);
+  return verdict;
 }
 
 // Runs `step` about once a second while the page is visible. Returns a way to run it at once.

@@ -18,7 +18,7 @@ function runs(times, values, step) {
   const found = [];
   times.forEach((time, i) => {
     if (values[i] === null) return;
-    const joined = i > 0 && values[i - 1] !== null && time - times[i - 1] <= Math.max(12, 3 * step);
+    const joined = i > 0 && values[i - 1] !== null && time - times[i - 1] <= Math.max(10, 2 * step);
     if (joined) found.at(-1).push(i);
     else found.push([i]);
   });
@@ -115,13 +115,14 @@ export function drawVolatility(node, series, times) {
   return Plotly.react(node, traces, layout(node, colour, times, yaxis, false), CONFIG);
 }
 
-export function drawSpark(svg, times, values, [from, to]) {
+export function drawSpark(svg, { time, step }, values, [from, to]) {
   const top = Math.max(...values) || 1;
-  const points = values.flatMap((value, i) =>
-    value === null ? [] : [[((100 * (times[i] - from)) / (to - from)).toFixed(1), (0.92 - (0.92 * value) / top).toFixed(2)]]);
+  const x = (i) => ((100 * (time[i] - from)) / (to - from)).toFixed(1);
+  const y = (i) => (0.92 - (0.92 * values[i]) / top).toFixed(2);
+  const shapes = runs(time, values, step).map((run) => `M${x(run[0])},1L${run.map((i) => `${x(i)},${y(i)}`).join("L")}V1Z`);
   const path = svg.firstChild ?? svg.appendChild(document.createElementNS(svg.namespaceURI, "path"));
   svg.setAttribute("viewBox", "0 0 100 1");
   svg.setAttribute("preserveAspectRatio", "none");
   svg.setAttribute("aria-hidden", "true");
-  path.setAttribute("d", points.length ? `M${points[0][0]},1L${points.join("L")}V1Z` : "");
+  path.setAttribute("d", shapes.join(""));
 }

@@ -32,17 +32,38 @@ export function setState(node, text, tone) {
 // Browsers may forbid storage; the page then only forgets its settings on a reload.
 const memory = new Map();
 
+const stored = (name) => `driftloop.${name}`;
+
 export function recall(name) {
   try {
-    return memory.get(name) ?? localStorage.getItem(`driftloop.${name}`);
+    return memory.get(name) ?? localStorage.getItem(stored(name));
   } catch {
     return null;
   }
 }
 
 export function remember(name, value) {
-  memory.set(name, value);
   try {
-    localStorage.setItem(`driftloop.${name}`, value);
+    localStorage.setItem(stored(name), value);
+    memory.delete(name);
+  } catch {
+    memory.set(name, value);
+  }
+}
+
+export function forget(name) {
+  memory.delete(name);
+  try {
+    localStorage.removeItem(stored(name));
   } catch {}
+}
+
+// The values of all names that start with `prefix`.
+export function remembered(prefix) {
+  const names = new Set([...memory.keys()].map(stored));
+  try {
+    Object.keys(localStorage).forEach((name) => names.add(name));
+  } catch {}
+  const wanted = [...names].filter((name) => name.startsWith(stored(prefix)));
+  return wanted.map((name) => recall(name.slice(stored("").length))).filter(Boolean);
 }

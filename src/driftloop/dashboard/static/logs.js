@@ -8,7 +8,7 @@ export function entry(time, ...content) {
 const note = (text) => [element("li", { className: "muted" }, text)];
 
 function deadLetter(letter) {
-  const item = entry(letter.time, ...(letter.field ? [bold(letter.field), ": "] : []), letter.error);
+  const item = entry(letter.time, ...(letter.id === null ? [] : [element("code", {}, letter.id), " "]), ...(letter.field ? [bold(letter.field), ": "] : []), letter.error);
   const place = `${letter.place}, refused by ${letter.learners.join(", ")}`;
   item.append(element("details", {}, element("summary", {}, place), element("pre", {}, letter.value)));
   return item;
@@ -17,7 +17,7 @@ function deadLetter(letter) {
 export function showDeadLetters(letters) {
   const list = byId("dead-letters");
   // A record that someone has opened stays put until it is closed.
-  if (list.querySelector("details[open]")) return;
+  if (letters?.length && list.querySelector("details[open]")) return;
   renderList(list, letters, () => {
     if (letters === null) return note("Shown once the token is given.");
     return letters.length ? letters.map(deadLetter) : note("None in the past day.");

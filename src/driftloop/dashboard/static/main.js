@@ -1,6 +1,7 @@
 import { call, repeat } from "./api.js";
 import { byId, element, recall, remember, renderList, setState, setText } from "./dom.js";
-import { openInbox, showOpenCount, startInbox } from "./inbox.js";
+import { clock } from "./format.js";
+import { openInbox, showOpenCount, startInbox, unlock } from "./inbox/desk.js";
 import { showLearners } from "./learners.js";
 import { showDeadLetters, showEvents } from "./logs.js";
 
@@ -11,11 +12,13 @@ const choice = {
   span: spans.some((button) => button.dataset.span === query.get("span")) ? query.get("span") : "300",
 };
 let pipelines = null;
+let listed = false;
+let shown = {};
 
 // The token comes in the fragment, which browsers send to no server, and leaves the address at once.
 function takeToken() {
   if (!location.hash.startsWith("#token=")) return;
-  remember("token", location.hash.slice("#token=".length));
+  unlock(location.hash);
   history.replaceState(null, "", location.pathname + location.search);
 }
 
@@ -37,16 +40,29 @@ function startTheme() {
 function choose(change) {
   Object.assign(choice, change);
   history.replaceState(null, "", `?${new URLSearchParams(choice)}`);
-  if (change.pipeline) {
-    byId("dead-letters").querySelectorAll("details").forEach((details) => (details.open = false));
-    openInbox(choice.pipeline);
-  }
+  if (change.pipeline) clearPage(choice.pipeline);
   showChoice();
   refreshNow();
 }
 
+// Nothing of one pipeline may stay on screen under another's name.
+function clearPage(next) {
+  shown = {};
+  showLearners([], 0, 0);
+  showOpenCount({});
+  for (const id of ["dead-letters", "events"]) renderList(byId(id), "cleared", () => []);
+  byId("no-learners").hidden = byId("no-rows").hidden = true;
+  openInbox(next);
+}
+
+function showNothing(title, text) {
+  byId("no-pipeline").hidden = !title;
+  setText(byId("no-pipeline").querySelector("h3"), title ?? "");
+  setText(byId("no-pipeline").querySelector("p"), text ?? "");
+}
+
 function showChoice() {
-  document.title = `${choice.pipeline} · driftloop`;
+  document.title = [choice.pipeline, "driftloop"].filter(Boolean).join(" · ");
   renderList(byId("pipelines"), pipelines, () =>
     pipelines?.map((pipeline) => element("button", { onclick: () => choose({ pipeline }) }, pipeline)) ?? []);
   for (const button of byId("pipelines").children) button.ariaPressed = button.textContent === choice.pipeline;
@@ -68,27 +84,38 @@ function showEmptyStates({ learners, loading, instances_topic }) {
   setText(byId("start-commands"), commands.map((c) => `driftloop ${c} --pipeline ${choice.pipeline}`).join("\n"));
 }
 
+// Gives null if the dashboard has no such pipeline.
 async function fetchOverview() {
-  if (!pipelines) {
+  if (!listed || !pipelines.includes(choice.pipeline)) {
     ({ pipelines } = await call("pipelines"));
-    if (!pipelines.includes(choice.pipeline)) choice.pipeline = pipelines[0];
+    choice.pipeline ||= pipelines[0];
     showChoice();
-    openInbox(choice.pipeline);
+    if (!listed) clearPage(pipelines.includes(choice.pipeline) ? choice.pipeline : null);
+    listed = pipelines.includes(choice.pipeline);
   }
-  return call(`${choice.pipeline}/overview?span=${choice.span}`);
+  return listed ? call(`${choice.pipeline}/overview?span=${choice.span}`) : null;
 }
 
 async function refresh() {
+  const known = () => `This dashboard shows: ${pipelines.join(", ")}.`;
   let overview;
   try {
     overview = await fetchOverview();
   } catch (error) {
     // It may have come back with other pipelines.
-    if (error.status === 404) pipelines = null;
-    showConnection("Disconnected", "bad", "The dashboard is not answering, so these figures are old. Trying again.");
+    if (error.status === 404) listed = false;
+    const since = shown.pipeline === choice.pipeline && `these figures are from ${clock(shown.now)}`;
+    showConnection("Disconnected", "bad", `The dashboard is not answering${since ? `, so ${since}` : ""}. Trying again.`);
+    if (!since && pipelines) showNothing(`No figures for ${choice.pipeline} until the dashboard answers`, known());
     return;
   }
+  if (overview === null) {
+    showConnection("No such pipeline", "bad");
+    return showNothing(`There is no pipeline “${choice.pipeline}” here`, known());
+  }
   if (overview.pipeline !== choice.pipeline) return;
+  shown = overview;
+  showNothing();
   if (overview.problem) showConnection("No Kafka", "bad", overview.problem);
   else showConnection(...(overview.loading ? ["Reading history", ""] : ["Live", "good"]));
   showEmptyStates(overview);
@@ -98,9 +125,9 @@ async function refresh() {
   await showLearners(overview.learners, overview.now, overview.span);
 }
 
-takeToken();
 addEventListener("hashchange", takeToken);
 const refreshNow = repeat(refresh);
 for (const button of spans) button.onclick = () => choose({ span: button.dataset.span });
 startTheme();
 startInbox();
+takeToken();

@@ -30,6 +30,8 @@ HELP = {name: text for name, (_, text) in _FIELDS.items()} | {
     "volatility": "VACS's measure of how often the stream drifts.",
     "volatility_threshold": "The volatility at which VACS switches.",
     "high_volatility_mode": "1 if VACS is in its high mode.",
+    "feature_shift_ratio": "For a feature that has changed, the share of rows that differ.",
+    "backfill_ratio": "How much of the history has been learned, while backfilling.",
     "learner_up": "1 if the partition reports and keeps reading its input.",
 }
 
@@ -38,6 +40,10 @@ def status_samples(status: Mapping[str, Any], labels: dict[str, str]) -> Iterato
     for name, (field, _) in _FIELDS.items():
         yield name, labels, status.get(field)
     yield "bounds_reached", labels, len(status.get("bounds", ()))
+    yield "backfill_ratio", labels, status.get("backfill")
+    for shift in status.get("shifted", ()):
+        of_feature = labels | {"feature": shift["feature"], "change": shift["change"]}
+        yield "feature_shift_ratio", of_feature, shift["size"]
     model, estimates = status.get("model") or {}, status.get("estimates") or {}
     if mode := model.get("mode"):
         yield "volatility", labels, model.get("volatility")

@@ -12,8 +12,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from driftloop.settings import Settings
-from driftloop.streaming.kafka.reader import TopicReader, objects
+from driftloop.streaming.kafka.reader import TopicReader
 from driftloop.streaming.kafka.topics import Topics
+from driftloop.tools.replay.scoring import predictions_in
 
 logger = logging.getLogger(__name__)
 
@@ -49,7 +50,7 @@ class Pacer:
         patience: Patience,
     ) -> None:
         self._topics = topics = Topics.of(settings)
-        watched = (topics.predictions, topics.dead_letters, topics.labels)
+        watched = (topics.predictions, topics.dead_letters, topics.answers)
         self._reader = TopicReader(settings, watched, last=0)
         self._place_of = place_of
         self._patience = patience
@@ -133,8 +134,8 @@ class Pacer:
 
     def _read(self, timeout: float) -> None:
         for message in self._reader.poll(timeout):
-            is_label = message.topic() == self._topics.labels
-            for record in objects(message.value()):
+            is_label = message.topic() == self._topics.answers
+            for record in predictions_in(message.value()):
                 self._note_label(record) if is_label else self._note_output(record)
 
     def _note_output(self, record: dict[str, Any]) -> None:

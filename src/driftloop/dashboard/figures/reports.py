@@ -5,6 +5,8 @@ from typing import Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
 Label = bool | int | float | str
+_Three = tuple[float, float, float]
+_Stratum = tuple[float, float, float, float, float]
 
 
 class _Part(BaseModel):
@@ -23,6 +25,21 @@ class Estimates(_Part):
     recall: dict[str, Estimate | None] = Field(default_factory=dict)
     precision: dict[str, Estimate | None] = Field(default_factory=dict)
     note: str | None = None
+    labels: int | None = None
+    recent_rows: int = 0
+    strata: tuple[_Stratum, _Stratum, _Stratum] | None = None
+    class_strata: dict[str, tuple[_Three, _Three, _Three]] = Field(default_factory=dict)
+
+
+class Shift(_Part):
+    """A feature whose latest rows differ from the earlier ones."""
+
+    feature: str
+    change: Literal["missing", "median", "share"]
+    size: float
+    before: float
+    now: float
+    category: str | None = None
 
 
 class ModelStatus(_Part):
@@ -37,7 +54,7 @@ class _Report(_Part):
 
 
 class Status(_Report):
-    """One partition of one learner, about once a second."""
+    """One partition or shard of one learner, about once a second."""
 
     type: Literal["status"]
     kind: str
@@ -61,6 +78,23 @@ class Status(_Report):
     estimates: Estimates
     model: ModelStatus
     offsets: dict[str, int | None]
+    shifted: list[Shift] = Field(default_factory=list)
+    models: str = "per-partition"
+    shards: int | None = None
+    partitions: list[int] | None = None
+    backfill: float | None = None
+
+    @property
+    def inputs(self) -> list[int]:
+        """The partitions of the instances topic that it covers."""
+        return [self.partition] if self.partitions is None else self.partitions
+
+
+class Heartbeat(_Report):
+    """The last statuses of these idle partitions still hold."""
+
+    type: Literal["heartbeat"]
+    partitions: list[int]
 
 
 class Score(_Report):
@@ -77,7 +111,6 @@ class Event(_Report):
     message: str | None = None
 
 
-_ADAPTER: TypeAdapter[Status | Score | Event] = TypeAdapter(
-    Annotated[Status | Score | Event, Field(discriminator="type")]
-)
+Report = Status | Heartbeat | Score | Event
+_ADAPTER: TypeAdapter[Report] = TypeAdapter(Annotated[Report, Field(discriminator="type")])
 parse_report = _ADAPTER.validate_json

@@ -1,0 +1,1 @@
+"""What the learners report, over partitions and over time."""

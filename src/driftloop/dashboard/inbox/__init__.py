@@ -1,0 +1,1 @@
+"""People as the oracle: open requests, who looks at which, and their answers. No I/O."""

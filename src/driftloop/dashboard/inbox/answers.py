@@ -1,0 +1,159 @@
+"""People's answers, from the key press until Kafka has them, and for a while after.
+
+An answer is named by its `label_id`, which the page makes up. So the page can always ask what
+became of one, and sending it again is harmless. A correction or a retraction is a further answer.
+"""
+
+from collections import OrderedDict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import orjson
+
+from driftloop.dashboard.figures.reports import Label
+from driftloop.dashboard.inbox.questions import Ask, size_of
+from driftloop.dashboard.inbox.rows import LabelPlace
+from driftloop.dashboard.text import as_text, shortened
+
+PREFIX = "inbox-"
+RETRY_SECONDS = 5.0
+MAX_KEPT = 10_000
+MAX_KEPT_BYTES = 32 * 2**20
+_ADDED = ("label", "retract", "by", "label_id")
+
+AnswerState = Literal["held", "sending", "failed", "saved", "withdrawn", "overtaken", "refused"]
+
+
+@dataclass(slots=True, eq=False)
+class Answer:
+    """With no `label`, a retraction. `amends` if it follows an answer that may be in Kafka."""
+
+    label_id: str
+    id: str
+    label: Label | None
+    by: str
+    asks: dict[str, Ask]
+    time: float
+    due: float = 0.0
+    state: AnswerState = "held"
+    amends: bool = False
+    amended: bool = False
+    problem: str | None = None
+    places: dict[str, LabelPlace] = field(default_factory=dict)
+
+    def records(self) -> list[tuple[bytes | None, dict[str, Any]]]:
+        """For each learner that asked, its request with the label added, and its Kafka key."""
+        records = []
+        for ask in self.asks.values():
+            record = orjson.loads(ask.value)
+            if self.label is None:
+                names = {name: record.get(name) for name in ("id", "learner", "partition")}
+                record = names | {"retract": True}
+            else:
+                record["label"] = self.label
+            records.append((ask.key, record | {"by": self.by, "label_id": self.label_id}))
+        return records
+
+    def describe(self, now: float) -> dict[str, Any]:
+        return {
+            "label_id": self.label_id,
+            "id": self.id,
+            "label": None if self.label is None else as_text(self.label),
+            "state": self.state,
+            "problem": self.problem,
+            "time": self.time,
+            "in": self.due - now,
+        }
+
+
+class AnswerBook:
+    def __init__(self) -> None:
+        self.unsent: dict[str, Answer] = {}
+        self._all: OrderedDict[str, Answer] = OrderedDict()
+        self._latest: dict[str, Answer] = {}
+        self._problems: OrderedDict[LabelPlace, str] = OrderedDict()
+        self._bytes = 0
+
+    def get(self, label_id: str) -> Answer | None:
+        return self.unsent.get(label_id) or self._all.get(label_id)
+
+    def latest(self, id_: str) -> Answer | None:
+        return self._latest.get(id_)
+
+    def newest_first(self) -> Iterator[Answer]:
+        return reversed(self._all.values())
+
+    def add(self, answer: Answer) -> None:
+        self._all[answer.label_id] = self._latest[answer.id] = answer
+        self._bytes += size_of(answer.asks)
+        if answer.state == "held":
+            self.unsent[answer.label_id] = answer
+        while len(self._all) > MAX_KEPT or self._bytes > MAX_KEPT_BYTES:
+            _, oldest = self._all.popitem(last=False)
+            self._bytes -= size_of(oldest.asks)
+            if self._latest.get(oldest.id) is oldest:
+                del self._latest[oldest.id]
+
+    def amend(self, earlier: Answer, answer: Answer) -> None:
+        """An answer that has never left is dropped. Any other may be in Kafka, and is followed."""
+        answer.amends = earlier.amends or earlier.state not in ("held", "withdrawn", "overtaken")
+        earlier.amended = True
+        if earlier.state in ("held", "failed"):
+            self.settle(earlier, "withdrawn")
+        if answer.label is None and not answer.amends:
+            answer.state = "withdrawn"
+        self.add(answer)
+
+    def due(self, now: float) -> list[Answer]:
+        """One at a time for each row, so that they reach Kafka in the order that was meant."""
+        firsts = {answer.id: answer for answer in reversed(self.unsent.values())}
+        waiting = (answer for answer in self.unsent.values() if firsts[answer.id] is answer)
+        return [answer for answer in waiting if answer.state != "sending" and answer.due <= now]
+
+    def address(self, answer: Answer, asks: dict[str, Ask]) -> None:
+        if answer.label_id in self._all:
+            self._bytes += size_of(asks) - size_of(answer.asks)
+        answer.asks = asks
+
+    def settle(self, answer: Answer, state: AnswerState) -> None:
+        answer.state = state
+        self.unsent.pop(answer.label_id, None)
+
+    def not_sent(self, answer: Answer, problem: str, now: float) -> None:
+        if answer.state == "sending" and answer.amended:
+            self.settle(answer, "withdrawn")
+        elif answer.state == "sending":
+            answer.state, answer.problem, answer.due = "failed", problem, now + RETRY_SECONDS
+
+    def written(self, record: dict[str, Any], ask: Ask, place: LabelPlace) -> Answer:
+        """Note a record that is in Kafka, whether this process wrote it or an earlier one did."""
+        id_, learner = as_text(record["id"]), as_text(record.get("learner"))
+        answer = self.get(record["label_id"])
+        if answer is None:
+            earlier, by = self.latest(id_), as_text(record.get("by"))
+            asks = dict(earlier.asks) if earlier else {}
+            answer = Answer(record["label_id"], id_, record.get("label"), by, asks, ask.time)
+            answer.state = "saved"
+            self.add(answer)
+        if learner not in answer.asks:
+            request = {name: value for name, value in record.items() if name not in _ADDED}
+            self.address(answer, answer.asks | {learner: Ask.of(request, ask.key, ask.time)})
+        answer.places[learner] = place
+        if answer.state not in ("saved", "refused") and answer.places.keys() >= answer.asks.keys():
+            answer.problem = None
+            self.settle(answer, "saved")
+        self._check(answer)
+        return answer
+
+    def refuse(self, id_: str, place: LabelPlace, problem: str) -> None:
+        self._problems[place] = shortened(problem, 300)
+        if len(self._problems) > MAX_KEPT:
+            self._problems.popitem(last=False)
+        if answer := self.latest(id_):
+            self._check(answer)
+
+    def _check(self, answer: Answer) -> None:
+        for place in self._problems.keys() & answer.places.values():
+            answer.problem = self._problems[place]
+            self.settle(answer, "refused")

@@ -1,0 +1,84 @@
+"""The classes to choose from, and the key of each."""
+
+from collections.abc import Iterable, Sequence
+
+from pydantic import BaseModel
+
+from driftloop.dashboard.figures.reports import Label
+from driftloop.dashboard.text import as_text
+
+MAX_CLASSES = 1_000
+KEYS = "1234567890"
+
+
+class StoredOrder(BaseModel):
+    classes: list[Label] = []
+    hidden: list[str] = []
+
+
+class ClassOrder:
+    """Classes keep their places, so a number key never changes meaning under a finger.
+
+    With `accepted`, there are no others. `unsaved` is set while the order has yet to be stored.
+    """
+
+    def __init__(self, accepted: Sequence[Label] = ()) -> None:
+        self.unsaved = False
+        self._accepted = {as_text(label): label for label in accepted}
+        self._values: dict[str, Label] = {}
+        self._established = set(self._accepted)
+        self._hidden: set[str] = set()
+
+    @property
+    def is_fixed(self) -> bool:
+        return bool(self._accepted)
+
+    def restore(self, stored: StoredOrder) -> None:
+        self._values = {as_text(label): label for label in stored.classes[:MAX_CLASSES]}
+        self._hidden = set(stored.hidden) - self._established
+        self._established |= self._values.keys() - self._hidden
+        for label in self._accepted.values():
+            self.add([label])
+
+    def stored(self) -> StoredOrder:
+        return StoredOrder(classes=list(self._values.values()), hidden=sorted(self._hidden))
+
+    def add(self, labels: Iterable[Label]) -> None:
+        new = {name: label for label in labels if (name := as_text(label)) not in self._values}
+        for name in sorted(new, key=lambda name: name.zfill(20) if name.isdigit() else name):
+            if len(self._values) < MAX_CLASSES and self.accepts(name):
+                self._values[name], self.unsaved = new[name], True
+
+    def offer(self, labels: Sequence[Label]) -> None:
+        self.add(labels)
+        if shown := self._hidden.intersection(map(as_text, labels)):
+            self._hidden, self.unsaved = self._hidden - shown, True
+
+    def add_learned(self, labels: Sequence[Label]) -> None:
+        self.offer(labels)
+        self._established.update(self._values.keys() & map(as_text, labels))
+
+    def hide(self, name: str) -> None:
+        """Stop offering a class that was a slip, unless it is in use. It keeps its place."""
+        if name in self._values and name not in self._established and name not in self._hidden:
+            self._hidden, self.unsaved = self._hidden | {name}, True
+
+    def accepts(self, name: str) -> bool:
+        return not self._accepted or name in self._accepted
+
+    def names(self) -> list[str]:
+        return [name for name in self._values if name not in self._hidden and self.accepts(name)]
+
+    def keys(self) -> list[tuple[str, str]]:
+        """A class that is a digit gets that key if it is free; any other gets the next free one."""
+        named: dict[str, str] = {}
+        for name in list(self._values)[: len(KEYS)]:
+            free = [key for key in KEYS if key not in named]
+            named[name if name in free else free[0]] = name
+        order = "0123456789" if named.get("0") == "0" else KEYS
+        offered = set(self.names())
+        return [(key, named[key]) for key in order if named.get(key) in offered]
+
+    def value(self, name: str) -> Label:
+        """The class as learners know it: `true` may be a boolean. A new one is text."""
+        return self._values.get(name, name)

@@ -1,0 +1,246 @@
+"""Who is looking at which row, and what they say of it. Time is an argument."""
+
+import itertools
+import secrets
+from collections import OrderedDict, deque
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from math import inf
+from typing import Any
+
+from driftloop.dashboard.figures.reports import Label
+from driftloop.dashboard.inbox.answers import PREFIX, Answer, AnswerBook
+from driftloop.dashboard.inbox.classes import ClassOrder
+from driftloop.dashboard.inbox.questions import Ask, describe
+from driftloop.dashboard.inbox.rows import MAX_OPEN, AskedRow, LabelPlace, OpenRows, Verdict
+from driftloop.dashboard.text import as_text
+
+ANONYMOUS = "anonymous"
+LEASE_SECONDS = 30.0
+UNDO_SECONDS = 5.0
+MAX_SESSIONS = 1_000
+MAX_UNSENT = 10_000
+MAX_HISTORY = 200
+_MAX_SKIPS = 1_000
+_RECENT = 5
+
+
+class Refused(Exception):
+    """What was asked cannot be done, and nothing was."""
+
+
+@dataclass(frozen=True)
+class Visitor:
+    """One open page, the browser that it is in, and the name typed into it."""
+
+    session: str
+    browser: str
+    by: str = ANONYMOUS
+
+    def label_id(self, token: str) -> str:
+        return f"{PREFIX}{self.browser}-{token}"
+
+    def gave(self, answer: Answer) -> bool:
+        return answer.label_id.startswith(self.label_id("")) or answer.by == self.by != ANONYMOUS
+
+
+@dataclass(slots=True)
+class Session:
+    row: AskedRow | None = None
+    # Names the lease, so that a late or repeated key press cannot answer the next row.
+    ticket: str = ""
+    skipped: deque[str] = field(default_factory=lambda: deque(maxlen=_MAX_SKIPS))
+
+
+class Inbox:
+    """Hands out the oldest open request that nobody else is looking at."""
+
+    def __init__(
+        self, request_timeout: float, accepted: Sequence[Label] = (), max_open: int = MAX_OPEN
+    ) -> None:
+        self.rows, self.answers = OpenRows(request_timeout, max_open), AnswerBook()
+        self.classes = ClassOrder(accepted)
+        self._oracle_seen, self._oracle_delay = -inf, 0.0
+        self._sessions: OrderedDict[str, Session] = OrderedDict()
+        self._recent: OrderedDict[str, dict[str, Any]] = OrderedDict()
+
+    def __len__(self) -> int:
+        return len(self.rows) - sum(self.rows.get(id_) is not None for id_ in self._being_sent())
+
+    def add_request(self, request: dict[str, Any], key: bytes | None, time: float) -> None:
+        if request.get("id") is not None:
+            id_, learner = as_text(request["id"]), as_text(request.get("learner"))
+            self.rows.add_request(id_, learner, Ask.of(request, key, time))
+
+    def add_label(
+        self, record: dict[str, Any], key: bytes | None, time: float, place: LabelPlace
+    ) -> None:
+        """Take in a label or a retraction that is in Kafka."""
+        label, retracts = record.get("label"), record.get("retract") is True
+        if record.get("id") is None or not (retracts or isinstance(label, Label)):
+            return
+        id_, learner, by = as_text(record["id"]), record.get("learner"), record.get("by")
+        if by not in (None, "oracle"):
+            self._remember(id_, None if retracts else label, by, time)
+        elif row := self.rows.get(id_):
+            self._oracle_seen, self._oracle_delay = time, time - row.time
+        asks = None
+        if str(record.get("label_id")).startswith(PREFIX):
+            answer = self.answers.written(record, Ask(key, b"", time), place)
+            asks = answer.asks if retracts else None
+            self.classes.add([] if answer.label is None else [answer.label])
+            self._drop_refused_class(answer)
+        learner = None if learner is None else as_text(learner)
+        self.rows.add_verdict(id_, Verdict(time, place, learner, retracts), asks)
+
+    def add_refusal(self, letter: dict[str, Any]) -> None:
+        """Take in a dead letter. If it is about a label, that label's row is open again."""
+        parts = [letter.get(name) for name in ("topic", "partition", "offset", "index")]
+        if list(map(type, parts)) == [str, int, int, int] and letter.get("id") is not None:
+            id_, place = as_text(letter["id"]), LabelPlace._make(parts)
+            self.rows.add_refusal(id_, place, as_text(letter.get("learner")))
+            self.answers.refuse(id_, place, as_text(letter.get("error")))
+            self._drop_refused_class(self.answers.latest(id_))
+
+    def lease(self, name: str, now: float) -> None:
+        """Renew this session's lease, or give it the next request."""
+        session = self._session(name)
+        row = session.row
+        if row is not None and row.holder == name and self.rows.get(row.id) is row:
+            row.held_until = now + LEASE_SECONDS
+            return
+        passed = self._being_sent().union(session.skipped)
+        # While an oracle is at work, people get only what it has had the time to answer.
+        newest = now - self._oracle_delay - 3 if now - self._oracle_seen < 10 else inf
+        ripe = itertools.takewhile(lambda row: row.time <= newest, self.rows)
+        free = (row for row in ripe if row.held_until <= now and row.id not in passed)
+        self._hand(name, next(free, None), now)
+
+    def release(self, name: str) -> None:
+        self._hand(name, None, 0.0)
+
+    def skip(self, name: str, ticket: str) -> None:
+        self._session(name).skipped.append(self.held(name, ticket).id)
+        self.release(name)
+
+    def unskip(self, name: str) -> None:
+        self._session(name).skipped.clear()
+
+    def held(self, name: str, ticket: str) -> AskedRow:
+        session = self._session(name)
+        row = session.row
+        if row is None or session.ticket != ticket or row.holder != name:
+            raise Refused("That request is no longer yours, so nothing was sent.")
+        return self.still_open(row.id, row.time)
+
+    def still_open(self, id_: str, asked: float) -> AskedRow:
+        """The row that a page showed, and not a later one with the same id."""
+        row = self.rows.get(id_)
+        same = row is not None and any(ask.time == asked for ask in row.asks.values())
+        if row is None or not same or id_ in self._being_sent():
+            raise Refused("That request was answered elsewhere or expired, so nothing was sent.")
+        return row
+
+    def answer(self, visitor: Visitor, token: str, row: AskedRow, label: str, now: float) -> None:
+        """Hold the answer for a few seconds: a model cannot unlearn what it has been sent."""
+        asks, due = self.rows.unanswered(row), now + UNDO_SECONDS
+        value = self._accepted(label)
+        self.answers.add(Answer(visitor.label_id(token), row.id, value, visitor.by, asks, now, due))
+        if row.holder is not None:
+            self.release(row.holder)
+
+    def amend(self, visitor: Visitor, token: str, of: str, label: str | None, now: float) -> None:
+        """Correct one's own answer or, with no label, take it back."""
+        earlier = self.own_answer(visitor, of)
+        if self.answers.latest(earlier.id) is not earlier:
+            raise Refused("That row has been answered again since, so nothing was changed.")
+        value = None if label is None else self._accepted(label)
+        label_id = visitor.label_id(token)
+        answer = Answer(label_id, earlier.id, value, visitor.by, earlier.asks, now, due=now)
+        self.answers.amend(earlier, answer)
+        if all(each.label != earlier.label or each.amended for each in self.answers.newest_first()):
+            self.classes.hide(as_text(earlier.label))
+        row = self.rows.get(earlier.id)
+        if label is None and row is not None and row.held_until <= now:
+            self._hand(visitor.session, row, now)
+
+    def own_answer(self, visitor: Visitor, label_id: str) -> Answer:
+        answer = self.answers.get(label_id)
+        if answer is None or not visitor.gave(answer):
+            raise Refused("The dashboard has no such answer of yours, so nothing was changed.")
+        return answer
+
+    def take_due(self, now: float) -> list[Answer]:
+        due = []
+        for answer in self.answers.due(now):
+            if answer.state == "held" and not answer.amends:
+                if self.rows.is_answered(answer.id):
+                    self.answers.settle(answer, "overtaken")
+                    continue
+                if row := self.rows.get(answer.id):
+                    self.answers.address(answer, self.rows.unanswered(row))
+            answer.state = "sending"
+            due.append(answer)
+        return due
+
+    def view(self, visitor: Visitor, now: float) -> dict[str, Any]:
+        session = self._session(visitor.session)
+        row = session.row
+        asks = row and self.rows.unanswered(row)
+        return {
+            "open": len(self),
+            "dropped": self.rows.dropped,
+            "skipped": sum(self.rows.get(id_) is not None for id_ in session.skipped),
+            "classes": self.classes.names(),
+            "keys": self.classes.keys(),
+            "fixed_classes": self.classes.is_fixed,
+            "request": describe(row.id, asks) | {"ticket": session.ticket}
+            if row and asks
+            else None,
+            "pending": [a.describe(now) for a in self.answers.unsent.values() if visitor.gave(a)],
+            "history": [answer.describe(now) for answer in self._history(visitor)],
+            "recent": list(reversed(self._recent.values())),
+        }
+
+    def _history(self, visitor: Visitor) -> list[Answer]:
+        own = (answer for answer in self.answers.newest_first() if visitor.gave(answer))
+        standing = (a for a in own if self.answers.latest(a.id) is a and a.state != "withdrawn")
+        return list(itertools.islice(standing, MAX_HISTORY))
+
+    def _accepted(self, label: str) -> Label:
+        if not self.classes.accepts(label):
+            raise Refused(f"{label!r} is not among this pipeline's classes, so nothing was sent.")
+        if len(self.answers.unsent) >= MAX_UNSENT:
+            raise Refused(f"{MAX_UNSENT:,} answers are waiting for Kafka, so this was not taken.")
+        self.classes.offer([self.classes.value(label)])
+        return self.classes.value(label)
+
+    def _being_sent(self) -> set[str]:
+        last = {answer.id: answer for answer in self.answers.unsent.values()}
+        return {id_ for id_, answer in last.items() if answer.label is not None}
+
+    def _drop_refused_class(self, answer: Answer | None) -> None:
+        if answer is not None and answer.state == "refused":
+            self.classes.hide(as_text(answer.label))
+
+    def _session(self, name: str) -> Session:
+        session = self._sessions[name] = self._sessions.pop(name, Session())
+        if len(self._sessions) > MAX_SESSIONS:
+            self._sessions.popitem(last=False)
+        return session
+
+    def _hand(self, name: str, row: AskedRow | None, now: float) -> None:
+        session = self._session(name)
+        if session.row is not None and session.row.holder == name:
+            session.row.holder, session.row.held_until = None, 0.0
+        session.row, session.ticket = row, secrets.token_hex(8)
+        if row is not None:
+            row.holder, row.held_until = name, now + LEASE_SECONDS
+
+    def _remember(self, id_: str, label: Any, by: Any, time: float) -> None:
+        self._recent.pop(id_, None)
+        if label is not None:
+            shown = {"id": id_, "label": as_text(label), "by": as_text(by)}
+            self._recent[id_] = {name: text[:100] for name, text in shown.items()} | {"time": time}
+        if len(self._recent) > _RECENT:
+            self._recent.popitem(last=False)
