@@ -1,0 +1,88 @@
+# Alerts on the dashboard's /metrics. List this file under `rule_files` in prometheus.yml.
+# The thresholds are starting points: how wrong or how late is too much depends on your stream.
+groups:
+  - name: driftloop
+    rules:
+      - alert: DriftloopUnmonitored
+        expr: driftloop_dashboard_up == 0 or absent(driftloop_dashboard_up)
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: The dashboard is down or cannot read Kafka, so the other alerts cannot fire.
+
+      - alert: DriftloopLearnerDown
+        expr: min by (pipeline, learner) (driftloop_learner_up) == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.learner }} has a partition that is silent or stalled."
+
+      - alert: DriftloopFallingBehind
+        # Workers and the dashboard may both be scraped, so each partition is counted once.
+        expr: >-
+          sum by (pipeline, learner) (max by (pipeline, learner, partition) (driftloop_lag_records)) > 1000
+          and sum by (pipeline, learner) (deriv(driftloop_lag_records[10m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.learner }} has more and more input waiting."
+
+      - alert: DriftloopNoLabels
+        expr: max by (pipeline, learner) (driftloop_labels_overdue) == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "Rows come to {{ $labels.learner }} and labels do not, so its accuracy is unknown."
+
+      - alert: DriftloopAccuracyFell
+        expr: >-
+          driftloop_learner_accuracy_ratio{bound="high"} < ignoring (bound)
+          avg_over_time(driftloop_learner_accuracy_ratio{bound="value"}[1d]) - 0.05
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.learner }} is surely five points below its past day's accuracy."
+
+      - alert: DriftloopClassMissed
+        expr: driftloop_learner_recall_ratio{bound="high"} < 0.5
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.learner }} misses most rows of the class {{ $labels.class }}."
+
+      - alert: DriftloopFeatureMissing
+        expr: max by (pipeline, learner, feature) (driftloop_feature_shift_ratio{change="missing"})
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Rows have stopped carrying {{ $labels.feature }}."
+
+      - alert: DriftloopFeatureShifted
+        expr: max by (pipeline, learner, feature) (driftloop_feature_shift_ratio{change!="missing"}) > 0.5
+        for: 30m
+        labels: {severity: info}
+        annotations:
+          summary: "The values of {{ $labels.feature }} differ from those seen before."
+
+      - alert: DriftloopRefusingRecords
+        expr: >-
+          sum by (pipeline, learner) (rate(driftloop_dead_letters_total[10m]))
+          > 0.01 * sum by (pipeline, learner) (rate(driftloop_rows_total[10m]))
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.learner }} refuses more than one record in a hundred."
+
+      - alert: DriftloopLimitReached
+        expr: max by (pipeline, learner) (driftloop_bounds_reached) > 0
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.learner }} has reached a limit, which the dashboard names."
+
+      - alert: DriftloopAnswersUnsent
+        expr: driftloop_inbox_unsent_answers > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: Kafka is not taking the answers that people give in the inbox.

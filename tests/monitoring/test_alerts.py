@@ -1,0 +1,83 @@
+"""The alert rules, run by Prometheus's own promtool."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from driftloop.dashboard.figures.prometheus import DASHBOARD_HELP
+
+RULES = Path(__file__).parents[2] / "monitoring" / "alerts.yml"
+MINUTES = 120
+
+
+def steady(value):
+    return f"{value}x{MINUTES}"
+
+
+HEALTHY = {
+    "dashboard_up{}": steady(1),
+    "inbox_unsent_answers{}": steady(0),
+    "learner_up{}": steady(1),
+    # A backlog that is being worked off.
+    "lag_records{}": f"500000-1000x{MINUTES}",
+    "labels_overdue{}": "0x100 1x20",
+    'learner_accuracy_ratio{bound="value"}': "0.9x100 0.8x20",
+    # Lower, but within what so few labels can tell.
+    'learner_accuracy_ratio{bound="high"}': "0.93x100 0.9x20",
+    'learner_recall_ratio{class="fraud",bound="high"}': steady(0.7),
+    'feature_shift_ratio{feature="hour",change="median"}': steady(0.3),
+    "rows_total{}": f"0+6000x{MINUTES}",
+    "dead_letters_total{}": f"0+1x{MINUTES}",
+    "bounds_reached{}": steady(0),
+}
+TROUBLES = [
+    ("Unmonitored", "dashboard_up{}", "1x100 0x20"),
+    ("Unmonitored", "dashboard_up{}", "1x100 stale"),
+    ("LearnerDown", "learner_up{}", "1x100 0x20"),
+    ("FallingBehind", "lag_records{}", f"0+100x{MINUTES}"),
+    ("NoLabels", "labels_overdue{}", "0x60 1x60"),
+    ("AccuracyFell", 'learner_accuracy_ratio{bound="high"}', "0.93x100 0.81x20"),
+    ("ClassMissed", 'learner_recall_ratio{class="fraud",bound="high"}', steady(0.25)),
+    ("FeatureMissing", 'feature_shift_ratio{feature="amount",change="missing"}', "_x100 0.9x20"),
+    ("FeatureShifted", 'feature_shift_ratio{feature="hour",change="median"}', steady(0.8)),
+    ("RefusingRecords", "dead_letters_total{}", f"0+600x{MINUTES}"),
+    ("LimitReached", "bounds_reached{}", steady(1)),
+    ("AnswersUnsent", "inbox_unsent_answers{}", "0x100 3x20"),
+]
+
+
+def scenario(series, firing):
+    """Exactly the alerts in `firing` fire at the end."""
+    own = '{pipeline="p",learner="committee",'
+    given = [{"series": f"driftloop_{k.replace('{', own)}", "values": v} for k, v in series.items()]
+    expected = [{"labels": f'{{alertname="Driftloop{name}"}}', "value": 1} for name in firing]
+    query = 'count by (alertname) (ALERTS{alertstate="firing"})'
+    check = {"expr": query, "eval_time": f"{MINUTES}m", "exp_samples": expected}
+    return {
+        "name": str(firing),
+        "interval": "1m",
+        "input_series": given,
+        "promql_expr_test": [check],
+    }
+
+
+def test_each_alert_fires_on_its_own_trouble_and_none_when_all_is_well(tmp_path):
+    if shutil.which("promtool") is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("promtool is not on PATH")
+    troubled = [scenario(HEALTHY | {series: values}, [name]) for name, series, values in TROUBLES]
+    tests = {"rule_files": [str(RULES)], "tests": [scenario(HEALTHY, []), *troubled]}
+    (tmp_path / "tests.yml").write_text(json.dumps(tests))
+    command = ["promtool", "test", "rules", tmp_path / "tests.yml"]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
+def test_every_alert_is_tested_and_reads_metrics_that_exist():
+    rules = RULES.read_text()
+    assert set(re.findall(r"alert: Driftloop(\w+)", rules)) == {name for name, *_ in TROUBLES}
+    assert set(re.findall(r"driftloop_(\w+)", rules)) <= DASHBOARD_HELP.keys()
