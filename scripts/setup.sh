@@ -30,6 +30,15 @@ install_system() {
   return 1
 }
 
+# The first of these packages that apt has, or else the last. Ubuntu 22.04's defaults are too old.
+apt_choice() {
+  local package
+  for package; do
+    [[ $(apt-cache policy "$package" 2>/dev/null) == *"Candidate: "[0-9]* ]] && break
+  done
+  echo "$package"
+}
+
 has_java_17() {
   local version
   version=$("${JAVA_HOME:+$JAVA_HOME/bin/}java" -version 2>&1) || return 1
@@ -38,8 +47,37 @@ has_java_17() {
 
 # Apache Kafka runs from its jars, which Maven fetches unless KAFKA_HOME has them.
 need_java() {
+  has_java_17 || use_homebrews_java
   has_java_17 && { [[ -n ${KAFKA_HOME:-} ]] || command -v mvn >/dev/null; } && return
-  install_system "Java 17 with Maven" "default-jre-headless maven" "java-21-openjdk-headless maven" "openjdk maven"
+  local java
+  java=$(apt_choice openjdk-17-jre-headless default-jre-headless)
+  install_system "Java 17 with Maven" "$java maven" "java-21-openjdk-headless maven" "openjdk maven"
+  has_java_17 || use_homebrews_java
+}
+
+# Homebrew does not put its Java on the PATH.
+use_homebrews_java() {
+  local home
+  if home=$(brew --prefix openjdk 2>/dev/null) && [[ -x $home/bin/java ]]; then
+    export JAVA_HOME=$home/libexec/openjdk.jdk/Contents/Home
+    [[ -d $JAVA_HOME ]] || JAVA_HOME=$home/libexec
+  fi
+}
+
+# LightGBM's wheels leave OpenMP to the system.
+need_openmp() {
+  if [[ $(uname) == Darwin ]]; then
+    [[ -e $(brew --prefix libomp 2>/dev/null)/lib/libomp.dylib ]] && return
+  else
+    "$VENV/bin/python" -c 'import ctypes; ctypes.CDLL("libgomp.so.1")' 2>/dev/null && return
+  fi
+  install_system OpenMP libgomp1 libgomp libomp
+}
+
+# Only CI calls this, since Debian 12's package also starts a Prometheus.
+need_promtool() {
+  command -v promtool >/dev/null && return
+  install_system promtool "$(apt_choice promtool prometheus)" golang-github-prometheus prometheus
 }
 
 need_chromium() {
@@ -49,7 +87,8 @@ need_chromium() {
 
 find_python() {
   local candidate
-  for candidate in ${PYTHON:-} python3 python3.13 python3.12 python3.11; do
+  # The newest Python comes last: wheels for it may be months away.
+  for candidate in ${PYTHON:-python3.11 python3.12 python3.13 python3}; do
     if "$candidate" -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
       echo "$candidate"
       return
@@ -58,17 +97,39 @@ find_python() {
   return 1
 }
 
+need_python() {
+  find_python && return
+  if [[ -z ${PYTHON:-} ]]; then
+    local venv
+    venv=$(apt_choice python3.11-venv python3-venv)
+    install_system "Python 3.11 or later" "$venv" python3.12 python@3.12 && find_python && return
+  fi
+  say "set PYTHON to a Python 3.11 or later that has the venv module."
+  return 1
+}
+
+# Without wheels, pip would compile these for an hour, and most likely fail.
+COMPILED=confluent-kafka,grpcio-tools,lightgbm,llvmlite,numba,numpy,orjson,pandas,pyarrow,pydantic-core,scipy
+
 # need_package [EXTRA]: installs driftloop in $VENV, unless that is up to date, and puts it on PATH.
 need_package() {
-  local stamp=$VENV/installed${1:+-$1} wanted python
+  local stamp=$VENV/installed${1:+-$1} wanted python version
   wanted=$(cat "$ROOT/pyproject.toml" "$ROOT/constraints.txt" <(echo "$ROOT") | cksum)
   if [[ $(cat "$stamp" 2>/dev/null) != "$wanted" ]]; then
-    find_python >/dev/null || install_system "Python 3.11 or later" "python3 python3-venv" python3.12 python
-    python=$(find_python) || { say "set PYTHON to a Python 3.11 or later."; return 1; }
+    python=$(need_python) || return 1
+    version=$("$python" --version)
     say "installing the Python packages in $VENV"
+    # An environment keeps the Python that made it, so that one's links must go.
+    [[ $("$VENV/bin/python" --version 2>/dev/null) == "$version" ]] || rm -f "$VENV"/bin/python* "$VENV"/installed*
     "$python" -m venv "$VENV" >&2
-    "$VENV/bin/python" -m pip install --quiet --no-compile --disable-pip-version-check \
-      --constraint "$ROOT/constraints.txt" --editable "$ROOT${1:+[$1]}" >&2
+    if ! "$VENV/bin/python" -m pip install --quiet --no-compile --disable-pip-version-check \
+      --only-binary "$COMPILED" --constraint "$ROOT/constraints.txt" --editable "$ROOT${1:+[$1]}" >&2; then
+      say "the packages could not be installed for $version on $(uname -sm)."
+      say "If pip found no matching distribution, this Python or platform has no wheels for it."
+      say "Install Python 3.11 and run this again with PYTHON=python3.11, or use docker compose up."
+      return 1
+    fi
+    need_openmp
     echo "$wanted" >"$stamp"
   fi
   export PATH=$VENV/bin:$PATH
