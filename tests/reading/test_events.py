@@ -39,6 +39,7 @@ DECODE, TRANSFORM = f"{__name__}:from_pipes", f"{__name__}:with_ratio"
     [
         ({"kind": "sale", "shop": {"n": 1.0, "open": True}}, True),
         ({"kind": "refund", "shop": {"n": "1", "open": "true"}}, True),
+        ({"kind": "cafe\u0301", "shop": {"n": 1, "open": True}}, True),
         ({"kind": "test", "shop": {"n": 1, "open": True}}, False),
         ({"kind": "sale", "shop": {"n": True, "open": True}}, False),
         ({"kind": ["sale"]}, False),
@@ -46,7 +47,9 @@ DECODE, TRANSFORM = f"{__name__}:from_pipes", f"{__name__}:with_ratio"
     ],
 )
 def test_where_keeps_the_rows_in_which_every_path_has_an_allowed_value(row, kept):
-    reader = reader_for(where={"kind": ["sale", "refund"], "shop.n": 1, "shop.open": True})
+    reader = reader_for(
+        where={"kind": ["sale", "refund", "caf\xe9"], "shop.n": 1, "shop.open": True}
+    )
     assert row_of(reader, row) == (row if kept else FILTERED)
 
 

@@ -8,6 +8,7 @@ import asyncio
 import sys
 import tempfile
 import time
+from operator import attrgetter
 
 import orjson
 
@@ -34,7 +35,39 @@ def river_classifier():
     return classify
 
 
-def quix(bootstrap, group, source, sink, interval):
+def quix_reading(form, registry, descriptor):
+    """Quix's own deserializer, and a function from what it gives to an event."""
+    from quixstreams.models import SchemaRegistryClientConfig
+
+    config = {"schema_registry_client_config": SchemaRegistryClientConfig(url=registry)}
+    if form == "avro":
+        from quixstreams.models.serializers.avro import AvroDeserializer
+
+        def from_row(row):
+            return {"id": row.pop("id"), "label": row.pop("label"), "features": row}
+
+        return AvroDeserializer(**config), from_row
+    from google.protobuf import descriptor_pool, message_factory
+    from quixstreams.models.serializers.protobuf import ProtobufDeserializer
+
+    file = descriptor_pool.Default().AddSerializedFile(bytes.fromhex(descriptor))
+    (message,) = file.message_types_by_name.values()
+    names = [field.name for field in message.fields if field.name not in ("id", "label")]
+    values = attrgetter(*names)
+
+    def from_message(row):
+        return {
+            "id": row.id,
+            "label": row.label,
+            "features": dict(zip(names, values(row), strict=True)),
+        }
+
+    # Several times faster than its default, which makes a dict and leaves zeros out.
+    kind = message_factory.GetMessageClass(message)
+    return ProtobufDeserializer(kind, to_dict=False, **config), from_message
+
+
+def quix(bootstrap, group, source, sink, interval, *reading):
     from quixstreams import Application
 
     app = Application(
@@ -49,7 +82,16 @@ def quix(bootstrap, group, source, sink, interval):
         producer_extra_config={"linger.ms": 100, "retry.backoff.ms": 2},
         loglevel="WARNING",
     )
-    app.dataframe(app.topic(source)).apply(river_classifier()).to_topic(app.topic(sink))
+    step = classify = river_classifier()
+    deserializer = "json"
+    if reading:
+        deserializer, as_event = quix_reading(*reading)
+
+        def step(row):
+            return classify(as_event(row))
+
+    rows = app.dataframe(app.topic(source, value_deserializer=deserializer))
+    rows.apply(step).to_topic(app.topic(sink))
     app.run()
 
 
@@ -137,5 +179,5 @@ def floor_on_aiokafka(bootstrap, group, source, sink, interval):
 PEERS = {"quix": quix, "faust": faust_per_event, "floor": floor, "aiokafka": floor_on_aiokafka}
 
 if __name__ == "__main__":
-    peer, *names, seconds = sys.argv[1:]
-    PEERS[peer](*names, float(seconds))
+    peer, *arguments = sys.argv[1:]
+    PEERS[peer](*arguments[:4], float(arguments[4]), *arguments[5:])

@@ -30,7 +30,7 @@ from driftloop.tools.tether import start_tethered
 PEERS = Path(__file__).with_name("peers.py")
 CACHE = platformdirs.user_cache_path("driftloop", ensure_exists=True)
 LOG = CACHE / "benchmark.log"
-QUIX_PACKAGES = ["quixstreams==3.28.1", "river==0.27.0"]
+QUIX_PACKAGES = ["quixstreams[avro,protobuf]==3.28.1", "river==0.27.0"]
 TITLES = {
     "floor": "Bare transactional loop, no model",
     "aiokafka": "The same, fetching with aiokafka as Faust does",

@@ -16,7 +16,8 @@ _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 @inlined
 def _mix(state: np.uint64, value: int) -> np.uint64:
-    mixed = (state ^ np.uint64(value & _MAGNITUDE)) * _MULTIPLIER + np.uint64(value < 0)
+    word = np.uint64(value & _MAGNITUDE) | np.uint64(value < 0) << np.uint64(63)
+    mixed = (state ^ word) * _MULTIPLIER
     return mixed ^ (mixed >> np.uint64(32))
 
 

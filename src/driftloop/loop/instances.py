@@ -4,6 +4,7 @@ import zlib
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from itertools import accumulate, islice
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ from driftloop.loop.outputs import MAX_ROW_BYTES, Outbox, shortened
 from driftloop.loop.repeats import Repeats
 from driftloop.loop.runs import Extras, Ids, Key, Run
 from driftloop.loop.scanning import Scanner
+from driftloop.loop.shift import ShiftWatch
 from driftloop.reading.mapping import Features, Reader
 from driftloop.reading.records import Id, RecordLike, Relabel, headers_of, origin_of
 from driftloop.storage.container import require
@@ -32,6 +34,7 @@ _CHUNK_PROBABILITIES = 2**17
 # If the scanner takes this many records before an odd one, it is tried again this many later.
 _GOOD_RUN = 32
 _LONGEST_HEADER = 8192
+_FIELDS = attrgetter("partition", "offset", "key", "value")
 
 
 class _ValidRow(NamedTuple):
@@ -51,6 +54,7 @@ class Intake:
         self._learner = learner = desk.learner
         self.lookback = Lookback(learner.engine.model.lookback)
         self._repeats = Repeats(learner.engine.policy.window)
+        self.shifts = ShiftWatch()
         mapping = reader.mapping
         self._has_extras = bool(mapping.show or mapping.copy or mapping.headers)
         self._plain_encoder = type(learner.features) is FeatureEncoder
@@ -76,9 +80,7 @@ class Intake:
                 taken = self._scan(batch[start:stop], values[start:stop])
                 if taken >= _GOOD_RUN:
                     stop = min(stop, start + taken + _GOOD_RUN)
-                for record in batch[start + taken : stop]:
-                    self._read_record(topic, record)
-                self._flush()
+                self._read_records(topic, batch[start + taken : stop])
                 start = stop
 
     def export(self) -> dict[str, Any]:
@@ -94,18 +96,59 @@ class Intake:
     def _scan(self, records: Sequence[RecordLike], values: list[bytes]) -> int:
         if self._scanner is None or values[0].startswith(b"\0"):
             return 0
-        (taken, run), awaited = self._scanner.scan(records, values), self._desk.waiting.by_id
-        if run is None or (awaited and any(map(awaited.__contains__, map(str, run.ids.values)))):
+        taken, run = self._scanner.scan(records, values)
+        if run is None or self._is_awaited(run):
             return 0
+        self._arrive_in_pieces(run)
+        return taken
+
+    def _is_awaited(self, run: Run) -> bool:
+        awaited = self._desk.waiting.by_id
+        return bool(awaited) and any(map(awaited.__contains__, map(str, run.ids.values)))
+
+    def _arrive_in_pieces(self, run: Run) -> None:
         step, count = _CHUNK_PROBABILITIES // max(len(self._learner.classes), 1), len(run.keys)
         for start in range(0, count, step):
             part = run if count <= step else run.part(slice(start, start + step))
             self._arrive(part, self._find_repeats(part, part.codes))
-        return taken
 
-    def _read_record(self, topic: str, record: RecordLike) -> None:
+    def _read_records(self, topic: str, records: Sequence[RecordLike]) -> None:
+        rows = self._reader.rows_of_each(records)
+        if (run := self._usual_run(records, rows)) and not self._is_awaited(run):
+            self._arrive_in_pieces(run)
+            return
+        for record, its_rows in zip(records, rows, strict=True):
+            self._read_record(topic, record, its_rows)
+        self._flush()
+
+    def _usual_run(self, records: Sequence[RecordLike], rows: list[list[Any]]) -> Run | None:
+        """The run of records that each hold one valid row with nothing new in it, if all do."""
+        learner, events = self._learner, [each[0] for each in rows if len(each) == 1]
+        plain = self._plain_encoder and learner.features.revision == learner.revision
+        single = len(events) == len(rows) and set(map(type, events)) == {dict}
+        if not (plain and single) or self._has_extras:
+            return None
+        partitions, offsets, keys, values = zip(*map(_FIELDS, records), strict=True)
+        try:
+            # One row shows whether the encoder can take such rows at once.
+            if (
+                learner.features.encode_usual(self._reader.instances(events[:1], records)[1])
+                is None
+            ):
+                return None
+            ids, features, labels = self._reader.instances(events, records)
+            codes = list(map(learner.classes.find, labels))
+        except InvalidValue:
+            return None
+        block = learner.features.encode_usual(features)
+        if block is None or None in codes or max(map(len, values)) > MAX_ROW_BYTES:
+            return None
+        places = np.array((offsets, (0,) * len(ids), partitions), np.int64)
+        arrays = block, np.array(codes, np.int32)
+        return Run(*arrays, Ids.of(ids), list(keys), places[0], places[1], features, places[2])
+
+    def _read_record(self, topic: str, record: RecordLike, rows: list[Any]) -> None:
         reader = self._reader
-        rows = reader.rows(record)
         bulky = len(record.value or b"") > MAX_ROW_BYTES * len(rows)
         for index, row in enumerate(rows):
             try:
@@ -189,6 +232,7 @@ class Intake:
         return self._repeats.find(self._learner.engine.rows_seen, run.ids, rows, codes)
 
     def _arrive(self, run: Run, repeats: Flags | None, ask: bool = True) -> None:
+        self.shifts.add(run.rows)
         arrivals = self._learner.engine.arrive(run.rows, run.codes, ask, repeats)
         self._desk.admit(run, arrivals.first)
         self._outbox.predict(arrivals, run)

@@ -2,12 +2,13 @@
 
 import datetime
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
 import numpy as np
 
+from driftloop.encoding.classes import label_key
 from driftloop.encoding.values import MAX_DEPTH, is_missing
 from driftloop.errors import InvalidValue
 from driftloop.reading.config import (
@@ -73,6 +74,16 @@ class Events:
             return self.of_value(answers, record)
         return self.of_value(_call(self._steps.decode, value), record)
 
+    def of_records(self, records: Sequence[RecordLike]) -> list[list[Any]]:
+        """What `of_record` gives for each, and sooner if they share a schema."""
+        values = [record.value or b"" for record in records]
+        longest_key = max([len(record.key or b"") for record in records])
+        usual = longest_key <= MAX_KEY_BYTES and max(map(len, values)) <= MAX_RECORD_BYTES
+        decoded = self._decoder.decode_alike(values) if usual and not self._steps.decode else None
+        if decoded is None:
+            return list(map(self.of_record, records))
+        return list(map(self.of_value, decoded, records))
+
     def of_value(self, value: Any, record: RecordLike | None) -> list[Any]:
         if type(value) is not list:
             return [self._row(value, record) if self._has_steps else value]
@@ -131,11 +142,9 @@ def _holds_answers(value: Any) -> bool:
 
 def _spelling(value: Any) -> str | None:
     """As with classes, `1`, `1.0` and `"1"` are one value, and so are `true` and `"true"`."""
-    if isinstance(value, bool):
-        return "true" if value else "false"
-    if isinstance(value, float) and value.is_integer():
-        return str(int(value))
-    return str(value) if isinstance(value, str | int | float) else None
+    if isinstance(value, str | int):
+        return label_key(value)
+    return label_key(str(value)) if isinstance(value, float) else None
 
 
 def _call(name: str, argument: Any) -> Any:

@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from datetime import datetime
+from itertools import repeat
 from typing import Any, NamedTuple
 
 from driftloop.encoding.classes import read_label
 from driftloop.encoding.columns import Label
-from driftloop.encoding.values import describe, flatten, is_missing
+from driftloop.encoding.times import epoch_seconds
+from driftloop.encoding.values import is_missing
 from driftloop.errors import InvalidValue
+from driftloop.reading.choice import FeatureChoice
+from driftloop.reading.choice import Features as Features
 from driftloop.reading.config import (
-    ENVELOPE,
     FEATURE_TYPES,
     KAFKA_HEADER,
     KAFKA_KEY,
@@ -21,8 +23,8 @@ from driftloop.reading.config import (
 from driftloop.reading.events import Events, is_answer
 from driftloop.reading.formats import Decoder
 from driftloop.reading.keys import decode_key
-from driftloop.reading.paths import chooser, lookup
 from driftloop.reading.paths import covers as covers
+from driftloop.reading.paths import lookup
 from driftloop.reading.records import (
     MAX_ID,
     SKIPS,
@@ -34,8 +36,6 @@ from driftloop.reading.records import (
     read_id,
 )
 from driftloop.reading.schemas import Schemas
-
-Features = dict[str, Any]
 
 _MOST_BYTES_READ_AHEAD = 4 * 2**20
 
@@ -79,32 +79,18 @@ class Reader:
         # Records that were decoded for their time, by `id`, until their turn comes.
         self._read_ahead: dict[int, tuple[RecordLike, list[Any]]] = {}
         self._bytes_read_ahead = 0
-        self._choose_features(mapping)
-
-    def _choose_features(self, mapping: EventMapping) -> None:
-        self._root = root = mapping.features_field or "features"
-        self.use, ignore = self.names(mapping.use), self.names(mapping.ignore + mapping.show)
-        # A model must never see the label, nor learn from the id.
-        label, keyed = mapping.label_field, mapping.id_field.startswith(f"{KAFKA_KEY}.")
-        reserved = [mapping.id_field.removeprefix(f"{KAFKA_KEY}."), label]
-        within_root = [path for path in reserved if covers(root, path)] + reserved[:keyed]
-        # In driftloop's own form, `features.label` is a feature like any other.
-        self._label_may_be_within = (root, label) != ("features", "label")
-        twin = label if self._label_may_be_within else None
-        self._wanted = chooser(self.use, ignore + self.names(within_root), twin)
-        self._wanted_of_event = chooser(self.use, [*ignore, *reserved, ENVELOPE], label)
-        stepped = any(mapping.steps(of_label=False))
-        mapped = stepped or mapping.id_field != "id" or self._wanted is not None
-        self._whole_event_will_do = mapped and mapping.features_field is None
-        self.standard_events = not mapped and root == "features"
+        self._choice = choice = FeatureChoice(mapping)
+        self.use, self.names, self.standard_events = choice.use, choice.names, choice.is_standard
+        # A label that is not where its path says may be beside the features.
+        beside = mapping.features_field not in (None, WHOLE_EVENT)
+        own_form = (choice.root, self.label_field) == ("features", "label")
+        self._label_within = (
+            f"{choice.root}.{self.label_field}" if beside and not own_form else None
+        )
 
     @property
     def schemas(self) -> Schemas | None:
         return self._decoder.schemas
-
-    def names(self, paths: Iterable[str]) -> list[str]:
-        """Feature names, from paths that may start at the event or at its features."""
-        return [path.removeprefix(self._root + ".") for path in paths]
 
     def declarations(self) -> dict[str, Any]:
         """The arguments of `FeatureEncoder.declare`."""
@@ -113,11 +99,7 @@ class Reader:
 
     def columns(self, names: Iterable[str]) -> dict[str, str]:
         """The columns of a flat table that are features, each with its feature's name."""
-        names, root = list(names), self._root + "."
-        if within := {name: name.removeprefix(root) for name in names if name.startswith(root)}:
-            return {c: name for c, name in within.items() if not self._wanted or self._wanted(name)}
-        wanted = self._wanted_of_event
-        return {name: name for name in names if not wanted or wanted(name)}
+        return self._choice.columns(names)
 
     def prepare(self, records: Sequence[RecordLike]) -> None:
         """Fetch the records' schemas, or raise `RegistryUnavailable`, before any is read."""
@@ -131,6 +113,12 @@ class Reader:
             self._bytes_read_ahead -= len(record.value or b"")
             return found[1]
         return self._events[of_label].of_record(record)
+
+    def rows_of_each(self, records: Sequence[RecordLike]) -> list[list[Any]]:
+        """The `rows` of some instance records."""
+        if self._read_ahead or not records:
+            return list(map(self.rows, records))
+        return self._events[0].of_records(records)
 
     def events(self, value: Any, of_label: bool = False) -> list[Any]:
         """Like `rows`, from a value that is decoded already."""
@@ -171,14 +159,8 @@ class Reader:
         if path == KAFKA_TIMESTAMP:
             return value / 1000 if value and value > 0 else None
         try:
-            seconds: float = (
-                datetime.fromisoformat(value).timestamp()
-                if isinstance(value, str)
-                else float(value)
-            )
-            while abs(seconds) >= 1e11 and math.isfinite(seconds):
-                seconds /= 1000
-        except (TypeError, ValueError):
+            seconds = epoch_seconds(value, path)
+        except InvalidValue:
             return None
         return None if math.isnan(seconds) else seconds
 
@@ -191,9 +173,23 @@ class Reader:
                 raise _absent("event", "id", field, "[instances] id")
             identifier = id_from_position(record, index)
         label = lookup(event, self.label_field)
-        if label is None and self._label_may_be_within and self.mapping.features_field:
-            label = lookup(event, f"{self._root}.{self.label_field}")
-        return identifier, self._features(event), label
+        if label is None and self._label_within:
+            label = lookup(event, self._label_within)
+        return identifier, self._choice.of_event(event), label
+
+    def instances(
+        self, events: list[dict[str, Any]], records: Sequence[RecordLike]
+    ) -> tuple[list[Id], list[Features], list[Any]]:
+        """What `instance` gives for each record's only event, as three columns."""
+        field, label = self.mapping.id_field, self.label_field
+        if self._label_within is None and field.isidentifier() and label.isidentifier():
+            ids: list[Any] = [read_id(event.get(field), field) for event in events]
+            if None not in ids:
+                return ids, self._choice.of_events(events), [event.get(label) for event in events]
+        ids, features, labels = map(
+            list, zip(*map(self.instance, events, records, repeat(0)), strict=True)
+        )
+        return ids, features, labels
 
     def relabel(self, update: Relabel, record: RecordLike, index: int) -> LabelRow:
         """The label that an update gives its row, with the features in case that is not held."""
@@ -222,14 +218,15 @@ class Reader:
 
     def own_features(self, features: Any) -> Features:
         """The features that a label brought along, less those that events would lose."""
-        if type(features) is not dict:
-            raise _not_an_object("features", features)
-        return features if self._wanted is None else flatten(features, self._wanted)
+        return self._choice.of_root(features)
 
     def pick(self, paths: Iterable[str], row: Any, record: RecordLike) -> dict[str, Any]:
         """The values at paths that may start at the event or at its features."""
         picked = {path: self.field(row, record, path) for path in paths}
-        return {p: lookup(row, f"{self._root}.{p}") if v is None else v for p, v in picked.items()}
+        return {
+            p: lookup(row, f"{self._choice.root}.{p}") if v is None else v
+            for p, v in picked.items()
+        }
 
     def any_id(self, row: Any, record: RecordLike, of_label: bool) -> Id | None:
         """The id of a refused row, if it has one that can be read."""
@@ -240,20 +237,6 @@ class Reader:
             return read_id(lookup(row, "id"), "id") if found is None and of_label else found
         except InvalidValue:
             return None
-
-    def _features(self, event: dict[str, Any]) -> Features:
-        features = None if self._root == WHOLE_EVENT else lookup(event, self._root)
-        if type(features) is dict:
-            return self.own_features(features)
-        if self._root == WHOLE_EVENT or self._whole_event_will_do:
-            return flatten(event, self._wanted_of_event)
-        if features is not None:
-            raise _not_an_object(self._root, features)
-        raise InvalidValue(
-            f"The event has no {self._root!r} object. Add one, or set [instances] features in "
-            'driftloop.toml to where the features are ("." for the whole event).',
-            self._root,
-        )
 
     def _is_own_form(self, fields: dict[str, Any]) -> bool:
         """Whether a record on a mapped labels topic is in driftloop's own form nonetheless."""
@@ -296,7 +279,3 @@ def _absent(what: str, part: str, field: str, setting: str) -> InvalidValue:
     return InvalidValue(
         f"The {what} has no {part} in {place}. Add one, or set {setting} in driftloop.toml.", field
     )
-
-
-def _not_an_object(field: str, value: Any) -> InvalidValue:
-    return InvalidValue(f"{field!r} must be a JSON object, but is {describe(value)}.", field)

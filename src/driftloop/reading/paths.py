@@ -8,7 +8,8 @@ from typing import Any
 from driftloop.encoding.values import Wanted
 
 # Where an envelope that nobody opened keeps its copies of the row.
-_WRAPPERS = re.compile(r"^(?:payload\.|data\.)?(?:before\.|after\.)?")
+WRAPPERS = ("payload", "data", "before", "after")
+_WRAPPING = re.compile(r"^(?:payload\.|data\.)?(?:before\.|after\.)?")
 
 
 def lookup(row: Any, path: str) -> Any:
@@ -34,10 +35,10 @@ def covers(path: str, name: str) -> bool:
 
 
 def unwrapped(path: str) -> str:
-    return _WRAPPERS.sub("", path)
+    return _WRAPPING.sub("", path)
 
 
-def chooser(use: Sequence[str], ignore: Sequence[str], label: str | None) -> Wanted | None:
+def chooser(use: Sequence[str], ignore: Sequence[str], label: str | None) -> Wanted:
     """Chooses features. `label` is left out wherever an envelope may have put it."""
 
     @lru_cache(maxsize=8192)
@@ -50,4 +51,4 @@ def chooser(use: Sequence[str], ignore: Sequence[str], label: str | None) -> Wan
             return True
         return None if any(covers(name, path) for path in use) else False
 
-    return wanted if use or ignore or label else None
+    return wanted

@@ -134,12 +134,3 @@ def key_to_text(key: bytes | None) -> str | None:
 
 def key_from_text(text: str | None) -> bytes | None:
     return None if text is None else text.encode("latin-1")
-
-
-def decode(record: RecordLike) -> Any:
-    """A plain JSON record's row, or list of rows."""
-    from driftloop.reading.config import EventMapping
-    from driftloop.reading.events import Events
-    from driftloop.reading.formats import Decoder
-
-    return Events(EventMapping(), False, Decoder(None)).of_record(record)

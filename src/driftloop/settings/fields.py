@@ -21,6 +21,7 @@ from driftloop.settings.tables import (
     LabelFields,
     OutputFields,
     RegistryConnection,
+    ServerFields,
     TopicNames,
 )
 from driftloop.settings.values import (
@@ -112,6 +113,7 @@ class Settings(BaseSettings):
     instances: InstanceFields = InstanceFields()
     labels: LabelFields = LabelFields()
     output: OutputFields = OutputFields()
+    serve: ServerFields = ServerFields()
     dashboard: Dashboard = Dashboard()
 
     @classmethod
@@ -145,11 +147,16 @@ class Settings(BaseSettings):
             raise ValueError("Avro predictions need url under [schema_registry]")
         if self.output.format == "avro" and self.batch_output:
             raise ValueError("Avro predictions are one to a record; leave out batch_output")
-        accepted = {_spelling(label) for label in self.classes}
-        named = self.default_label, self.positive_label, self.labels.constant
-        for label in named if accepted else ():
-            if label is not None and _spelling(label) not in accepted:
-                raise ValueError(f"the label {label!r} is not among classes; add it")
+        return self
+
+    @model_validator(mode="after")
+    def _labels_are_among_classes(self) -> Self:
+        for label in self.default_label, self.positive_label, self.labels.constant:
+            if self.classes and label is not None:
+                from driftloop.encoding.classes import label_key
+
+                if label_key(label) not in map(label_key, self.classes):
+                    raise ValueError(f"the label {label!r} is not among classes; add it")
         return self
 
     @property
@@ -236,7 +243,3 @@ class Settings(BaseSettings):
             early_label_timeout=self.early_label_timeout,
             schemas=self.schemas(),
         )
-
-
-def _spelling(label: Label) -> str:
-    return str(label).lower() if isinstance(label, bool) else str(label)

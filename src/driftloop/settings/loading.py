@@ -33,6 +33,7 @@ _PATHS = (
     "kafka.certificate_file",
     "kafka.key_file",
     "dashboard.token_file",
+    "serve.token_file",
 )
 _FLAGS_INTO_TABLES = {
     "instances_topic": ("topics", "instances"),

@@ -216,12 +216,18 @@ def _as_properties(table: Mapping[str, Any]) -> Iterator[tuple[str, object]]:
         yield name, str(value).lower() if isinstance(value, int | float) else value
 
 
-class Dashboard(Table):
-    """Where `driftloop dashboard` listens, and what it shows."""
+class ServerFields(Table):
+    """Where `driftloop serve` listens, and whom it answers."""
 
-    pipelines: Annotated[tuple[Name, ...], BeforeValidator(split_commas)] = ()
     host: str = "127.0.0.1"
-    port: Annotated[int, Field(ge=0, le=65535)] = 8050
+    port: Annotated[int, Field(ge=0, le=65535)] = 8060
     url: str | None = None
     token: SecretStr | None = None
     token_file: Path | None = None
+
+
+class Dashboard(ServerFields):
+    """The same for `driftloop dashboard`, and what it shows."""
+
+    pipelines: Annotated[tuple[Name, ...], BeforeValidator(split_commas)] = ()
+    port: Annotated[int, Field(ge=0, le=65535)] = 8050

@@ -11,7 +11,7 @@ from confluent_kafka.serialization import SerializationContext
 from hypothesis import given
 from hypothesis import strategies as st
 
-from driftloop.reading.formats.logical import Verbatim
+from driftloop.encoding.values import Verbatim
 from tests.support.reading import instance_of, reader_for, row_of
 from tests.support.registry import avro_record, avro_writer, register
 

@@ -1,6 +1,6 @@
 import json
 
-from driftloop.reading.formats.logical import Verbatim
+from driftloop.encoding.values import Verbatim
 from tests.support.reading import reader_for, row_of
 from tests.support.registry import json_writer, register
 

@@ -1,7 +1,9 @@
 """Bytes to plain values. A registry's frame is a zero, then a schema's id in four bytes."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from typing import Any, Protocol
+from itertools import repeat
+from typing import Any
 
 from driftloop.errors import InvalidValue
 from driftloop.reading.formats.plain_json import decode_json
@@ -12,8 +14,14 @@ FRAME_BYTES = 5
 _MOST_FORMATS = 1000
 
 
-class Format(Protocol):
+class Format(ABC):
+    """The records of one schema. Both methods raise for a payload that does not fit it."""
+
+    @abstractmethod
     def decode(self, payload: bytes) -> Any: ...
+
+    def decode_all(self, payloads: list[bytes]) -> list[Any]:
+        return list(map(self.decode, payloads))
 
 
 def is_framed(data: bytes) -> bool:
@@ -56,6 +64,19 @@ class Decoder:
             return Unreadable.because(
                 f"The record does not fit schema {schema_id(data)} ({cause})."
             )
+
+    def decode_alike(self, values: list[bytes]) -> list[Any] | None:
+        """Framed values that are all sound and of one schema; None if any is not."""
+        frame = values[0][:FRAME_BYTES]
+        if not is_framed(frame) or not all(map(bytes.startswith, values, repeat(frame))):
+            return None
+        found = self._format(frame)
+        if isinstance(found, Unreadable):
+            return None
+        try:
+            return found.decode_all([value[FRAME_BYTES:] for value in values])
+        except Exception:
+            return None
 
     def _format(self, frame: bytes) -> Format | Unreadable:
         if found := self._formats.get(frame) or self._refused.get(frame):

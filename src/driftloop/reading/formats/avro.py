@@ -8,8 +8,9 @@ from typing import Any
 import fastavro
 import orjson
 
-from driftloop.reading.formats import logical
-from driftloop.reading.formats.logical import Convert, Verbatim
+from driftloop.encoding.values import Verbatim
+from driftloop.reading.formats import Format, logical
+from driftloop.reading.formats.logical import Convert
 from driftloop.reading.schemas import RegisteredSchema
 
 # Renamed so that fastavro leaves logical types to us: it knows only some, and none of Connect's.
@@ -31,7 +32,7 @@ _PYTHON_TYPES: dict[str, type] = {
 }
 
 
-class AvroFormat:
+class AvroFormat(Format):
     def __init__(self, schema: RegisteredSchema) -> None:
         self._named: dict[str, Any] = {}
         *references, own = (_parse(source) for _, source in schema.sources)

@@ -6,7 +6,7 @@ from urllib.parse import unquote
 
 import orjson
 
-from driftloop.reading.formats import logical
+from driftloop.reading.formats import Format, logical
 from driftloop.reading.formats.logical import Convert
 from driftloop.reading.formats.plain_json import decode_json
 from driftloop.reading.schemas import RegisteredSchema
@@ -17,7 +17,7 @@ _MOST_ALTERNATIVES = 1000
 Node = tuple[Any, Any]
 
 
-class JsonSchemaFormat:
+class JsonSchemaFormat(Format):
     def __init__(self, schema: RegisteredSchema) -> None:
         self._documents = {name: orjson.loads(source) for name, source in schema.sources}
         own = self._documents[schema.sources[-1][0]]

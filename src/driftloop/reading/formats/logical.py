@@ -10,10 +10,7 @@ from decimal import Decimal
 from functools import partial
 from typing import Any
 
-
-class Verbatim(str):
-    """Text that a schema says is text."""
-
+from driftloop.encoding.values import Verbatim
 
 # It is never given None.
 Convert = Callable[[Any], Any]

@@ -1,23 +1,31 @@
 """Protobuf, by descriptors. A field that was left out for being zero is read as zero."""
 
+import json
 from collections.abc import Iterator
 from datetime import date
+from itertools import repeat
 from operator import attrgetter
 from typing import Any
 
 from google.protobuf import descriptor_pool, json_format, message_factory
 from google.protobuf.descriptor import FieldDescriptor
 
-from driftloop.reading.formats import logical
-from driftloop.reading.formats.logical import Convert, Verbatim
+from driftloop.encoding.values import Verbatim
+from driftloop.reading.formats import Format, logical
+from driftloop.reading.formats.logical import Convert
 from driftloop.reading.schemas import RegisteredSchema
+
+
+def _as_json(message: Any) -> Any:
+    return json.loads(json_format.MessageToJson(message, indent=None, sort_keys=True))
+
 
 _WELL_KNOWN: dict[str, Convert] = {
     "google.protobuf.Timestamp": lambda t: logical.moment(10**9, t.seconds * 10**9 + t.nanos),
     "google.protobuf.Duration": lambda span: span.seconds + span.nanos / 1e9,
-    "google.protobuf.Struct": json_format.MessageToDict,
-    "google.protobuf.Value": json_format.MessageToDict,
-    "google.protobuf.ListValue": json_format.MessageToDict,
+    "google.protobuf.Struct": _as_json,
+    "google.protobuf.Value": _as_json,
+    "google.protobuf.ListValue": _as_json,
     "google.protobuf.Any": lambda packed: Verbatim(packed.type_url),
     "google.type.Date": lambda d: str(date(d.year, d.month or 1, d.day or 1)) if d.year else None,
     "google.type.TimeOfDay": lambda t: t.hours * 3600 + t.minutes * 60 + t.seconds + t.nanos / 1e9,
@@ -30,7 +38,7 @@ _SCALARS: dict[int, Convert] = {
 }
 
 
-class ProtobufFormat:
+class ProtobufFormat(Format):
     def __init__(self, schema: RegisteredSchema) -> None:
         self._pool = descriptor_pool.DescriptorPool()
         self._file = [self._pool.AddSerializedFile(source) for _, source in schema.sources][-1]
@@ -38,13 +46,19 @@ class ProtobufFormat:
         self._readers: dict[bytes, tuple[Any, Convert]] = {}
 
     def decode(self, payload: bytes) -> Any:
-        """The payload starts with which of the file's messages it is. A zero means the first."""
-        start = 1 if payload[0] == 0 else _indexes(payload)[1]
-        which = payload[:start]
+        return self.decode_all([payload])[0]
+
+    def decode_all(self, payloads: list[bytes]) -> list[Any]:
+        """A payload starts with which of the file's messages it is. A zero means the first."""
+        first = payloads[0]
+        start = 1 if first[0] == 0 else _indexes(first)[1]
+        which = first[:start]
+        if not all(map(bytes.startswith, payloads, repeat(which))):
+            return super().decode_all(payloads)
         if which not in self._readers:
-            self._readers[which] = self._reader(_indexes(payload)[0] or [0])
+            self._readers[which] = self._reader(_indexes(first)[0] or [0])
         parse, convert = self._readers[which]
-        return convert(parse(payload[start:]))
+        return [convert(parse(payload[start:])) for payload in payloads]
 
     def _reader(self, indexes: list[int]) -> tuple[Any, Convert]:
         message = list(self._file.message_types_by_name.values())[indexes[0]]
@@ -64,19 +78,22 @@ class ProtobufFormat:
         return converters[name]
 
     def _fields(self, fields: Any) -> Convert:
+        names = [field.name for field in fields]
+        # The extra name makes sure of a tuple, however few the fields are.
+        values = attrgetter(*names, "DESCRIPTOR") if names else lambda _: ()
         plan = [
             (field.name, field.has_presence and not field.has_default_value, self._field(field))
             for field in fields
         ]
+        plan = [step for step in plan if any(step[1:])]
 
         def as_row(message: Any) -> dict[str, Any]:
-            row: dict[str, Any] = {}
+            row = dict(zip(names, values(message)))  # noqa: B905 (a keyword makes zip much slower)
             for name, optional, convert in plan:
                 if optional and not message.HasField(name):
                     row[name] = None
-                else:
-                    value = getattr(message, name)
-                    row[name] = convert(value) if convert else value
+                elif convert:
+                    row[name] = convert(row[name])
             return row
 
         return as_row

@@ -1,12 +1,16 @@
 """Trying the latest records on a throwaway loop, to see what a worker would make of them."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
 import orjson
 
 from driftloop.loop import Loop
-from driftloop.reading.records import Record, decode
+from driftloop.reading.config import EventMapping
+from driftloop.reading.mapping import Reader
+from driftloop.reading.records import Record, Skipped, headers_of
+from driftloop.reading.sniffing import envelope_of, format_of
 from driftloop.settings import Settings
 from driftloop.storage import model_file
 from driftloop.streaming.kafka.reader import TopicReader
@@ -16,22 +20,38 @@ from driftloop.tools.doctor.findings import Finding
 SAMPLE_BYTES = 64 << 20
 REASONS_SHOWN = 5
 NAMES_SHOWN = 20
+# Every learner accepts the same records, so the cheapest stands in. Nothing is written anywhere.
+_THROWAWAY: dict[str, Any] = {
+    "learner": "vfdt",
+    "budget": 1.0,
+    "strategy": None,
+    "options": {},
+    "partitions": 1,
+    "batch_output": False,
+    "output": {},
+    "hold": None,
+    "embedding": None,
+    "explain": 0,
+}
 
 
 def check_sample(settings: Settings, size: int, with_labels: bool) -> Iterator[Finding]:
-    topics = Topics.of(settings)
-    # Every learner accepts the same records, so the cheapest stands in for the chosen one.
-    plain = {"learner": "vfdt", "budget": 1.0, "strategy": None, "options": {}, "partitions": 1}
-    loop = Loop(settings.replace(**plain, batch_output=False).loop_config())
+    topics, config = Topics.of(settings), settings.replace(**_THROWAWAY).loop_config()
+    if registry := settings.schemas():
+        registry.check()
+        yield Finding("ok", "schema registry", registry.url)
+    loop, reader = Loop(config), Reader(config.mapping, config.name, config.schemas)
     instances = _latest(settings, topics.instances, size)
     if not instances:
         yield Finding("warning", "instances", f"{topics.instances} is empty: nothing to sample.")
         return
+    yield from _reading("instances", reader, instances)
     loop.instances(topics.instances, instances)
     yield from _verdict("instances", loop.rows, _dead_letters(loop))
     yield from _features(loop)
     if with_labels and (labels := _latest(settings, topics.labels, size)):
-        yield from _labels(loop, topics.labels, labels)
+        yield from _reading("labels", reader, labels)
+        yield from _labels(loop, reader, topics.labels, labels)
     yield from (Finding("warning", "sample", message) for message in loop.status()["warnings"])
 
 
@@ -40,12 +60,50 @@ def _latest(settings: Settings, topic: str, size: int) -> list[Record]:
     with TopicReader(settings, [topic], last=size) as reader:
         message: Any
         for message in reader.until_end():
-            records.append(
-                Record(message.partition(), message.offset(), message.key(), message.value())
-            )
+            place, stamp = (message.partition(), message.offset()), message.timestamp()[1]
+            records.append(Record(*place, message.key(), message.value(), stamp, message.headers()))
             if (total := total + len(message) + 100) > SAMPLE_BYTES:
                 break
     return records
+
+
+def _reading(table: str, reader: Reader, records: list[Record]) -> Iterator[Finding]:
+    """What the records are written in, which are skipped, and whether their times can be read."""
+    of_label, mapping = table == "labels", reader.mapping
+    steps, rows = mapping.steps(of_label), [reader.rows(each, of_label) for each in records]
+    if not steps.decode:
+        formats = Counter(format_of(each.value, reader.schemas) for each in records if each.value)
+        if set(formats) - {"json", "unknown"}:
+            yield Finding("ok", f"{table} formats", _tally(formats))
+        if not steps.envelope and (envelope := _envelope(reader, records)):
+            message = (
+                f'They seem to be in an envelope. Set envelope = "{envelope}" under [{table}].'
+            )
+            yield Finding("warning", table, message)
+    if skipped := Counter(row.reason for each in rows for row in each if type(row) is Skipped):
+        everything = skipped.total() == sum(map(len, rows))
+        yield Finding("warning" if everything else "ok", f"{table} skipped", _tally(skipped))
+    if path := mapping.label_time_field if of_label else mapping.time_field:
+        kept = [
+            r for r, each in zip(records, rows, strict=True) if set(map(type, each)) != {Skipped}
+        ]
+        if untimed := sum(reader.time(record, of_label) is None for record in kept):
+            message = (
+                f"{untimed:,} of {len(kept):,} sampled have no time that can be read at {path!r}."
+            )
+            yield Finding(
+                "problem" if untimed == len(kept) else "warning", f"{table} time", message
+            )
+
+
+def _envelope(reader: Reader, records: list[Record]) -> str | None:
+    bare = Reader(EventMapping(), "", reader.schemas)
+    found = (envelope_of(row, headers_of(each)) for each in records for row in bare.rows(each))
+    return next(filter(None, found), None)
+
+
+def _tally(counts: Counter[str]) -> str:
+    return ", ".join(f"{count:,} {name}" for name, count in counts.most_common())
 
 
 def _dead_letters(loop: Loop) -> list[dict[str, Any]]:
@@ -68,20 +126,19 @@ def _verdict(subject: str, accepted: int, letters: list[dict[str, Any]]) -> Iter
 
 
 def _features(loop: Loop) -> Iterator[Finding]:
-    encoder = model_file.load(loop.model_file()).features
-    sizes = dict(zip(encoder.names, encoder.cardinalities, strict=True))
-    if loop.rows and not sizes:
+    kinds = model_file.load(loop.model_file()).features.kinds
+    if loop.rows and not kinds:
         yield Finding("problem", "features", "There are none. Check use and ignore in [instances].")
-    for kind, nominal in (("numeric", False), ("nominal", True)):
-        if names := [name for name, size in sizes.items() if bool(size) == nominal]:
-            more = f" and {len(names) - NAMES_SHOWN} more" if len(names) > NAMES_SHOWN else ""
-            yield Finding("ok", f"{kind} features", ", ".join(names[:NAMES_SHOWN]) + more)
+    for kind in dict.fromkeys(kinds.values()):
+        names = [name for name in kinds if kinds[name] == kind]
+        more = f" and {len(names) - NAMES_SHOWN} more" if len(names) > NAMES_SHOWN else ""
+        yield Finding("ok", f"{kind} features", ", ".join(names[:NAMES_SHOWN]) + more)
 
 
-def _labels(loop: Loop, topic: str, records: list[Record]) -> Iterator[Finding]:
+def _labels(loop: Loop, reader: Reader, topic: str, records: list[Record]) -> Iterator[Finding]:
     loop.labels(topic, records)
     letters = _dead_letters(loop)
-    total = sum(len(rows) if isinstance(rows, list) else 1 for rows in map(decode, records))
+    total = sum(type(row) is not Skipped for each in records for row in reader.rows(each, True))
     accepted = total - len(letters)
     yield from _verdict("labels", accepted, letters)
     if accepted and loop.early_labels >= accepted:

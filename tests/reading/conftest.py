@@ -1,1 +1,0 @@
-from tests.support.registry import registry  # noqa: F401
