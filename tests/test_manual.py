@@ -61,16 +61,27 @@ def test_the_examples_in_docstrings_run(module):
     assert outcome.attempted and not outcome.failed
 
 
-@pytest.mark.parametrize("page", ["../README", "labels"])
-def test_the_evaluate_commands_run(page, tmp_path, monkeypatch):
+def test_the_readmes_evaluate_commands_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     rows = (f"{row % 97},{row % 97 > 40}\n" for row in range(3000))
     (tmp_path / "my.csv").write_text("amount,fraud\n" + "".join(rows))
-    lines = "".join(examples(page, "sh")).splitlines()
+    lines = "".join(examples("../README", "sh")).splitlines()
     commands = [shlex.split(line)[1:] for line in lines if line.startswith("driftloop evaluate")]
     for command in commands:
         assert CliRunner().invoke(main, command).exit_code == 0
     assert "What do labels buy?" in (tmp_path / "out.html").read_text()
+
+
+def test_the_examples_of_evaluate_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    report, history = (block.splitlines() for block in examples("evaluate", "sh"))
+    for line in (*report, *history):
+        assert CliRunner().invoke(main, shlex.split(line)[1:]).exit_code == 0, line
+        (tmp_path / "driftloop.toml").write_text(*examples("evaluate", "toml"))
+    assert "choose" in (tmp_path / "out.html").read_text()
+    assert set(driftloop.load_model("fraud.model").classes.values) == {"ok", "fraud"}
+    exec(*examples("evaluate", "python"), names := {})
+    assert names["result"].roc_auc > 0.8
 
 
 def test_the_python_example_of_labels_runs():

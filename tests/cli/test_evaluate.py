@@ -1,19 +1,18 @@
+import json
+import os
+import re
 import subprocess
 import sys
 
 import numpy as np
 import orjson
 import pytest
-from click.testing import CliRunner
 
 from driftloop import load_model
-from driftloop.cli import main
+from driftloop.sources import open_source
+from tests.support.evaluating import read_lines, results, run
 
 MARKUP = "</script><img src=x onerror=alert(1)>"
-
-
-def run(*arguments, **options):
-    return CliRunner().invoke(main, ["evaluate", *map(str, arguments)], **options)
 
 
 @pytest.fixture
@@ -54,6 +53,48 @@ def test_the_report_compares_with_random_labels_and_keeps_text_as_text(csv, tmp_
     assert "<img src=x" not in page and "<script src" not in page
 
 
+def test_each_delay_is_a_run_with_its_own_baselines(csv):
+    prompt, late = results(csv, "--learner", "hat", "--delay", "0,1500", "--lightgbm")
+    assert (prompt["delay"], late["delay"]) == (0, 1500)
+    assert late["accuracy"] < 0.5 < 0.9 < prompt["accuracy"]
+    assert late["baselines"]["lightgbm"] < 0.5 < 0.9 < prompt["baselines"]["lightgbm"]
+    assert late["baselines"]["last_label"] < 0.3 < prompt["baselines"]["last_label"]
+
+
+def test_the_report_chooses_and_gives_each_learner_one_colour(csv, tmp_path):
+    flags = "--learner", "committee,hat", "--budget", "0.05,0.1", "--delay", "0,100"
+    result = run(csv, *flags, "--report", tmp_path / "out.html")
+    page = (tmp_path / "out.html").read_text()
+    assert "With labels 100 rows late, choose " in page and "at once, choose " in result.stdout
+    colours = {}
+    for drawn in re.findall(r"<script>draw\((.*)\);</script>", page):
+        for trace in json.loads(f"[{drawn}]")[0]:
+            style = trace.get("line") or trace["marker"]
+            colours.setdefault(re.match(r"\w+", trace["name"])[0], set()).add(style["color"])
+    used = [colours[name] for name in ("committee", "hat", "lightgbm")]
+    assert list(map(len, used)) == [1, 1, 1] and len(set.union(*used)) == 3
+
+
+def test_top_spends_the_budget_on_the_positive_class(tmp_path):
+    def found(*flags):
+        results("payments:rows=15000", "--budget", 0.03, "--scores", tmp_path / "scores", *flags)
+        asked = [each["requested"] for each in read_lines(tmp_path / "scores")]
+        return sum(a and label == "fraud" for a, label in zip(asked, labels, strict=True))
+
+    batches = open_source("payments:rows=15000").batches()
+    labels = [label for batch in batches for label in batch.label_values()]
+    top = found("--strategy", "top", "--positive-label", "fraud")
+    assert top > 3 * found("--strategy", "random")
+
+
+def test_the_tables_print_in_an_ascii_locale(tmp_path):
+    (tmp_path / "my.csv").write_text("a,y\n" + "1,süß\n2,no\n2,no\n" * 300, encoding="utf-8")
+    locale = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    command = [sys.executable, "-m", "driftloop", "evaluate", "my.csv", "--learner", "hat,onpeal"]
+    said = subprocess.check_output(command, cwd=tmp_path, env=os.environ | locale).decode("ascii")
+    assert re.search(r"hat .* 900 .*%.*\(\d+\.\d-\d+", said) and "s\\xfc\\xdf" in said
+
+
 def test_a_saved_model_and_its_predictions_are_written(csv, tmp_path):
     model, predictions = tmp_path / "model.driftloop", tmp_path / "predictions.jsonl"
     assert (
@@ -73,6 +114,11 @@ def test_a_saved_model_and_its_predictions_are_written(csv, tmp_path):
         (["missing.csv"], "no file"),
         (["sea", "--report", "nowhere/out.html"], "not a writable folder"),
         (["sea", "--learner", "hat,vfdt", "--save", "model"], "one learner"),
+        (["sea", "--delay", "0,5", "--scores", "scores"], "one learner"),
+        (["sea", "--delay", "soon"], "numbers of rows"),
+        (["sea", "--explain", "2"], "goes with --scores"),
+        (["sea", "--hold", "2d"], "goes with --labels"),
+        (["sea", "--strategy", "top"], "positive"),
     ],
 )
 def test_a_mistake_gets_one_message(arguments, message):

@@ -9,6 +9,7 @@ from driftloop.evaluation.run import Evaluation
 from driftloop.evaluation.scores import MAX_POINTS, Scores
 from driftloop.learners.spec import KINDS, LearnerSpec
 from driftloop.sources import open_source
+from tests.support.loops import config_for
 
 
 def learnable(count, seed=0):
@@ -44,7 +45,7 @@ def test_buying_every_label_at_once_equals_being_given_it(kind):
     (batch,) = open_source("synthetic", rows=5000).batches()
     given, bought = (
         Evaluation(LearnerSpec(kind), inline=True),
-        Evaluation(LearnerSpec(kind), max_open=5),
+        Evaluation(config_for(kind, policy={"max_open": 5})),
     )
     np.testing.assert_equal(given.feed(batch), bought.feed(batch))
 

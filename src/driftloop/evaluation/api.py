@@ -1,66 +1,88 @@
 """Evaluating a stream from Python."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from itertools import islice
-from os import PathLike
+from os import PathLike, fspath
 from typing import Any
 
 from driftloop.encoding.columns import Label
+from driftloop.evaluation.comparison import Experiment, Plan
+from driftloop.evaluation.inputs.events import FileOptions
 from driftloop.evaluation.result import Result
-from driftloop.evaluation.run import Evaluation
 from driftloop.learners.spec import LearnerSpec
-from driftloop.sources import Batch, open_source
-from driftloop.sources.base import categories
+from driftloop.settings import Settings, load_settings
+from driftloop.settings.loading import choose_settings
+from driftloop.sources.base import Batch, Batches, Source, categories
+
+Pairs = Iterable[tuple[Mapping[Any, Any], Label | None]]
 
 _BATCH_ROWS = 4096
+_ABOUT_READING = {"instances", "labels", "classes", "embedding"}
+_ABOUT_THE_JOIN = {"window", "hold", "label_timeout", "default_label"}
 
 
 def evaluate(
-    source: str | PathLike[str] | Iterable[tuple[Mapping[Any, Any], Label | None]],
-    learner: str = "committee",
+    source: str | PathLike[str] | Pairs,
+    learner: str | None = None,
     *,
     budget: float | None = None,
     delay: int = 0,
     drop: float = 0.0,
     rows: int | None = None,
-    seed: int = 0,
+    seed: int | None = None,
     strategy: str | None = None,
     options: Mapping[str, Any] | None = None,
     target: str | None = None,
     nominal: Iterable[str] = (),
+    numeric: Iterable[str] = (),
+    text: Iterable[str] = (),
+    ignore: Iterable[str] = (),
+    encoding: str | None = None,
+    labels: str | PathLike[str] | None = None,
     threshold: float | None = None,
     positive_label: Label | None = None,
+    settings: Settings | None = None,
 ) -> Result:
     """Run the label loop over a stream with no broker, as `driftloop evaluate` does.
 
     `source` is a file, a named dataset, a generator, or any iterable of `(features, label)`, such
-    as a river dataset. Each row is scored by the prediction made on its arrival.
+    as a river dataset. Each row is scored by the prediction made on its arrival. `labels` is a
+    file of labels that come at their own times. The learner is `committee` unless one is named.
+
+    The other arguments go on top of `settings`. Without those, a file is read as the environment
+    and driftloop.toml say, but they do not choose the learner or its budget.
 
     >>> result = evaluate("sea", "onpeal", budget=0.1, delay=100, rows=20_000)
     >>> result.labels <= 0.1 * result.rows + 20 and result.accuracy > 0.85
     True
     """
-    spec = LearnerSpec(learner, budget, seed, strategy, options or {})
-    nominal = tuple(nominal)
-    run = Evaluation(
-        spec,
-        delay=delay,
-        drop=drop,
-        nominal=nominal,
-        threshold=threshold,
-        positive_label=positive_label,
-    )
-    if isinstance(source, str | PathLike):
-        batches = open_source(
-            source, target=target, nominal=nominal, rows=rows, seed=seed
-        ).batches()
-    else:
-        batches = _batches(islice(source, rows))
-    for batch in batches:
-        run.feed(batch)
-    return run.result()
+    named = isinstance(source, str | PathLike)
+    if settings is None:
+        wanted = _ABOUT_READING | _ABOUT_THE_JOIN if labels else _ABOUT_READING
+        found = load_settings() if named else Settings()
+        settings = Settings(**found.model_dump(include=wanted, exclude_unset=True, by_alias=True))
+    spec = LearnerSpec(learner or settings.learner or "committee", budget, strategy=strategy)
+    given = {
+        "budget": budget,
+        "seed": seed,
+        "strategy": strategy,
+        "options": options and dict(options),
+    }
+    decision = {"threshold": threshold, "positive_label": positive_label}
+    settings = choose_settings(settings, {"learner": spec.kind, **given, **decision})
+    lists = {"nominal": nominal, "numeric": numeric, "text": text, "ignore": ignore}
+    features = {flag: tuple(names) for flag, names in lists.items()}
+    reading = FileOptions(target, features, encoding, rows=rows, seed=settings.seed)
+    stream = fspath(source) if isinstance(source, str | PathLike) else _Iterated(source, rows)
+    plan = Plan((delay,), drop, labels=fspath(labels) if labels else None)
+    return Experiment(stream, [settings], reading, plan).run().results[0]
 
 
-def _batches(pairs: Iterator[tuple[Mapping[Any, Any], Label | None]]) -> Iterator[Batch]:
-    while chunk := [(dict(features), label) for features, label in islice(pairs, _BATCH_ROWS)]:
-        yield Batch([features for features, _ in chunk], categories(label for _, label in chunk))
+class _Iterated(Source):
+    def __init__(self, pairs: Pairs, rows: int | None) -> None:
+        super().__init__("the stream", rows)
+        self._pairs = islice(pairs, rows)
+
+    def _read(self) -> Batches:
+        while chunk := [(dict(x), label) for x, label in islice(self._pairs, _BATCH_ROWS)]:
+            yield Batch([features for features, _ in chunk], categories(y for _, y in chunk))

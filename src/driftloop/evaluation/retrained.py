@@ -9,6 +9,7 @@ import pandas as pd
 from driftloop.encoding.classes import ClassEncoder
 from driftloop.encoding.columns import Categories, Label
 from driftloop.encoding.values import flatten
+from driftloop.errors import InvalidValue
 from driftloop.evaluation.result import Scored
 from driftloop.evaluation.scores import Scores
 from driftloop.kernels.arrays import Codes, Floats2
@@ -49,7 +50,7 @@ class Layout:
         for name in self.times:
             times = _times(frame[name])
             seconds = (times - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
-            columns += [seconds, times.dt.hour, times.dt.weekday]
+            columns += [seconds, times.dt.hour, times.dt.day_of_week]
         return np.column_stack(columns or [np.zeros(len(frame))]).astype(np.float64)
 
 
@@ -93,6 +94,7 @@ class Retrained:
         budget: float,
         delay: int = 0,
         drop: float = 0.0,
+        inline: bool = False,
         seed: int = 0,
         nominal: Collection[str] = (),
         threshold: float | None = None,
@@ -102,6 +104,7 @@ class Retrained:
         self._drop, self._nominal, self._random = drop, nominal, np.random.default_rng(seed)
         self._threshold, self._positive_label = threshold, positive_label
         self._truths, self._scores = ClassEncoder(), Scores(delay)
+        self._share = 1.0 if inline else budget
         self._asked = self._forgotten = 0
         self._fit_at = 1
         # The rows that were bought, their labels, and the row before which each label arrives.
@@ -127,7 +130,7 @@ class Retrained:
 
     def _frame(self, batch: Batch) -> pd.DataFrame:
         if isinstance(batch.features, list):
-            batch_rows = [dict(_cells(flatten(row))) for row in batch.features]
+            batch_rows = [dict(_cells(row)) for row in batch.features]
             frame = pd.DataFrame(batch_rows, index=range(len(batch)))
         else:
             columns = {name: _column(column) for name, column in batch.features.items()}
@@ -138,8 +141,8 @@ class Retrained:
 
     def _buy(self, frame: pd.DataFrame, truths: Codes, first: int) -> None:
         draws = self._random.random(len(truths))
-        self._asked += int(np.count_nonzero(draws < self._budget))
-        bought = np.flatnonzero((draws < self._budget * (1 - self._drop)) & (truths >= 0))
+        self._asked += int(np.count_nonzero(draws < self._share))
+        bought = np.flatnonzero((draws < self._share * (1 - self._drop)) & (truths >= 0))
         self._frames.append(frame.iloc[bought])
         self._labels = np.append(self._labels, truths[bought])
         self._due = np.append(self._due, first + bought + 1 + self._delay)
@@ -180,8 +183,12 @@ def _column(column: Any) -> Any:
     return pd.Series(np.array([*map(str, column.values), None], object)[column.codes], dtype=object)
 
 
-def _cells(features: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+def _cells(row: Any) -> Iterator[tuple[str, Any]]:
     """A row's features as a data scientist would load them: tags as columns, numbers unquoted."""
+    try:
+        features = flatten(row) if isinstance(row, dict) else {}
+    except InvalidValue:
+        return
     for name, value in features.items():
         if isinstance(value, list | tuple):
             yield from ((f"{name}={tag}", 1.0) for tag in value)

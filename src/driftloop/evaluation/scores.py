@@ -69,6 +69,9 @@ class Scores:
             "positive_label": None if positive is None else classes.texts[positive],
             "roc_auc": roc_auc,
             "average_precision": precision,
+            "class_counts": dict(
+                zip(classes.texts, self._hits.classes[:, ACTUAL].tolist(), strict=False)
+            ),
             "recall": dict(zip(classes.texts, recall, strict=False)),
             "precision": dict(zip(classes.texts, self.precision(), strict=False)),
             "baselines": self.baselines,

@@ -1,9 +1,12 @@
 """`driftloop evaluate`: the label loop over a stream, with no broker."""
 
 import os
-from contextlib import nullcontext
-from functools import partial
+import shutil
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import click
@@ -15,16 +18,23 @@ from driftloop.cli.options import (
     source_options,
     threshold_options,
 )
-from driftloop.settings import load_settings
+from driftloop.errors import SourceError
+from driftloop.learners.spec import parse_value
+from driftloop.settings import Settings, load_settings
 
 _OUTPUT = click.Path(dir_okay=False, writable=True, path_type=Path)
+_FEATURE_FLAGS = ("nominal", "numeric", "text", "ignore")
+_FILE_FLAGS = ("target", "encoding", "decimal", "rows")
 
 
-def _budgets(context: click.Context, option: object, text: str | None) -> tuple[float, ...]:
-    try:
-        return tuple(float(part) for part in comma_list(context, option, text))
-    except ValueError:
-        raise click.BadParameter(f"{text!r} is not a list of shares, such as 0.05,0.1.") from None
+def _numbers(kind: type, example: str) -> Callable[..., tuple[Any, ...]]:
+    def parse(context: click.Context, option: object, text: str | None) -> tuple[Any, ...]:
+        try:
+            return tuple(dict.fromkeys(map(kind, comma_list(context, option, text))))
+        except ValueError:
+            raise click.BadParameter(f"{text!r} is not a list of {example}.") from None
+
+    return parse
 
 
 @click.command("evaluate")
@@ -40,16 +50,40 @@ def _budgets(context: click.Context, option: object, text: str | None) -> tuple[
     "--budget",
     "budgets",
     metavar="B[,B]",
-    callback=_budgets,
+    callback=_numbers(float, "shares, such as 0.05,0.1"),
     help="Shares of rows to label.  [default: each learner's own]",
 )
-@click.option("--delay", type=int, default=0, metavar="ROWS", help="How late each label comes.")
+@click.option(
+    "--delay",
+    "delays",
+    metavar="ROWS[,ROWS]",
+    callback=_numbers(int, "numbers of rows, such as 0,1000"),
+    help="How late each label comes.  [default: 0]",
+)
 @click.option("--drop", type=float, default=0.0, metavar="SHARE", help="Requests never answered.")
 @click.option("--inline-labels", is_flag=True, help="Give every row its label, unasked.")
 @click.option("--max-open", type=int, metavar="N", help="Keep at most N requests unanswered.")
+@click.option("--labels", metavar="FILE", help="Labels that come at their own times.")
+@click.option("--time", metavar="FIELD", help="With --labels: when a row or a label happened.")
+@click.option("--hold", metavar="DURATION", help="With --labels: how long a row awaits its label.")
+@click.option("--label-timeout", metavar="DURATION", help="When a row takes the default label.")
+@click.option(
+    "--default-label", metavar="LABEL", help="The class of rows that --labels leaves out."
+)
 @source_options
+@click.option("--numeric", metavar="A,B", callback=comma_list, help="Columns to read as numbers.")
+@click.option("--text", metavar="A,B", callback=comma_list, help="Columns of free text.")
+@click.option("--ignore", metavar="A,B", callback=comma_list, help="Columns to leave out.")
+@click.option("--encoding", metavar="NAME", help="Of a text file, such as cp1251.")
+@click.option("--decimal", metavar="MARK", help="A CSV file's decimal mark, if it is unclear.")
 @learner_options
 @threshold_options
+@click.option("--explain", type=int, metavar="N", help="Give N reasons for each row in --scores.")
+@click.option(
+    "--lightgbm/--no-lightgbm",
+    default=None,
+    help="Compare with a retrained LightGBM.  [default: with --report]",
+)
 @click.option("--json", "as_json", is_flag=True, help="Print one line of JSON per run.")
 @click.option("--report", type=_OUTPUT, metavar="FILE.html", help="Write a report with charts.")
 @click.option(
@@ -58,82 +92,117 @@ def _budgets(context: click.Context, option: object, text: str | None) -> tuple[
     metavar="FILE",
     help="Write each row's prediction, a line of JSON each.",
 )
+@click.option(
+    "--scores", type=_OUTPUT, metavar="FILE", help="Write each row's record, as a worker would."
+)
 @click.option("--save", type=_OUTPUT, metavar="FILE", help="Write the trained model.")
 @config_option
 def command(
     source: str,
-    learners: tuple[str, ...],
-    budgets: tuple[float, ...],
-    delay: int,
+    delays: tuple[int, ...],
     drop: float,
     inline_labels: bool,
-    target: str | None,
-    nominal: tuple[str, ...],
-    rows: int | None,
+    labels: str | None,
+    lightgbm: bool | None,
     as_json: bool,
     report: Path | None,
     predictions: Path | None,
+    scores: Path | None,
     save: Path | None,
     **flags: Any,
 ) -> None:
     """Run the loop over SOURCE with no broker, and score each row as it arrives.
 
     SOURCE is a file (or - for standard input), a dataset such as electricity, or a generator such
-    as tree or sea. Every learner is run at every budget.
+    as tree or sea. It is read as [instances] in driftloop.toml says. Every learner is run at every
+    budget and delay.
     """
-    settings = load_settings(**flags)
-    specs = [
-        load_settings(learner=learner, budget=budget, **flags).learner_spec()
-        for learner in dict.fromkeys(learners or (settings.learner or "committee",))
-        for budget in dict.fromkeys(budgets or (settings.budget,))
-    ]
-    _check_outputs(len(specs), report, predictions, save)
+    named = {flag: flags.pop(flag) for flag in _FEATURE_FLAGS}
+    reading = {flag: flags.pop(flag) for flag in _FILE_FLAGS}
+    _check_needs(flags, labels, scores, lightgbm)
+    runs, delays = _each_run(**flags), delays or (0,)
+    _check_outputs(len(runs) * len(delays), [source, labels], report, predictions, scores, save)
+    if save and runs[0].learner_spec().needs_pickle and not runs[0].signing_key:
+        raise click.UsageError("Saving your own model needs a key: set DRIFTLOOP_SIGNING_KEY.")
 
     from driftloop.cli.evaluate import output
-    from driftloop.evaluation.comparison import play, random_controls, rereadable
-    from driftloop.evaluation.report import report as page
-    from driftloop.evaluation.result import Result
-    from driftloop.evaluation.run import Evaluation
-    from driftloop.sources import open_source
-    from driftloop.storage.disk import save_model
+    from driftloop.evaluation.comparison import Experiment, Plan
+    from driftloop.evaluation.inputs.events import FileOptions
+    from driftloop.storage.disk import write_whole
 
-    key = settings.plain_signing_key
-    if save and specs[0].needs_pickle and not key:
-        raise click.UsageError("Saving your own model needs a key: set DRIFTLOOP_SIGNING_KEY.")
-    start = partial(
-        Evaluation,
-        delay=delay,
-        drop=drop,
-        inline=inline_labels,
-        nominal=nominal,
-        locate_drifts=report is not None,
-        max_open=settings.max_open,
-        threshold=settings.threshold,
-        positive_label=settings.positive_label,
-    )
-    with rereadable(source) if report else nullcontext(source) as path:
-        stream = open_source(path, target=target, nominal=nominal, rows=rows, seed=settings.seed)
-        runs = [start(spec) for spec in specs]
-        with output.batches_with_progress(stream, "Evaluating") as batches:
-            results = play(batches, runs, predictions)
-        controls: list[Result | None] = [None] * len(results)
-        if report and not inline_labels:
-            with output.batches_with_progress(stream, "Labelling at random") as batches:
-                controls = random_controls(batches, specs, results, start)
-    output.print_results(results, controls, as_json)
+    with ExitStack() as stack:
+        files = [path and stack.enter_context(path.open("wb")) for path in (predictions, scores)]
+        peers = bool(report) if lightgbm is None else lightgbm
+        extras = bool(report), peers, *files, output.with_progress
+        plan = Plan(delays, drop, inline_labels, labels, *extras)  # type: ignore[arg-type]
+        source = _copy_of_input(stack) if report and source == "-" else source
+        options = FileOptions(named=named, seed=runs[0].seed, **reading)
+        experiment = Experiment(source, runs, options, plan)
+        comparison = experiment.run()
+    if not (first := comparison.results[0]).rows:
+        raise SourceError(" ".join(["There are no rows to evaluate.", *first.warnings]))
+    output.print_results(comparison, as_json)
     if report:
-        report.write_text(page(stream, delay, results, controls), encoding="utf-8")
+        from driftloop.evaluation.reporting.report import report as page
+
+        write_whole(report, page(experiment.source, comparison).encode())
         click.echo(f"Wrote {report}", err=True)
     if save:
-        save_model(save, results[0].model, specs[0], key, runs[0].engine.version)
+        write_whole(save, experiment.model_file())
+
+
+def _each_run(
+    learners: Sequence[str], budgets: Sequence[float], time: str | None, **flags: Any
+) -> list[Settings]:
+    flags["default_label"] = parse_value(flags["default_label"])
+    if time:
+        flags["instances"] = {"time": time}
+    settings = load_settings(**flags)
+    if time and (settings.labels.time or "").startswith("@"):
+        flags["labels"] = {"time": time}
+    runs = [
+        load_settings(learner=learner, budget=budget, **flags)
+        for learner in dict.fromkeys(learners or (settings.learner or "committee",))
+        for budget in budgets or (settings.budget,)
+    ]
+    for run in runs:
+        run.learner_spec()
+    return runs
+
+
+def _copy_of_input(stack: ExitStack) -> str:
+    """The report's random controls read the stream a second time."""
+    copy = Path(stack.enter_context(TemporaryDirectory(prefix="driftloop-")), "standard input")
+    with copy.open("wb") as file:
+        shutil.copyfileobj(sys.stdin.buffer, file)
+    return str(copy)
+
+
+def _check_needs(
+    flags: dict[str, Any], labels: str | None, scores: Path | None, lightgbm: bool | None
+) -> None:
+    """Refuse a flag that would do nothing."""
+    for name in () if labels else ("time", "hold", "label_timeout", "default_label"):
+        if flags[name] is not None:
+            raise click.UsageError(f"--{name.replace('_', '-')} goes with --labels FILE.")
+    if flags["explain"] and not scores:
+        raise click.UsageError("--explain goes with --scores FILE, which holds the reasons.")
+    if labels and lightgbm:
+        raise click.UsageError("--lightgbm buys its labels, so it does not go with --labels.")
 
 
 def _check_outputs(
-    runs: int, report: Path | None, predictions: Path | None, save: Path | None
+    runs: int, inputs: Sequence[str | None], report: Path | None, *of_one_run: Path | None
 ) -> None:
     """Fail now rather than after a long run."""
-    if runs > 1 and (save or predictions):
-        raise click.UsageError("--save and --predictions take one learner at one budget.")
-    for path in (report, predictions, save):
-        if path and not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
+    if runs > 1 and any(of_one_run):
+        raise click.UsageError(
+            "--save, --predictions and --scores take one learner at one budget and delay."
+        )
+    taken = {Path(path).resolve() for path in inputs if path and Path(path).is_file()}
+    for path in filter(None, (report, *of_one_run)):
+        if not (path.parent.is_dir() and os.access(path.parent, os.W_OK)):
             raise click.UsageError(f"Cannot write {path}: {path.parent} is not a writable folder.")
+        if path.resolve() in taken and (path.is_file() or not path.exists()):
+            raise click.UsageError(f"{path} is given twice, and would be overwritten.")
+        taken.add(path.resolve())

@@ -1,62 +1,73 @@
 """What `driftloop evaluate` shows: progress on standard error, results on standard output."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import click
 import orjson
 from rich import box
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
-from rich.table import Column, Table
+from rich.table import Table
 
-from driftloop.evaluation import page
-from driftloop.evaluation.result import Result
-from driftloop.evaluation.summary import baselines, summary, warnings
-from driftloop.sources import Batch, Source
+from driftloop.evaluation.reporting import summary
+from driftloop.evaluation.reporting.choice import advice
+from driftloop.evaluation.reporting.page import HtmlTable
+from driftloop.evaluation.result import Comparison
+from driftloop.sources import Batch
 
 
-@contextmanager
-def batches_with_progress(source: Source, doing: str) -> Iterator[Iterator[Batch]]:
+def with_progress(parts: Iterable[Any], doing: str, rows: int | None) -> Iterator[Any]:
+    """Pass on a source's batches, or a history's chunks."""
     console = Console(stderr=True)
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    progress = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
-
-    def counted() -> Iterator[Batch]:
-        task = progress.add_task(doing, total=source.rows)
-        for batch in source.batches():
-            # Not sooner: a download shows a bar of its own.
-            progress.start()
-            yield batch
-            progress.advance(task, len(batch))
-
-    try:
-        yield counted()
-    finally:
-        if progress.live.is_started:
-            progress.stop()
+    with Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal
+    ) as bar:
+        task = bar.add_task(doing, total=rows)
+        for part in parts:
+            yield part
+            bar.advance(task, len(part if isinstance(part, Batch) else part.truths))
 
 
-def print_results(
-    results: Sequence[Result], controls: Sequence[Result | None], as_json: bool
-) -> None:
-    for warning in warnings(results):
+def print_results(comparison: Comparison, as_json: bool) -> None:
+    results = comparison.results
+    for warning in summary.warnings(results):
         click.echo(f"Warning: {warning}", err=True)
     if as_json:
         for result in results:
             click.echo(orjson.dumps(result.to_dict()))
         return
-    print_table(summary(results, controls), f"{results[0].rows:,} rows. {baselines(results[0])}")
+    baselines = " ".join(summary.baselines(comparison))
+    print_table(summary.summary(comparison), f"{results[0].rows:,} rows. {baselines}\n")
+    choices = advice(comparison) if len(comparison.runs) > 1 else []
+    print_table(summary.probabilities(comparison), summary.about_positive(results[0]), choices)
 
 
-def print_table(content: page.HtmlTable, caption: str) -> None:
-    first, *others = content.header
-    columns = (Column(name, justify="right") for name in others)
-    table = Table(first, *columns, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
-    for row in content.rows:
-        table.add_row(*map(str, row))
+def print_table(content: HtmlTable, caption: str, paragraphs: Sequence[str] = ()) -> None:
+    header, *rows = (list(map(_printable, row)) for row in (content.header, *content.rows))
+    # Headings may wrap between their words. Figures never do, even if the lines then overflow.
+    widths = [
+        max(map(len, [*name.split(), *cells])) for name, *cells in zip(header, *rows, strict=True)
+    ]
     console = Console(markup=False, highlight=False, emoji=False)
-    if not console.is_terminal:
-        console.width = 200
+    console.width = max(console.width if console.is_terminal else 200, sum(widths) + len(widths))
+    tight = console.width < sum(widths) + 3 * len(widths)
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, padding=(0, not tight))
+    for place, (name, width) in enumerate(zip(header, widths, strict=True)):
+        fixed = width if console.is_terminal else None
+        table.add_column(name, justify="right" if place else "left", width=fixed)
+    for row in rows:
+        table.add_row(*row)
     console.print(table)
-    console.print(f"\n{caption}")
+    for paragraph in filter(None, (caption, *paragraphs)):
+        console.print(f"\n{_printable(paragraph)}", soft_wrap=not console.is_terminal)
+
+
+def _printable(cell: object) -> str:
+    """In the terminal's encoding, which may be no more than ASCII."""
+    text, encoding = str(cell), sys.stdout.encoding or "utf-8"
+    if not encoding.lower().startswith("utf"):
+        text = text.replace("–", "-").replace("±", "+-")
+    return text.encode(encoding, "backslashreplace").decode(encoding)

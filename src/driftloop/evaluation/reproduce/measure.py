@@ -1,6 +1,7 @@
 """Running trials over one reading of their stream. Shares are in percent, as in the papers."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from driftloop.evaluation.reproduce.look_ahead import (
     LookAheadResult,
@@ -25,6 +26,8 @@ def measure(trials: Sequence[Trial], advance: Advance) -> list[Outcome]:
             outcomes.append(_outcome(result))
             advance(result.rows)
         return outcomes
+    # The papers' trees learn nothing from a value's being missing.
+    specs = [replace(spec, options={"use_missing": False, **spec.options}) for spec in specs]
     if all(spec.share == 1 for spec in specs):
         return fully_labelled(source, specs, advance)
     runs = [Evaluation(spec) for spec in specs]

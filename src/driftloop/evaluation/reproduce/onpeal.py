@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from driftloop.evaluation.page import COLOURS, GREY, Chart, HtmlTable, Section
+from driftloop.evaluation.reporting.page import COLOURS, GREY, Chart, HtmlTable, Section
 from driftloop.evaluation.reproduce import published
 from driftloop.evaluation.reproduce.plan import Figure, Findings, Stream, Trial
 from driftloop.evaluation.reproduce.tables import (

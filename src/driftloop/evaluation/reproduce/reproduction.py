@@ -4,7 +4,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from driftloop.errors import SettingsError, SourceError
-from driftloop.evaluation.page import HtmlTable, render
+from driftloop.evaluation.reporting.page import HtmlTable, render
 from driftloop.evaluation.reproduce import onpeal, vacs
 from driftloop.evaluation.reproduce.journal import Journal
 from driftloop.evaluation.reproduce.plan import Advance, Findings, Stream

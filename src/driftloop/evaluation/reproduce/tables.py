@@ -4,7 +4,7 @@ import csv
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-from driftloop.evaluation.page import HtmlTable
+from driftloop.evaluation.reporting.page import HtmlTable
 from driftloop.evaluation.reproduce.plan import Figure, Findings, Trial
 
 NOT_RUN = "not run"

@@ -21,6 +21,8 @@ class HtmlTable:
     rows: Sequence[Sequence[object]]
     # The first columns, which hold text; the others are numbers and align right.
     text_columns: int = 1
+    # The rows to draw attention to.
+    marked: Sequence[int] = ()
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class Chart:
 
     traces: Sequence[dict[str, Any]]
     layout: dict[str, Any]
+    title: str = ""
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,7 @@ class Section:
 
     title: str
     parts: Sequence[str | HtmlTable | Chart]
+    prominent: bool = False
 
 
 def plain(text: object) -> str:

@@ -1,0 +1,1 @@
+"""Sources read as a worker with the same settings would read them."""

@@ -1,0 +1,251 @@
+"""A file as a topic: its records, and the mapping that fits them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from itertools import chain, count
+from typing import Any, TypeVar
+
+import orjson
+
+from driftloop.encoding.values import flatten
+from driftloop.errors import InvalidValue, SourceError
+from driftloop.reading.config import (
+    FEATURE_TYPES,
+    KAFKA_HEADER,
+    KAFKA_KEY,
+    WHOLE_EVENT,
+    EventMapping,
+)
+from driftloop.reading.mapping import Reader
+from driftloop.reading.paths import covers, lookup
+from driftloop.reading.records import Record
+from driftloop.sources import Batch, Source, open_source
+from driftloop.sources.files import FileSource
+from driftloop.sources.json_lines import guess_mapping
+from driftloop.sources.roles import find_column, label_of
+
+Item = TypeVar("Item")
+# A path that no event has.
+NOWHERE = "\0"
+_SAMPLE_LINES = 1000
+_ON_KAFKA = (KAFKA_KEY, KAFKA_HEADER)
+
+
+@dataclass(frozen=True)
+class FileOptions:
+    """What the flags say of a source. `named` holds, by flag, the features that each names."""
+
+    target: str | None = None
+    named: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    encoding: str | None = None
+    decimal: str | None = None
+    rows: int | None = None
+    seed: int = 0
+
+
+class EventFile:
+    """JSON Lines are events as they stand. A table's rows are flat events, out of any envelope.
+
+    With `as_records`, a table needs no label's column, and keeps every column for the reader.
+    """
+
+    def __init__(
+        self, spec: str | Source, mapping: EventMapping, options: FileOptions, as_records: bool
+    ) -> None:
+        self.by_rows = as_records or mapping.needs_rows
+        self._labelled = bool(options.target) or not (as_records or mapping.transform)
+        mapping = _without_kafka(mapping)
+        self.source = spec if isinstance(spec, Source) else self._open(spec, mapping, options)
+        self._lines = self.source.lines()
+        self.is_table = self._lines is None
+        self._batches: Iterator[Batch] | None = None
+        if self._lines is None:
+            first, self._batches = _peek(self.source.batches())
+            self.mapping = self._fit_table(mapping, first)
+            known = self.source.columns
+        else:
+            lines, self._lines = _peek(self._lines)
+            self.mapping = self._fit_lines(mapping, lines or [], options.target)
+            known = () if mapping.transform else _fields(self.mapping, lines or [])
+        if known and not (self.is_table and mapping.transform):
+            self._check_named(options.named, known)
+
+    def _check_named(self, named: Mapping[str, Sequence[str]], fields: Sequence[str]) -> None:
+        """Refuse a misspelt flag. Only --nominal forgives a name's case."""
+        known = list(dict.fromkeys([*fields, *Reader(self.mapping, "").names(fields)]))
+        for flag, names in named.items():
+            for name in (n for n in names if not any(covers(n, path) for path in known)):
+                spelt = find_column(name, known, f"--{flag}")
+                if flag != "nominal":
+                    raise SourceError(f"--{flag} {name!r} is not a column. Did you mean {spelt!r}?")
+                self.mapping = replace(self.mapping, nominal=(*self.mapping.nominal, spelt))
+
+    def _open(self, spec: str, mapping: EventMapping, options: FileOptions) -> Source:
+        names = Reader(mapping, "").names
+        nominal, numeric, text, ignore = (
+            {*paths, *names(paths)}
+            for paths in (mapping.nominal, mapping.numeric, mapping.text, mapping.ignore)
+        )
+        label = None if mapping.label_field == "label" else mapping.label_field
+        # Long ids would lose digits as numbers.
+        ids = {mapping.id_field} if self.by_rows or mapping.id_field != "id" else set()
+        return open_source(
+            spec,
+            target=options.target,
+            nominal=options.named.get("nominal", ()),
+            also_nominal=nominal | ids,
+            numeric=numeric,
+            text=text,
+            ignore=() if self.by_rows else ignore - {label} - ids,
+            label=label,
+            labelled=self._labelled,
+            encoding=options.encoding,
+            decimal=options.decimal,
+            rows=options.rows,
+            seed=options.seed,
+        )
+
+    def _fit_table(self, mapping: EventMapping, first: Batch | None) -> EventMapping:
+        mapping = replace(mapping, decode=None, envelope=None)
+        names = list(first.dicts()[0] if first and isinstance(first.features, list) else ())
+        names += list(first.features) if first and not names else []  # type: ignore[arg-type]
+        root = mapping.features_field or ("features" if "id" in names else WHOLE_EVENT)
+        self._root = root if any(name.startswith(f"{root}.") for name in names) else WHOLE_EVENT
+        if self._root == WHOLE_EVENT:
+            mapping = _from_features(mapping)
+        left = [c for c in self.source.columns if not any(covers(c, name) for name in names)]
+        unread = () if self.by_rows else mapping.ignore
+        left = [column for column in left if not any(covers(path, column) for path in unread)]
+        label = left[-1] if left and self._labelled else mapping.label_field
+        if not isinstance(self.source, FileSource):
+            # Settings that describe a user's topic say nothing of a dataset's or generator's rows.
+            use = [path for path in mapping.use if any(covers(path, name) for name in names)]
+            mapping = replace(mapping, use=tuple(use), where={}, transform=None, classes=())
+        if mapping.id_field not in names:
+            mapping = replace(mapping, id_field="id")
+        return replace(_labelled_by(mapping, label), features_field=self._root)
+
+    def _fit_lines(
+        self, mapping: EventMapping, lines: list[bytes], target: str | None
+    ) -> EventMapping:
+        if not lines:
+            raise SourceError(f"{self.source.name}: There are no rows of data.")
+        if mapping.decode or mapping.envelope or mapping.transform:
+            return _labelled_by(mapping, target or mapping.label_field)
+        events = [row for line in lines for row in Reader(EventMapping(), "").rows(_record(line))]
+
+        def has(path: str | None) -> bool:
+            return path is not None and any(lookup(event, path) is not None for event in events)
+
+        root = mapping.features_field
+        if root is not None and root != WHOLE_EVENT and not has(root):
+            mapping, root = _from_features(mapping), None
+        known = has(mapping.label_field) or has(f"{root}.{mapping.label_field}")
+        if target is None and (known or not self._labelled):
+            guess = EventMapping(label_field=mapping.label_field)
+        else:
+            guess = self._guess(lines, target)
+        wrapped = any(isinstance(lookup(event, "features"), dict) for event in events)
+        return replace(
+            _labelled_by(mapping, guess.label_field),
+            envelope=None if root else guess.envelope,
+            id_field=mapping.id_field if has(mapping.id_field) or guess.envelope else "id",
+            features_field=root or (None if wrapped else WHOLE_EVENT),
+        )
+
+    def _guess(self, lines: list[bytes], target: str | None) -> EventMapping:
+        try:
+            return guess_mapping(lines, target)
+        except SourceError as error:
+            raise SourceError(f"{self.source.name}: {error}") from None
+
+    def batches(self) -> Iterator[Batch]:
+        """A table's rows, from the start."""
+        batches, self._batches = self._batches, None
+        return batches or self.source.batches()
+
+    def values(self) -> Iterator[list[tuple[Record, Any]]]:
+        """Records in groups, from the start. A table's have no bytes, and come with their rows."""
+        offsets = count()
+        if self.is_table:
+            for batch in self.batches():
+                yield [(_record(None, next(offsets)), row) for row in self._events(batch)]
+            return
+        groups, self._lines = self._lines or self.source.lines(), None
+        for lines in groups or ():
+            yield [(_record(line, next(offsets)), None) for line in lines]
+
+    def records(self) -> Iterator[Record]:
+        for record, row in chain.from_iterable(self.values()):
+            yield record._replace(value=record.value or orjson.dumps(row, default=_plain))
+
+    def _events(self, batch: Batch) -> Iterator[dict[str, Any]]:
+        mapping, prefix = self.mapping, f"{self._root}."
+        for row, label in zip(batch.dicts(), batch.label_values(), strict=True):
+            event = dict(row)
+            if self._root != WHOLE_EVENT:
+                within = [name for name in row if name.startswith(prefix)]
+                event[self._root] = {name[len(prefix) :]: event.pop(name) for name in within}
+            if mapping.id_field in event:
+                event[mapping.id_field] = plain_id(event[mapping.id_field])
+            yield event if label is None else event | {mapping.label_field: label}
+
+
+def _fields(mapping: EventMapping, lines: list[bytes]) -> list[str]:
+    reader, found = Reader(replace(mapping, where={}), ""), {}
+    for row in (row for line in lines[:_SAMPLE_LINES] for row in reader.rows(_record(line))):
+        with suppress(InvalidValue):
+            found.update(flatten(row) if type(row) is dict else {})
+    return list(found)
+
+
+def plain_id(cell: Any) -> Any:
+    """A table holds an id as text, where an event would hold a number."""
+    if not isinstance(cell, str):
+        return cell
+    return number if str(number := label_of(cell)) == cell and type(number) is int else str(cell)
+
+
+def _plain(value: Any) -> Any:
+    return value.hex() if isinstance(value, bytes) else str(value)
+
+
+def _record(value: bytes | None, offset: int = 0) -> Record:
+    return Record(0, offset, None, value)
+
+
+def _peek(items: Iterator[Item]) -> tuple[Item | None, Iterator[Item]]:
+    first = next(items, None)
+    return first, items if first is None else chain([first], items)
+
+
+def _labelled_by(mapping: EventMapping, label: str) -> EventMapping:
+    """With the label elsewhere. The field that the settings name is still no feature."""
+    if mapping.label_field in (label, "label"):
+        return replace(mapping, label_field=label)
+    return replace(mapping, label_field=label, ignore=(*mapping.ignore, mapping.label_field))
+
+
+def _from_features(mapping: EventMapping) -> EventMapping:
+    """For a file that holds only what is beneath `features` in the topic's events."""
+    names, lists = Reader(mapping, "").names, ("use", "ignore", "show", *FEATURE_TYPES)
+    paths: dict[str, Any] = {name: tuple(names(getattr(mapping, name))) for name in lists}
+    (label,) = names([mapping.label_field])
+    return replace(mapping, features_field=None, label_field=label, **paths)
+
+
+def _without_kafka(mapping: EventMapping) -> EventMapping:
+    """A file has no keys or headers. An id that is in one is looked for in the row, by its name."""
+
+    def in_row(path: str) -> str:
+        return (path.partition(".")[2] or "id") if path.startswith("@") else path
+
+    return replace(
+        mapping,
+        id_field=in_row(mapping.id_field),
+        label_id_field=mapping.label_id_field and in_row(mapping.label_id_field),
+        where={path: to for path, to in mapping.where.items() if not path.startswith(_ON_KAFKA)},
+        headers=(),
+        avro_predictions=False,
+    )
