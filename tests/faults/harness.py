@@ -83,7 +83,7 @@ class Harness:
             stack.callback(lambda: [process.kill() for process in self._started])
             self._oracle = self._start("oracle")
             self._workers = [self._start_worker() for _ in range(self._first_workers)]
-            wait_until(lambda: all(self._journal.latest.values()), "the workers", PATIENCE)
+            wait_until(lambda: all(self._journal.records.values()), "the workers", PATIENCE)
             self.traffic = Traffic(self._learners[0], self._rate, self._seed, self._shards)
             self.traffic.start()
             stack.callback(self.traffic.close)
@@ -112,7 +112,9 @@ class Harness:
         return worker
 
     def _rows(self):
-        return {source: entry.rows for source, entry in self._journal.latest.items()}
+        return {
+            source: entry.rows if entry else 0 for source, entry in self._journal.latest.items()
+        }
 
     def _crashes(self):
         crashed = (each for each in self._started if not (each.running or each.ended_on_purpose))

@@ -127,7 +127,7 @@ class Schedule:
         counts = [
             min(int(lane.times.searchsorted(limit)), lane.count_until(settled)) for lane in filled
         ]
-        # Records of one moment stay together, unless they are more than a few steps or a buffer hold.
+        # Records of one moment stay together, unless they overflow a buffer or a few steps.
         if not any(counts) and (fits < fetched or any(lane.buffer.paused for lane in on_axis)):
             until = min(limit, settled)
             most = (lane.buffer.count_within(4 * STEP_BYTES // len(filled)) for lane in filled)
