@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from driftloop.labelling.active import ActiveLearner
     from driftloop.learners.committee import Committee
     from driftloop.learners.onpeal import OnPEAL
+    from driftloop.learners.reasons import explain
     from driftloop.learners.trees import HoeffdingAdaptiveTree, HoeffdingTree
     from driftloop.learners.vacs import VACS
     from driftloop.settings import load_settings
@@ -36,6 +37,7 @@ __all__ = [
     "attach_truth_oracle",
     "create_app",
     "evaluate",
+    "explain",
     "load_model",
     "load_settings",
     "replay",
@@ -56,6 +58,7 @@ _HOMES = {
     "attach_truth_oracle": "streaming.oracle.agent",
     "create_app": "streaming.worker.agent",
     "evaluate": "evaluation.api",
+    "explain": "learners.reasons",
     "load_model": "storage.disk",
     "load_settings": "settings",
     "replay": "tools.replay.producer",

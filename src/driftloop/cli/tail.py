@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import click
+import orjson
 from confluent_kafka import Message
 
 from driftloop.cli.options import kafka_options
@@ -16,7 +17,7 @@ from driftloop.learners.spec import unknown
 from driftloop.settings import Settings, load_settings
 from driftloop.streaming.kafka import clients
 from driftloop.streaming.kafka.diagnosis import check_cluster
-from driftloop.streaming.kafka.reader import TopicReader
+from driftloop.streaming.kafka.reader import TopicReader, objects
 from driftloop.streaming.kafka.topics import ensure_topics, partition_count, topics_by_role
 
 
@@ -69,4 +70,6 @@ def _follow(reader: TopicReader) -> Iterator[Message]:
 
 
 def _as_line(value: bytes | None) -> str:
+    if value and value[0] == 0:
+        value = next(map(orjson.dumps, objects(value)), value)
     return "null" if value is None else printable(value.decode(errors="backslashreplace"))

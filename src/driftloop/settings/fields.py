@@ -170,6 +170,12 @@ class Settings(BaseSettings):
         return f"{self.pipeline}.{self.learner_name}"
 
     @property
+    def held_for(self) -> float | None:
+        """`hold`, which under event time is at least `label_timeout`."""
+        timeout = self.label_timeout if self.instances.time else None
+        return max(self.hold or 0, timeout or 0) or None
+
+    @property
     def state_folder(self) -> Path:
         return self.state_dir or Path(".driftloop")
 
@@ -190,7 +196,7 @@ class Settings(BaseSettings):
         return LearnerSpec(self.learner, self.budget, self.seed, self.strategy, self.options)
 
     def policy(self) -> Policy:
-        limits = {name: getattr(self, name) for name in _POLICY_SETTINGS}
+        limits = {name: getattr(self, name) for name in _POLICY_SETTINGS} | {"hold": self.held_for}
         given = {name: value for name, value in limits.items() if value is not None}
         return Policy(self.learner_spec().share, **given)
 

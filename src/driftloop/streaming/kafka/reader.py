@@ -201,17 +201,23 @@ def time_of(message: Message) -> float:
 
 
 def objects(value: bytes | None) -> list[dict[str, Any]]:
-    """The JSON objects in a record's value, which is one or an array. Anything else is skipped."""
+    """The objects in a value: one or an array in JSON, or an Avro prediction. No others."""
     value = value or b""
     try:
-        parsed = orjson.loads(value)
-    except orjson.JSONDecodeError:
+        parsed = _avro_prediction(value) if value.startswith(b"\0") else orjson.loads(value)
+    except ValueError:
         return []
     rows = parsed if isinstance(parsed, list) else [parsed]
     found = [each for each in rows if isinstance(each, dict)]
     if len(value) < 2 * WRITABLE_DEPTH or _is_writable(found):
         return found
     return list(filter(_is_writable, found))
+
+
+def _avro_prediction(value: bytes) -> Any:
+    from driftloop.reading.formats.predictions import read_prediction
+
+    return read_prediction(value)
 
 
 def _is_writable(value: object) -> bool:

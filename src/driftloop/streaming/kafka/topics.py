@@ -143,7 +143,7 @@ def _private_configs(settings: Settings, learner: str) -> dict[str, dict[str, st
     configs = (
         {topics.shards(learner): {}, topics.examples(learner): EXAMPLES_CONFIG} if shared else {}
     )
-    configs |= {topics.held(learner): STATE_CONFIG} if settings.hold else {}
+    configs |= {topics.held(learner): STATE_CONFIG} if settings.held_for else {}
     return configs | {topics.routed(learner): {}, topics.state(learner): STATE_CONFIG}
 
 

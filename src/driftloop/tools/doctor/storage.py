@@ -13,8 +13,8 @@ from driftloop.tools.doctor.findings import Finding
 
 DAY = 86_400
 SAMPLE_RECORDS = 200
-# Measured on JSON: the store keeps about half of a row's bytes, and this much beside them.
-DISK_SHARE, DISK_BYTES_A_ROW = 0.5, 40
+# The store keeps about a row's own bytes, and this much beside them.
+DISK_BYTES_A_ROW = 40
 
 
 class StorageChecks:
@@ -84,11 +84,11 @@ class StorageChecks:
 
     def disk(self) -> Iterator[Finding]:
         settings = self._settings
-        if not settings.hold or not (rate := self._disk_bytes_a_second()):
+        if not settings.held_for or not (rate := self._disk_bytes_a_second()):
             return
         folder = settings.state_folder.resolve()
         free = shutil.disk_usage(next(p for p in (folder, *folder.parents) if p.exists())).free
-        need = rate * settings.hold
+        need = rate * settings.held_for
         message = (
             f"At the latest rate, hold needs about {need / 1e9:.3g} GB in {folder}, which has "
             f"{free / 1e9:.3g} GB free, and as much again in Kafka for each replica."
@@ -110,5 +110,5 @@ class StorageChecks:
                 record = Record(0, 0, each.key(), each.value(), each.timestamp()[1], each.headers())
                 moment = reader.time(record) if settings.instances.time else time_of(each)
                 times += [] if moment is None else [moment]
-                size += DISK_SHARE * len(each) + DISK_BYTES_A_ROW
+                size += len(each) + DISK_BYTES_A_ROW
         return size / max(max(times) - min(times), 1.0) if times else 0.0
