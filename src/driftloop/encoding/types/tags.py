@@ -34,7 +34,7 @@ class Tags(Feature):
         self._places: dict[str, int] = {}
 
     def shape(self) -> list[tuple[str, int]]:
-        return [(tag, 0) for tag in self.texts]
+        return [(tag, 2) for tag in self.texts]
 
     def cells(self, value: Any) -> Cells:
         if is_missing(value):
