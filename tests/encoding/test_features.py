@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from driftloop.encoding.classes import MAX_CLASSES
 from driftloop.encoding.columns import Categories
-from driftloop.encoding.features import ClassEncoder, FeatureEncoder
+from driftloop.encoding.features import FeatureEncoder
 from driftloop.encoding.values import MAX_DEPTH, MAX_FEATURES
 from driftloop.errors import InvalidValue
+from tests.support.values import plain, with_schemas
 
 numbers = st.one_of(st.none(), st.floats(allow_infinity=False), st.integers(-3, 3))
 categories = st.sampled_from([None, "", "x", "y", "1", "true", True, False, "z" * 300])
@@ -20,14 +20,6 @@ rows = st.lists(
     min_size=1,
     max_size=30,
 )
-
-
-def plain(row):
-    return [None if math.isnan(value) else value for value in row]
-
-
-def with_schemas(encoder, blocks):
-    return [(plain(row), list(encoder.cardinalities)) for block in blocks for row in block]
 
 
 def as_categories(values):
@@ -129,32 +121,3 @@ def nested(depth):
 def test_a_row_past_a_limit_is_refused(features, cause):
     with pytest.raises(InvalidValue, match=cause):
         FeatureEncoder().encode(features)
-
-
-def test_labels_that_read_alike_are_one_class_published_as_first_seen():
-    classes = ClassEncoder()
-    labels = [1.0, "1", 1, True, np.int64(1), np.True_, None, "", math.nan, "a"]
-    assert [classes.code(label) for label in labels * 2] == [0, 0, 0, 1, 0, 1, -1, -1, -1, 2] * 2
-    assert repr(classes.values) == "[1, True, 'a']"
-    assert classes.texts == ["1", "true", "a"]
-
-
-def test_a_column_of_labels_is_numbered_in_order_of_appearance():
-    classes = ClassEncoder()
-    assert classes.codes(as_categories(["b", None, "a", "b"])).tolist() == [0, -1, 1, 0]
-
-
-@pytest.mark.parametrize(
-    "label", [0.5, math.inf, 2**70, [1], {}, "x" * 257], ids=lambda v: type(v).__name__
-)
-def test_what_cannot_be_a_label_is_refused(label):
-    with pytest.raises(InvalidValue, match="A label is a string"):
-        ClassEncoder().code(label)
-
-
-def test_a_class_past_the_limit_is_refused():
-    classes = ClassEncoder()
-    classes.restore(list(range(MAX_CLASSES)))
-    with pytest.raises(InvalidValue, match="limit"):
-        classes.code("one more")
-    assert classes.code(3) == 3

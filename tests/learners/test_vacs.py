@@ -70,8 +70,8 @@ def test_nothing_switches_until_the_levels_differ_by_min_difference():
     assert set(modes(model_with(volatility_window=20_000, min_difference=100), *STORM)) == {"l"}
 
 
-def test_the_detector_ignores_the_first_2000_labels():
-    model = model_with()
+def test_the_papers_detector_ignores_the_first_2000_labels():
+    model = model_with(early_drifts=False)
     model.learn_rows(*flipping(3000, [1000]))
     assert model.drifts == 0
 
@@ -169,3 +169,13 @@ def test_unset_options_resolve_to_the_numbers_they_stand_for():
     assert VACS.resolve(unset) == unset | {"min_difference": 3, "interval": 10_000}
     self_sizing = unset | {"volatility_window": None}
     assert VACS.resolve(self_sizing) == self_sizing
+
+
+@every_selector
+@pytest.mark.parametrize("flip", [400, 1800, 1990, 2005])
+def test_a_flip_during_the_warm_up_is_a_drift(settings, flip):
+    model, (rows, labels) = model_with(**settings), flipping(4800, [flip])
+    probabilities = np.empty((len(rows), 2))
+    model.learn_rows(rows, labels, probabilities)
+    assert model.drifts >= 1
+    assert (probabilities.argmax(axis=1) != labels).sum() < 300

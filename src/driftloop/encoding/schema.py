@@ -19,6 +19,7 @@ MAX_EXTRA_COLUMNS = 2048
 
 # A learned type that a declaration of the second leaves as it is, or adds to.
 _COMPATIBLE = (("id", "nominal"), ("nominal", "text"))
+_LISTS = ("tags", "vectors")
 _TYPES: dict[str, type[Feature]] = {
     each.__name__: each for each in (*SETTINGS.values(), Identifier, LateNumber)
 }
@@ -62,6 +63,11 @@ class Schema:
     def met(self) -> Sequence[str]:
         return list(self.kinds)
 
+    def declarations(self) -> dict[str, Any]:
+        """The arguments with which `declare` would tell another schema the same."""
+        lists = {key: [name for name, at in self.declared.items() if at == key] for key in SETTINGS}
+        return {**lists, "embedding": self.embedding and self.embedding.source}
+
     def declare(self, embedding: str | None = None, **lists: Iterable[str]) -> None:
         """Fix the types of features, by `nominal`, `numeric`, `times`, `tags`, `text`, `vectors`.
 
@@ -70,6 +76,8 @@ class Schema:
         declared, kinds = by_name(lists), self.kinds
         for name, setting in declared.items():
             was, now = kinds.get(name), SETTINGS[setting].kind
+            if setting in _LISTS and f"{name}.0" in kinds:
+                was = "a list by position"
             if was not in (None, now) and (was, now) not in _COMPATIBLE:
                 raise StateError(
                     f"The saved model has learned {name!r} as {was}, but it is now declared "
@@ -83,20 +91,12 @@ class Schema:
             if name in declared or isinstance(feature, Text):
                 self._settle(feature)
 
-    # Until their callers use `declare` and `encoding.transfer`.
+    # Until evaluation uses `declare`.
     nominal = property(lambda self: frozenset(), lambda self, names: self.declare(nominal=names))
-    numeric = property(lambda self: frozenset(), lambda self, names: self.declare(numeric=names))
-
-    def is_nominal(self, name: str, value: Any) -> bool:
-        feature = self.features.get(name) or new_feature(name, value, self.declared.get(name))
-        return isinstance(feature, Category)
-
-    def value_of(self, name: str, value: Any) -> float | None:
-        return None if self.cells(name, value)[1] else 0.0
 
     def _set_declared(self, declared: dict[str, str]) -> None:
         self.declared = dict(sorted(declared.items()))
-        self._whole = {name for name, setting in declared.items() if setting in ("tags", "vectors")}
+        self._whole = {name for name, setting in declared.items() if setting in _LISTS}
         self._listed |= dict.fromkeys(sorted(self._whole))
 
     def _embed_with(self, embedding: Embedding) -> None:

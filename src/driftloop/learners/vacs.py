@@ -41,6 +41,9 @@ class VACS(TreeLearner):
         The samples kept of high volatility, and of low.
     drift_delta
         ADWIN's accepted chance of a false alarm.
+    early_drifts
+        In the first 2,000 labels, the paper sees no drift. With this, it is one if the error rate
+        doubles and passes a half.
     start
         The first mode, "low" or "high".
     low, high
@@ -60,6 +63,9 @@ class VACS(TreeLearner):
     'low'
     """
 
+    # As it was for a pickle that is older than the option.
+    early_drifts = False
+
     def __init__(
         self,
         *,
@@ -68,6 +74,7 @@ class VACS(TreeLearner):
         interval: int | None = None,
         reservoir_size: int = 200,
         drift_delta: float = 0.002,
+        early_drifts: bool = True,
         start: str = "low",
         low: Classifier | None = None,
         high: Classifier | None = None,
@@ -84,7 +91,7 @@ class VACS(TreeLearner):
         self.interval, self.reservoir_size = interval, reservoir_size
         self.drift_delta, self.start, self.low, self.high = drift_delta, start, low, high
         self.grace_period, self.max_bytes, self.seed = grace_period, max_bytes, seed
-        self.use_missing = use_missing
+        self.use_missing, self.early_drifts = use_missing, early_drifts
         super().__init__(nominal)
 
     @property
@@ -108,6 +115,7 @@ class VACS(TreeLearner):
             Adwin(delta=self.drift_delta),
             self._new_selector(),
             start_high=self.start == "high",
+            early_drifts=self.early_drifts,
         )
 
     def _new_selector(self) -> Selector:

@@ -5,7 +5,7 @@ from typing import Any, Final
 
 import numpy as np
 
-from driftloop.kernels.adwin import Adwin
+from driftloop.kernels.adwin import CLOCK, Adwin
 from driftloop.kernels.arrays import Codes, Floats, Floats2
 from driftloop.kernels.jit.compile import inlined
 from driftloop.kernels.jit.state import method
@@ -14,6 +14,8 @@ from driftloop.kernels.model import Model, most_probable
 from driftloop.kernels.vacs.volatility import WARM_UP, Selector
 
 _MOST_EVENTS = 1000
+# Past the warm-up, until the main detector has errors to compare with.
+_EARLY_WATCH = WARM_UP + 8 * CLOCK
 
 
 class Vacs(Model):
@@ -23,6 +25,10 @@ class Vacs(Model):
     high: Model
     in_high_mode: bool
     detector: Adwin
+    # Whether a collapse during the warm-up is a drift, and the errors that were made in it.
+    early_drifts: Final[bool]
+    early_errors: int
+    early_detector: Adwin
     watches_classes: Final[bool]
     class_detector: Adwin
     selector: Selector
@@ -37,13 +43,23 @@ class Vacs(Model):
     _label: int
 
     def __init__(
-        self, low: Model, high: Model, detector: Adwin, selector: Selector, start_high: bool = False
+        self,
+        low: Model,
+        high: Model,
+        detector: Adwin,
+        selector: Selector,
+        start_high: bool = False,
+        early_drifts: bool = False,
     ) -> None:
         self.low, self.high, self.in_high_mode = low, high, start_high
-        self.detector, self.selector = detector, selector
+        self.detector, self.selector, self.early_drifts = detector, selector, early_drifts
+        self.early_detector = Adwin()
         self.watches_classes, self.class_detector = selector.watches_classes, Adwin()
         self._events: deque[dict[str, Any]] = deque(maxlen=_MOST_EVENTS)
         self._size_scratch()
+
+    def __setstate__(self, values: dict[str, Any]) -> None:
+        super().__setstate__({"early_detector": Adwin()} | values)
 
     @inlined
     def active(self) -> Model:
@@ -76,6 +92,8 @@ class Vacs(Model):
         if self.labels > WARM_UP:
             detector = self.detector
             self._drifted = detector.keeper.add(detector.window, most_probable(out) != label)
+        if self.labels <= _EARLY_WATCH and self.early_drifts:
+            self._drifted |= self._has_collapsed(most_probable(out) != label)
         if self.watches_classes:
             # Odd codes against even: one detector, however many classes there are.
             width = self.class_detector.width()
@@ -87,6 +105,16 @@ class Vacs(Model):
             self._row[feature] = row[feature]
         self._label = label
         return True
+
+    @method
+    def _has_collapsed(self, wrong: bool) -> bool:
+        """A young model's error is erratic, so it must double, and pass a half, to be a drift."""
+        self.early_errors += wrong
+        detector, usual = self.early_detector, self.early_errors / self.labels
+        collapsed = detector.update(wrong) and detector.error_rate() > max(0.5, 2 * usual)
+        if collapsed:
+            detector.reset()
+        return collapsed
 
     @inlined
     def _selector_is_due(self) -> bool:

@@ -1,0 +1,190 @@
+"""Dicts, columns, data frames and the scanner read every type of feature alike."""
+
+import json
+import pickle
+
+import numpy as np
+import orjson
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from driftloop import HoeffdingTree
+from driftloop.encoding.columns import Categories
+from driftloop.encoding.features import ClassEncoder, FeatureEncoder
+from driftloop.encoding.frames import encode_frame
+from driftloop.encoding.transfer import admit_all, reencoded
+from driftloop.encoding.values import MAX_CATEGORIES, flatten
+from driftloop.errors import StateError
+from driftloop.loop.scanning import Scanner
+from tests.support.loops import Record
+from tests.support.values import (
+    DECLARED,
+    VALUES,
+    declared_encoder,
+    iso_times,
+    plain,
+    rich_rows,
+    with_schemas,
+)
+
+SCALARS = ("code", "at", "said", "note")
+
+
+def one_by_one(encoder, dicts):
+    return with_schemas(encoder, ([encoder.encode(x)] for x in dicts))
+
+
+def as_column(values):
+    distinct = list(dict.fromkeys(value for value in values if value is not None))[::-1]
+    codes = [-1 if value is None else distinct.index(value) for value in values]
+    return Categories(np.array(codes, np.int32), distinct)
+
+
+@given(rich_rows)
+def test_batches_frames_and_flattened_rows_give_what_single_rows_do(dicts):
+    one, many, framed, flat = (declared_encoder() for _ in range(4))
+    expected = one_by_one(one, dicts)
+    assert with_schemas(many, many.encode_dicts(dicts)) == expected
+    frame = pd.DataFrame(dicts, dtype=object)
+    assert with_schemas(framed, encode_frame(framed, frame, True)) == expected
+    assert one_by_one(flat, map(flatten, dicts)) == expected
+    assert one.export() == many.export() == framed.export() == flat.export()
+
+
+@given(rich_rows, rich_rows, st.booleans())
+def test_columns_give_what_single_rows_do(first, second, with_tags):
+    one, columnar = declared_encoder(), declared_encoder()
+    for rows in (first, second):
+        columns = {name: as_column([x.get(name) for x in rows]) for name in SCALARS}
+        columns["epoch"] = np.array([x.get("epoch") for x in rows], float)
+        if with_tags:
+            columns["tags"] = as_column([tuple(x.get("tags") or ()) for x in rows])
+            rows = [x | {"tags": x.get("tags") or []} for x in rows]
+        expected = one_by_one(one, [{name: x.get(name) for name in columns} for x in rows])
+        assert with_schemas(columnar, columnar.encode_columns(columns)) == expected
+    assert one.export() == columnar.export()
+
+
+@given(rich_rows, rich_rows)
+def test_a_restored_or_pickled_encoder_goes_on_as_the_original(first, second):
+    encoder, restored = declared_encoder(), FeatureEncoder()
+    list(encoder.encode_dicts(first))
+    restored.restore(orjson.loads(orjson.dumps(encoder.export())))
+    copies = restored, pickle.loads(pickle.dumps(encoder))
+    expected = one_by_one(encoder, second)
+    for copy in copies:
+        assert one_by_one(copy, second) == expected
+        assert copy.warnings() == encoder.warnings()
+
+
+@given(rich_rows)
+def test_a_decoded_row_is_json_that_encodes_to_the_same_row(dicts):
+    encoder = declared_encoder()
+    list(encoder.encode_dicts(dicts))
+    for x in dicts:
+        row = encoder.encode(x)
+        decoded = orjson.loads(orjson.dumps(encoder.decode(row)))
+        again = encoder.encode(decoded, grow=False)
+        codes = [encoder.features[n].columns[0] for n, k in encoder.kinds.items() if k == "text"]
+        assert plain(np.delete(again, codes)) == plain(np.delete(row, codes))
+
+
+@given(rich_rows, rich_rows)
+def test_rows_keep_their_meaning_under_another_encoder(first, second):
+    old, new = (declared_encoder(text=["note", "said"], nominal=["code"]) for _ in range(2))
+    list(old.encode_dicts(first)), list(new.encode_dicts(second))
+    rows = np.array([old.encode(x) for x in first])
+    admit_all(old, new)
+    moved = reencoded(rows, old, new)
+    assert [new.decode(row) for row in moved] == [old.decode(row) for row in rows]
+
+
+@pytest.fixture(scope="module")
+def crowded():
+    """An encoder that has met every type, with no room for more ids or texts; and its scanner."""
+    encoder = declared_encoder(text=["note", "said"])
+    encoder.encode({"amount": "1.5", "code": "7", "at": "2026-01-01", "epoch": 0, "v": [0, 0, 0]})
+    encoder.encode({"tags": ["a", "b", "c", "é"], "ids": [0, 1, 2, 3], "said": "x" * 300})
+    for number in range(MAX_CATEGORIES + 1):
+        encoder.encode({"user": f"u{number}", "said": f"s{number}", "note": f"n{number}"})
+    scanner = Scanner(encoder, ClassEncoder())
+
+    def scan(features):
+        value = b'{"features":%b}' % features.encode()
+        run = scanner.scan([Record(0, 0, None, value)], [value])[1]
+        return run and plain(run.rows[0])
+
+    return encoder, scan
+
+
+_ascii = st.text(st.characters(min_codepoint=32, max_codepoint=127), max_size=700)
+_near_times = st.builds(
+    lambda text, at, new: text[:at] + new + text[at + 1 :],
+    iso_times,
+    st.integers(0, 30),
+    st.sampled_from(["", *"0239:-. TZ"]),
+)
+_members = st.one_of(
+    *(st.tuples(st.just(name), values) for name, values in VALUES.items()),
+    st.tuples(st.sampled_from(["user", "note"]), _ascii | st.integers() | st.booleans()),
+    st.tuples(st.just("at"), _near_times),
+    st.tuples(st.sampled_from(["amount", "tags", "v", "said"]), st.one_of(*VALUES.values())),
+)
+
+
+@given(st.lists(st.lists(_members, min_size=1, max_size=2), min_size=20, max_size=20))
+def test_what_the_scanner_takes_it_reads_as_the_encoder_does(crowded, rows):
+    encoder, scan = crowded
+    for members in rows:
+        text = ",".join(f'"{n}":{json.dumps(value, ensure_ascii=False)}' for n, value in members)
+        if (row := scan(f"{{{text}}}")) is not None:
+            expected, fresh = encoder.read(encoder._flat(dict(members)))
+            assert (row, fresh) == (plain(expected), {})
+
+
+@pytest.mark.parametrize(
+    "features",
+    [
+        {"at": "2024-02-29T23:59:59.123456789-03:30", "epoch": 1_771_251_217_123},
+        {"at": "1969-12-31 01:02:03Z", "epoch": "2026-03-01"},
+        {"at": "N/A", "amount": "NaN", "tags": None},
+        {"amount": "-12.50", "tags": ["é", "a", "a"], "ids": []},
+        {"user": "u5", "v": [0.25, -1, 3e-3]},
+        {"user": "never/met/" * 40, "note": "  My CARD is  lost " * 50, "said": "x" * 999},
+    ],
+)
+def test_usual_values_stay_on_the_compiled_path(crowded, features):
+    encoder, scan = crowded
+    assert scan(json.dumps(features, ensure_ascii=False)) == plain(encoder.encode(features))
+
+
+@given(rich_rows)
+def test_the_dict_reader_learns_what_the_encoder_would(dicts):
+    direct, general = HoeffdingTree(), HoeffdingTree()
+    for model in (direct, general):
+        model.features.declare(**DECLARED)
+    for number, x in enumerate(dicts * 2):
+        direct.learn_one(x, number % 2)
+        general.learn_one(type("NoDict", (dict,), {})(x), number % 2)
+    np.testing.assert_equal(direct.model.export(), general.model.export())
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda features: features[0]["columns"].append(99),
+        lambda features: features[0].update(columns=features[1]["columns"]),
+        lambda features: features[0].update(type="Schema"),
+        lambda features: features[1].update(texts=[7]),
+        lambda features: features[1].update(name="a"),
+    ],
+)
+def test_damaged_features_are_refused(damage):
+    encoder = FeatureEncoder()
+    encoder.encode({"a": 1, "b": "x"})
+    state = encoder.export()
+    damage(state["features"])
+    with pytest.raises(StateError):
+        FeatureEncoder().restore(state)
