@@ -2,9 +2,9 @@ FROM python:3.11-slim
 
 ENV PYTHONUNBUFFERED=1 PIP_NO_CACHE_DIR=1 PIP_ROOT_USER_ACTION=ignore \
     DRIFTLOOP_CACHE_DIR=/var/cache/driftloop
-# LightGBM's wheel leaves OpenMP to the system.
-RUN ldconfig -p | grep -q libgomp \
-    || { apt-get update && apt-get install -y --no-install-recommends libgomp1 && rm -r /var/lib/apt/lists; }
+# LightGBM's wheel leaves OpenMP to the system. Only a baseline of `evaluate` needs it.
+RUN apt-get update && apt-get install -y --no-install-recommends libgomp1 && rm -r /var/lib/apt/lists \
+    || echo "Going on without OpenMP."
 RUN useradd --uid 10001 --create-home driftloop \
     && install -d -o driftloop /var/cache/driftloop /var/lib/driftloop
 WORKDIR /app

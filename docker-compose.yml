@@ -1,5 +1,5 @@
-# Kafka, three learners, an oracle, two replays and the dashboard. Pipelines `synthetic` and `real`
-# carry the replays; pipeline `driftloop` waits for your own producers on 127.0.0.1:9092.
+# Kafka, the learners, their oracles, three replays and the dashboard. Pipelines `payments`,
+# `synthetic` and `real` carry the replays; `driftloop` waits for your own producers on 127.0.0.1:9092.
 # KAFKA_PORT and DASHBOARD_PORT move the published ports.
 
 x-driftloop: &driftloop
@@ -29,8 +29,12 @@ x-agent: &agent
     DRIFTLOOP_HEALTH_PORT: 8080
     # For a Prometheus on the Compose network. The port is not published.
     DRIFTLOOP_HEALTH_HOST: 0.0.0.0
-    # Each process serves three pipelines: fewer, larger transactions keep the demo light.
+    # Fewer, larger transactions keep the demo light.
     DRIFTLOOP_COMMIT_INTERVAL: 0.1
+    DRIFTLOOP_STATE_DIR: /var/lib/driftloop
+  volumes:
+    # The row store, for learners with `hold`. It is a cache: Kafka has all of it.
+    - rows:/var/lib/driftloop
   healthcheck:
     <<: *health-timing
     test: [CMD, python, -c, "import urllib.request as u; u.urlopen('http://127.0.0.1:8080/health')"]
@@ -48,6 +52,8 @@ x-replay: &replay
 services:
   kafka:
     image: apache/kafka:4.1.1
+    # Its log would bury the dashboard's address. `docker compose logs kafka` has it.
+    attach: false
     restart: unless-stopped
     ports:
       - 127.0.0.1:${KAFKA_PORT:-9092}:9092
@@ -87,6 +93,8 @@ services:
   vacs:
     <<: *agent
     build: .
+    # At every `up`, so that `git pull` takes effect. With nothing changed, it takes a moment.
+    pull_policy: build
     command: python agents/vacs.py driftloop synthetic real
 
   onpeal:
@@ -99,8 +107,26 @@ services:
 
   oracle:
     <<: *agent
+    command: python agents/oracle.py synthetic real
+
+  payments-learner:
+    <<: *agent
+    command: >-
+      driftloop worker --pipeline payments --models shared --learner committee --positive-label fraud
+
+  payments-oracle:
+    <<: *agent
     # What it drops is left in the inbox, for you.
-    command: python agents/oracle.py synthetic real --drop 0.001
+    command: python agents/oracle.py payments --drop 0.02
+
+  payments:
+    <<: *replay
+    depends_on:
+      payments-learner: *healthy
+      payments-oracle: *healthy
+    command: >-
+      python producers/synthetic.py payments:days=3600,rows=1800000 --pipeline payments
+      --rate 100 --resume
 
   synthetic:
     <<: *replay
@@ -113,7 +139,7 @@ services:
   dashboard:
     <<: *driftloop
     command: >-
-      driftloop dashboard --pipelines synthetic,real,driftloop --host 0.0.0.0 --port 8050
+      driftloop dashboard --pipelines payments,synthetic,real,driftloop --host 0.0.0.0 --port 8050
       --url http://127.0.0.1:${DASHBOARD_PORT:-8050} --token-file /var/lib/driftloop/token
     ports:
       - 127.0.0.1:${DASHBOARD_PORT:-8050}:8050
@@ -125,4 +151,5 @@ services:
 
 volumes:
   kafka:
+  rows:
   dashboard:

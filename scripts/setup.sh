@@ -129,7 +129,7 @@ need_package() {
       say "Install Python 3.11 and run this again with PYTHON=python3.11, or use docker compose up."
       return 1
     fi
-    need_openmp
+    need_openmp || say "going on without it: only evaluate's LightGBM baseline needs it."
     echo "$wanted" >"$stamp"
   fi
   export PATH=$VENV/bin:$PATH

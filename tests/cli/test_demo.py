@@ -88,6 +88,15 @@ def test_a_used_pipeline_is_refused_with_rows(broker, pipeline):
         plan.check_fresh()
 
 
+def test_only_payments_are_left_for_the_inbox_and_the_dashboard_opens_on_them():
+    plan = Plan(Settings(), True, dataset=None, target=None, nominal=(), rows=None, rate=None)
+    services = plan.services()
+    leaving = [c[1] for c in services.values() if c[0] == "oracle" and "--drop=0" not in c]
+    assert leaving == ["--pipeline=payments"]
+    assert services["dashboard"][1].startswith("--pipelines=payments,")
+    assert "producer-payments" in plan.producers()
+
+
 def test_a_busy_port_gives_way_to_a_free_one():
     with socket.create_server(("127.0.0.1", 0)) as busy:
         port = busy.getsockname()[1]

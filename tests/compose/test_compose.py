@@ -53,7 +53,7 @@ def docker_setup():
     with pytest.MonkeyPatch.context() as patch:
         for name, port in zip(("KAFKA_PORT", "DASHBOARD_PORT"), free_ports(2), strict=True):
             patch.setenv(name, str(port))
-        yield ["up --build --detach"]
+        yield ["up --detach"]
         compose("down", "--volumes", "--timeout", "1")
 
 
@@ -82,6 +82,20 @@ def test_the_replays_run_and_vacs_switches_mode(bootstrap):
     wait_until(switched, "VACS to switch", timeout=600)
     statuses = [each for each in read(bootstrap, "real.metrics", 1) if each["type"] == "status"]
     assert {each["learner"] for each in statuses if each["model_version"]} == LEARNERS
+
+
+def test_the_inbox_is_left_payments(bootstrap):
+    request = read(bootstrap, "payments.label-requests", 1)[0]
+    assert {"amount", "merchant", "note"} <= request["features"].keys()
+    assert "--pipelines payments," in compose("ps", "--no-trunc", "dashboard")
+
+
+def test_the_image_works_on_another_cpu(bootstrap):
+    evaluate = ("driftloop", "evaluate", "sea", "--rows", "500", "--learner", "vfdt", "--json")
+    run = ("run", "--rm", "--no-deps", "-T")
+    here = json.loads(compose(*run, "onpeal", *evaluate))
+    there = json.loads(compose(*run, "--env", "NUMBA_CPU_NAME=generic", "onpeal", *evaluate))
+    assert here["accuracy"] == there["accuracy"] > 0.5
 
 
 def test_the_printed_address_opens_the_dashboard(bootstrap):

@@ -14,8 +14,13 @@ from driftloop.tools.broker.local import HOST, free_ports
 LEARNERS = ("vacs", "onpeal", "committee")
 SYNTHETIC_RATE = 1_000
 DATASET_RATE = 200
-# The share of requests that the oracle leaves for the visitor: about one in three seconds.
-LEFT_FOR_VISITOR = 0.0003
+# Five hours of rows that a person can judge, so the inbox and the dashboard lead with them.
+PAYMENTS = "payments:days=3600,rows=1800000"
+PAYMENTS_RATE = 100
+PAYMENTS_LEARNER = ("--learner=committee", "--positive-label=fraud")
+# The share of their requests that the oracle leaves for the visitor: about one in five seconds.
+LEFT_OF_PAYMENTS = 0.02
+LEFT_OF_DATASET = 0.003
 
 
 def free_port_or(wanted: int) -> int:
@@ -58,13 +63,17 @@ class Plan:
 
     @property
     def replays(self) -> dict[str, str]:
-        """The source of each pipeline that has one. The terminal follows the first."""
+        """The source of each pipeline of the three learners. The terminal follows the first."""
         if self.rows:
             return {self.settings.pipeline: self.dataset or "synthetic"}
         sources = {"synthetic": "synthetic", "real": "shuttle"}
         sources = {"dataset": self.dataset} if self.dataset else sources
-        prefix = "" if self.own_broker else f"{self.settings.pipeline}-"
-        return {prefix + name: source for name, source in sources.items()}
+        return {self._pipeline(name): source for name, source in sources.items()}
+
+    @property
+    def payments(self) -> str | None:
+        """Its pipeline, unless the visitor has asked for something else."""
+        return None if self.rows or self.dataset else self._pipeline("payments")
 
     @property
     def watched(self) -> Settings:
@@ -95,23 +104,30 @@ class Plan:
     def services(self) -> dict[str, list[str]]:
         replays = ",".join(self.replays)
         every = ",".join(dict.fromkeys([*self.replays, self.settings.pipeline]))
-        drop = 0 if self.rows else LEFT_FOR_VISITOR * (10 if self.dataset else 1)
+        drop = LEFT_OF_DATASET if self.dataset and not self.rows else 0
         # A paced replay waits for every commit, and an endless one should be light.
-        worker = ["worker", f"--pipeline={every}", f"--commit-interval={0 if self.rows else 0.1}"]
-        return {
-            **{name: [*worker, f"--learner={name}"] for name in LEARNERS},
+        worker = ["worker", "--models=shared", f"--commit-interval={0 if self.rows else 0.1}"]
+        shown = ",".join(filter(None, [self.payments, every]))
+        services = {
+            **{name: [*worker, f"--pipeline={every}", f"--learner={name}"] for name in LEARNERS},
             "oracle": ["oracle", f"--pipeline={replays}", f"--drop={drop}"],
-            "dashboard": ["dashboard", f"--pipelines={every}", f"--port={self.dashboard_port}"],
+            "dashboard": ["dashboard", f"--pipelines={shown}", f"--port={self.dashboard_port}"],
         }
+        if self.payments:
+            pipeline = f"--pipeline={self.payments}"
+            services["payments"] = [*worker, pipeline, *PAYMENTS_LEARNER]
+            services["payments-oracle"] = ["oracle", pipeline, f"--drop={LEFT_OF_PAYMENTS}"]
+        return services
 
     def producers(self) -> dict[str, list[str]]:
+        sources = self.replays | ({self.payments: PAYMENTS} if self.payments else {})
         return {
             f"producer-{pipeline}": [
                 *("produce", f"--pipeline={pipeline}", "--resume"),
                 *self._flags_of(source),
                 *("--", source),
             ]
-            for pipeline, source in self.replays.items()
+            for pipeline, source in sources.items()
         }
 
     def directions(self, logs: Path) -> str:
@@ -123,14 +139,20 @@ class Plan:
         }
         if not self.rows:
             lines["Kafka"] = self.settings.bootstrap
-            lines["Label"] = "rows in the dashboard's inbox: the oracle leaves a few for you"
+            rows = "payments" if self.payments else "rows"
+            lines["Label"] = f"{rows} in the dashboard's inbox: the oracle leaves a few for you"
             lines["Send"] = f"rows to {topics.instances}, and read {topics.predictions}"
             lines["Kill"] = "a learner's process, and watch it resume"
             lines["Stop"] = "with Ctrl-C"
         return "\n" + "".join(f"  {name:<10} {text}\n" for name, text in lines.items())
 
+    def _pipeline(self, name: str) -> str:
+        return name if self.own_broker else f"{self.settings.pipeline}-{name}"
+
     def _flags_of(self, source: str) -> list[str]:
-        usual_rate = SYNTHETIC_RATE if source == "synthetic" else DATASET_RATE
+        usual_rate = {"synthetic": SYNTHETIC_RATE, PAYMENTS: PAYMENTS_RATE}.get(
+            source, DATASET_RATE
+        )
         flags = {
             "target": self.target,
             "nominal": ",".join(self.nominal),
