@@ -232,6 +232,7 @@ class Loop:
             "dead_letters": self._outbox.dead_letter_count,
             "labels": self._desk.counts | {"waiting": self.early_labels},
             "skipped": dict(self._reader.skipped),
+            "shifted": self._intake.shifts.shifted(self._learner.features),
             "held": self._keeper.archive.status() if self._keeper.archive else None,
             "bounds": status["bounds"] + health.bounds(self._desk),
             "warnings": status.get("warnings", []) + self._warnings(),
