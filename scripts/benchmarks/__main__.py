@@ -14,6 +14,7 @@ BENCHMARKS = {
     "committee": "learners.committee",
     "files": "files",
     "dashboard": "dashboard",
+    "serve": "serve",
 }
 
 if len(sys.argv) < 2 or sys.argv[1] not in BENCHMARKS:

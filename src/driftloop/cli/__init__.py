@@ -22,6 +22,7 @@ SUMMARIES = {
     "export": "Save a running learner's model to a file.",
     "reshard": "Give a stopped learner other --models or --shards.",
     "dashboard": "Serve the live page, the labelling inbox and Prometheus metrics.",
+    "serve": "Answer POST /predict from a copy of the model.",
     "evaluate": "Run the loop over a stream with no broker.",
     "reproduce": "Rerun the experiments of the VACS and OnPEAL papers.",
 }

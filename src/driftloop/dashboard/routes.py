@@ -4,22 +4,27 @@ import time
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
-import orjson
 from aiohttp import web
 from aiohttp.typedefs import Handler
 from prometheus_client import CollectorRegistry, ProcessCollector
 from prometheus_client.aiohttp import make_aiohttp_handler
 from pydantic import ValidationError
 
-from driftloop.dashboard.access import Access, is_loopback
 from driftloop.dashboard.figures.history import RESOLUTIONS
 from driftloop.dashboard.figures.prometheus import PipelineCollector
 from driftloop.dashboard.inbox.calls import InboxCall, respond
 from driftloop.dashboard.inbox.desk import Refused
 from driftloop.dashboard.pipeline import Pipeline
 from driftloop.streaming.kafka.reader import objects
+from driftloop.tools.web.access import Access
+from driftloop.tools.web.server import (
+    check_host,
+    check_origin,
+    check_token,
+    has_token,
+    json_response,
+)
 
 STATIC = Path(__file__).parent / "static"
 MAX_BODY_BYTES = 16_384
@@ -60,28 +65,16 @@ def create_app(pipelines: Sequence[Pipeline], access: Access) -> web.Application
 
 @web.middleware
 async def _guard(request: web.Request, handler: Handler) -> web.StreamResponse:
-    access, host = request.app[_ACCESS], request.headers.get("Host", "")
-    # Monitors on a network use names that we cannot know, and these two pages show no rows.
-    monitored = request.path in ("/health", "/metrics") and not is_loopback(access.host)
-    if not (monitored or access.knows_host(host)):
-        raise web.HTTPForbidden(
-            text="The dashboard does not know this host name. Start it with --url set to the "
-            "address that you are using."
-        )
+    access = request.app[_ACCESS]
+    check_host(request, access, monitored=("/health", "/metrics"))
     if request.method not in ("GET", "HEAD"):
-        if not access.is_same_origin(request.headers.get("Origin"), host):
-            raise web.HTTPForbidden(
-                text="Only the dashboard's own page may write. Behind a proxy, set --url."
-            )
-        if not _has_token(request):
-            raise web.HTTPUnauthorized(
-                text="This needs the dashboard's token.", headers={"WWW-Authenticate": "Bearer"}
-            )
+        check_origin(request, access)
+        check_token(request, access)
     return await handler(request)
 
 
 def _has_token(request: web.Request) -> bool:
-    return request.app[_ACCESS].accepts(request.headers.get("Authorization", ""))
+    return has_token(request, request.app[_ACCESS])
 
 
 async def _add_headers(_: web.Request, response: web.StreamResponse) -> None:
@@ -91,18 +84,20 @@ async def _add_headers(_: web.Request, response: web.StreamResponse) -> None:
 async def _health(request: web.Request) -> web.Response:
     problems = {name: pipeline.problem() for name, pipeline in request.app[_PIPELINES].items()}
     failing = {name: problem for name, problem in problems.items() if problem}
-    return _json({"healthy": not failing, "problems": failing}, 503 if failing else 200)
+    return json_response({"healthy": not failing, "problems": failing}, 503 if failing else 200)
 
 
 async def _pipelines(request: web.Request) -> web.Response:
-    return _json({"pipelines": list(request.app[_PIPELINES]), "unlocked": _has_token(request)})
+    return json_response(
+        {"pipelines": list(request.app[_PIPELINES]), "unlocked": _has_token(request)}
+    )
 
 
 async def _overview(request: web.Request) -> web.Response:
     span = request.query.get("span", "300")
     if span not in map(str, RESOLUTIONS):
         raise web.HTTPBadRequest(text=f"span must be one of {list(RESOLUTIONS)}.")
-    return _json(_pipeline(request).overview(int(span), with_rows=_has_token(request)))
+    return json_response(_pipeline(request).overview(int(span), with_rows=_has_token(request)))
 
 
 async def _inbox(request: web.Request) -> web.Response:
@@ -111,7 +106,7 @@ async def _inbox(request: web.Request) -> web.Response:
     try:
         call = InboxCall.model_validate(fields | {"action": request.match_info["action"]})
         with pipeline.lock:
-            return _json(respond(pipeline.inbox, call, time.time(), pipeline.loading))
+            return json_response(respond(pipeline.inbox, call, time.time(), pipeline.loading))
     except ValidationError as error:
         first = error.errors()[0]
         raise web.HTTPBadRequest(text=f"{(first['loc'] or ['body'])[0]}: {first['msg']}") from None
@@ -124,10 +119,6 @@ def _pipeline(request: web.Request) -> Pipeline:
     if pipeline is None:
         raise web.HTTPNotFound(text="The dashboard was not started with this pipeline.")
     return pipeline
-
-
-def _json(value: Any, status: int = 200) -> web.Response:
-    return web.Response(body=orjson.dumps(value), status=status, content_type="application/json")
 
 
 def _file(path: Path) -> Handler:

@@ -1,4 +1,4 @@
-"""Who may see rows and write labels."""
+"""Who may call a server: to see rows, write labels or get predictions."""
 
 import hmac
 import ipaddress
@@ -9,6 +9,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from driftloop.errors import SettingsError
+from driftloop.settings.tables import ServerFields
 
 MIN_TOKEN_LENGTH = 16
 
@@ -28,10 +29,10 @@ class Access:
             )
         if self.token is None:
             if beyond_loopback(self.host, self.url):
-                raise SettingsError("A dashboard that is reachable beyond loopback needs a token.")
+                raise SettingsError("A server that is reachable beyond loopback needs a token.")
         elif len(self.token) < MIN_TOKEN_LENGTH or not _is_url_safe(self.token):
             raise SettingsError(
-                f"The dashboard's token must be at least {MIN_TOKEN_LENGTH} letters, digits or "
+                f"The token must be at least {MIN_TOKEN_LENGTH} letters, digits or "
                 "-_.~+/= signs. Leave it unset to have one made."
             )
 
@@ -61,6 +62,17 @@ class Access:
             return self.url.rstrip("/") + "/"
         host = {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host)
         return f"http://[{host}]:{port}/" if ":" in host else f"http://{host}:{port}/"
+
+
+def access_of(options: ServerFields) -> tuple[Access, str | None]:
+    """With the token, if it was made here: that one must be printed, and a user's own never is."""
+    made = None
+    if options.token is None and options.token_file is not None:
+        made = token_from_file(options.token_file)
+    elif options.token is None and beyond_loopback(options.host, options.url):
+        made = new_token()
+    token = options.token.get_secret_value() if options.token else made
+    return Access(options.host, options.url, token), made
 
 
 def beyond_loopback(host: str, url: str | None) -> bool:

@@ -1,7 +1,7 @@
 import pytest
 
-from driftloop.dashboard.access import Access, token_from_file
 from driftloop.errors import SettingsError
+from driftloop.tools.web.access import Access, token_from_file
 
 TOKEN = "0123456789abcdef"
 

@@ -1,0 +1,76 @@
+"""A copy of a loop's model that only predicts."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import orjson
+
+from driftloop.encoding.classes import NO_LABEL
+from driftloop.kernels.arrays import Flags
+from driftloop.learners.base import Estimator
+from driftloop.loop.config import LoopConfig
+from driftloop.loop.core import Loop
+from driftloop.loop.instances import Intake
+from driftloop.loop.runs import Run
+from driftloop.reading.mapping import id_from_position
+from driftloop.reading.records import Headers, Record, RecordLike, Relabel
+
+# No real record has this offset, so an id that was made from it can be told from a given one.
+_NOWHERE = 2**53 - 1
+_PLACE = ("partition", "offset")
+
+
+class _UnlabelledIntake(Intake):
+    def _find_class(self, label: Any) -> int | None:
+        return NO_LABEL
+
+    def _is_no_event(self, topic: str, record: RecordLike, index: int, row: Any) -> bool:
+        return type(row) is Relabel or self._reader.skips(row)
+
+    def _arrive(self, run: Run, repeats: Flags | None, ask: bool = True) -> None:
+        super()._arrive(run._replace(codes=np.full_like(run.codes, NO_LABEL)), None)
+
+
+class Predictor(Loop):
+    """Reads, predicts and writes as a worker does, but learns no label and asks for none.
+
+    Make one with `warm_start`, from the worker's model file and config.
+    """
+
+    def _assemble(self, estimator: Estimator, config: LoopConfig, partition: int) -> None:
+        config = replace(
+            config,
+            policy=replace(config.policy, window=1, label_timeout=None, hold=None),
+            mapping=replace(config.mapping, avro_predictions=False),
+            default_label=None,
+            batch_output=False,
+            shared=False,
+        )
+        super()._assemble(estimator, config, partition)
+        self._intake = _UnlabelledIntake(self._desk, self._reader, self._outbox)
+
+    @property
+    def revision(self) -> int:
+        """Rises when an event brings a new feature or category."""
+        return self._learner.features.revision
+
+    def warm_up(self) -> None:
+        """Load the kernels, which otherwise the first event would wait for."""
+        with self._learner.engine.not_asking():
+            self._learner.engine.arrive(self._learner.features.encode({})[np.newaxis])
+        self.predict(b'{"features": {}}', None, [])
+
+    def predict(self, value: bytes, key: bytes | None, headers: Headers) -> list[dict[str, Any]]:
+        """In order, each event's prediction or its `error`. A skipped one has neither."""
+        record = Record(0, _NOWHERE, key, value, None, headers)
+        with self._learner.engine.not_asking():
+            self.instances("request", [record])
+        output = self.drain()
+        results = [orjson.loads(each[1]) | dict.fromkeys(_PLACE) for each in output.predictions]
+        for letter in (orjson.loads(each[1]) for each in output.dead_letters):
+            results.append({name: letter[name] for name in ("id", "index", "error", "field")})
+        for result in results:
+            if result["id"] == id_from_position(record, result["index"]):
+                result["id"] = None
+        return sorted(results, key=lambda result: result["index"])

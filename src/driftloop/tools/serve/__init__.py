@@ -1,0 +1,1 @@
+"""Predictions over HTTP, from a copy of the champion."""

@@ -1,0 +1,89 @@
+"""Follows a learner's state in a process of its own.
+
+Replaying the journal is as much work as the learning was, and blocks while Kafka is away. Neither
+may hold up a request.
+"""
+
+import multiprocessing
+import signal
+import sys
+from contextlib import suppress
+from dataclasses import replace
+from multiprocessing.connection import Connection
+from typing import NamedTuple
+
+from confluent_kafka import KafkaException
+
+from driftloop.errors import DriftloopError
+from driftloop.loop.config import LoopConfig
+from driftloop.settings import Settings
+
+STOP_SECONDS = 5.0
+
+
+class ModelCopy(NamedTuple):
+    file: bytes
+    config: LoopConfig
+
+
+class Update(NamedTuple):
+    """`copy` is None if nothing has changed since the last, or nothing has been saved."""
+
+    copy: ModelCopy | None = None
+    as_of: float | None = None
+    problem: str | None = None
+
+
+class ModelSource:
+    def __init__(self, settings: Settings, shard: int) -> None:
+        self._arguments = settings, shard
+        self._closed = False
+        self._start()
+
+    def fetch(self) -> Update:
+        """Blocks until the follower has caught up with the last commit, or has failed to."""
+        try:
+            self._connection.send(None)
+            update: Update = self._connection.recv()
+        except (EOFError, OSError):
+            self._process.join()
+            if not self._closed:
+                self._start()
+            return Update(problem="The process that follows the model stopped, and starts again.")
+        return update
+
+    def close(self) -> None:
+        self._closed = True
+        self._process.terminate()
+        self._process.join(STOP_SECONDS)
+        self._process.kill()
+
+    def _start(self) -> None:
+        context = multiprocessing.get_context("spawn")
+        self._connection, theirs = context.Pipe()
+        self._process = context.Process(target=_follow, args=(*self._arguments, theirs))
+        self._process.start()
+        theirs.close()
+
+
+def _follow(settings: Settings, shard: int, connection: Connection) -> None:
+    """Ends when the other end of `connection` closes, as it does however the server dies."""
+    from driftloop.streaming.state.follower import Follower
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    last: ModelCopy | None = None
+    with Follower(settings, shard) as follower, suppress(EOFError, ConnectionError):
+        while True:
+            connection.recv()
+            try:
+                saved = follower.catch_up()
+            except (DriftloopError, KafkaException) as error:
+                connection.send(Update(problem=str(error)))
+                continue
+            copy = problem = None
+            if saved is not None:
+                copy = ModelCopy(saved.loop.model_file(), replace(saved.loop.config, schemas=None))
+                problem = f"The copy lacks some rows: {saved.losses[-1]}." if saved.losses else None
+            connection.send(Update(None if copy == last else copy, follower.caught_up_at, problem))
+            last = copy
