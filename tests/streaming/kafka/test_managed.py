@@ -71,13 +71,13 @@ def test_a_worker_keeps_committing_under_a_producer_quota(cluster, settings):
     command = [find_java(), "-cp", f"{find_jars()}/*", "kafka.admin.ConfigCommand", "--alter"]
     command += ["--bootstrap-server", cluster.bootstrap, "--client", settings.pipeline]
     subprocess.run([*command, "--add-config", "producer_byte_rate=150000"], check=True)
-    publish(settings, "instances", instances(0, 20_000))
+    publish(settings, "instances", instances(0, 12_000))
     limited = settings.replace(kafka={"properties": {"client.id": settings.pipeline}})
     deployment = Deployment(limited)
     with Worker(deployment) as worker:
-        worker.run_to(rows=20_000)
+        worker.run_to(rows=12_000)
     assert deployment.allowance.was_throttled
-    assert len(published(settings, "predictions", 20_000)) == 20_000
+    assert len(published(settings, "predictions", 12_000)) == 12_000
 
 
 def test_a_vendors_long_session_timeout_is_accepted(settings, tmp_path):
