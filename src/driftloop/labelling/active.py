@@ -3,6 +3,7 @@
 import time
 from collections import deque
 from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,8 +11,11 @@ import numpy as np
 from driftloop.encoding.columns import Label
 from driftloop.errors import InvalidValue, SettingsError
 from driftloop.labelling.engine import CORRECTED, LEARNED, REASONS, RETRACTED, Engine
+from driftloop.labelling.explaining import Explaining
 from driftloop.labelling.policy import Policy
 from driftloop.learners import registry
+from driftloop.learners.checks import check_count
+from driftloop.learners.reasons import MOST_REASONS
 from driftloop.learners.spec import LearnerSpec
 
 
@@ -44,6 +48,7 @@ class ActiveLearner:
     """
 
     _positive: Label | None = None
+    _reasons: Mapping[int, list[dict[str, Any]]] = MappingProxyType({})
 
     def __init__(
         self,
@@ -57,6 +62,7 @@ class ActiveLearner:
         strategy: str | None = None,
         options: Mapping[str, Any] | None = None,
         positive_label: Label | None = None,
+        explain: int = 0,
     ) -> None:
         if strategy == "top" and positive_label is None:
             raise SettingsError("The strategy top needs positive_label: the class to look for.")
@@ -65,6 +71,9 @@ class ActiveLearner:
         self._estimator = registry.build(spec)
         model = self._estimator.model
         self._engine = Engine(model, Policy(spec.share, per_hour, max_open, window), seed)
+        check_count("explain", explain, 0, MOST_REASONS)
+        if explain:
+            self._engine.explaining = Explaining(model, self._estimator.features, explain)
         self._recent: deque[Mapping[Any, Any]] = deque(maxlen=model.lookback + 1)
 
     def observe(self, features: Mapping[Any, Any]) -> Decision:
@@ -77,6 +86,9 @@ class ActiveLearner:
         self._engine.tick(time.time())
         arrival = self._engine.arrive(row[np.newaxis])
         number, code, asked = arrival.first, int(arrival.predictions[0]), arrival.requests
+        if arrival.explanations:
+            self._reasons = dict(zip(asked.numbers.tolist(), asked.explanations or (), strict=True))
+            self._reasons[number] = arrival.explanations[0]
         requests = [
             Request(earlier, self._recent[earlier - number - 1], REASONS[reason])
             for earlier, reason in zip(asked.numbers.tolist(), asked.reasons, strict=True)
@@ -86,6 +98,10 @@ class ActiveLearner:
         classes = self._estimator.classes.values
         probabilities = self._estimator.classes.shares(arrival.probabilities[0].tolist())
         return Decision(number, classes[code], probabilities, requests)
+
+    def reasons(self, row: int) -> list[dict[str, Any]]:
+        """With `explain`, what moved the score of the last decision's row, or of one it asks for."""
+        return self._reasons.get(row, [])
 
     def answer(self, row: int, label: Label) -> bool:
         """Learn a row's label, asked for or not. False if it is a repeat or the row is gone."""

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,7 +25,9 @@ from driftloop.kernels.labelling.ledger import Ledger
 from driftloop.kernels.labelling.requests import REASONS
 from driftloop.kernels.labelling.window import NO_LABEL, OPEN
 from driftloop.kernels.model import Model
+from driftloop.labelling.arrivals import Arrivals, Asked
 from driftloop.labelling.estimates import estimate
+from driftloop.labelling.explaining import Explaining
 from driftloop.labelling.policy import Policy
 
 __all__ = [
@@ -41,32 +43,14 @@ __all__ = [
 ]
 
 
-class Asked(NamedTuple):
-    """Requests in the order made, each with what was published for its row."""
-
-    numbers: Ints
-    reasons: Bytes  # indices into REASONS
-    predictions: Codes
-    probabilities: Floats2
-    at: Ints  # the row on whose arrival each was made
-
-
-class Arrivals(NamedTuple):
-    """What to publish for rows `first`, `first + 1` and so on. A prediction of -1 is null."""
-
-    first: int
-    predictions: Ints
-    probabilities: Floats2
-    versions: Ints
-    requested: Flags
-    requests: Asked
-
-
 class Engine:
     """Predicts rows as they arrive, spends the budget, and joins late labels to their rows.
 
     How the input is cut into calls changes neither the results nor the state.
     """
+
+    # Set it before `declare`, and each prediction and request gets reasons.
+    explaining: Explaining | None = None
 
     def __init__(self, model: Model, policy: Policy, seed: int = 0, shards: int = 1) -> None:
         self.policy = policy
@@ -124,6 +108,8 @@ class Engine:
         self.model.declare(self._cardinalities, n_classes)
         self._widen()
         self.ledger.tally.widen(n_classes)
+        if self.explaining:
+            self.explaining.declare(len(cardinalities), n_classes)
 
     def _widen(self) -> None:
         width, opinion = len(self._cardinalities), self.model.opinion_bytes * self._n_classes
@@ -171,13 +157,20 @@ class Engine:
         rows = self.checked(rows, len(codes))
         self.reserve(count)
         decisions = np.empty((3, count), np.int64)
-        probabilities = np.empty((count, self._n_classes))
-        done = self._pass_through(rows, codes, decisions, probabilities)
+        shares = np.empty((count, self._n_classes))
+        explained, done = [], self._pass_through(rows, codes, decisions, shares)
         while done < count:
-            done = self.core.step_all(rows, codes, done, decisions, probabilities)
-            self.upkeep()
+            stop = done + 1 if self.explaining else count
+            if self.explaining:
+                explained.append(
+                    self.explaining.explain(rows[done], self.ledger._positive, self.version > 0)
+                )
+            while done < stop:
+                done = self.core.step_all(rows[:stop], codes, done, decisions, shares)
+                self.upkeep()
         predictions, versions, requested = decisions
-        return Arrivals(first, predictions, probabilities, versions, requested > 0, self._collect())
+        arrivals = Arrivals(first, predictions, shares, versions, requested > 0, self._collect())
+        return self.explaining.added_to(arrivals, explained) if self.explaining else arrivals
 
     def _pass_through(
         self, rows: Floats2, codes: Codes, decisions: Ints2, probabilities: Floats2
@@ -186,7 +179,7 @@ class Engine:
         count = len(rows) - self.policy.window
         if count <= 0 or self.ledger.open or self.default_label >= 0 or codes.min() < 0:
             return 0
-        if self.core._lessons.wanted or self.ledger._leaving.wanted:
+        if self.core._lessons.wanted or self.ledger._leaving.wanted or self.explaining:
             return 0
         self.model.learn_rows(rows[:count], codes[:count], probabilities[:count])
         self.core.pass_through(codes[:count], probabilities[:count], decisions)
@@ -196,7 +189,7 @@ class Engine:
         outbox = self.ledger._outbox
         count, outbox.count = outbox.count, 0
         parts = (outbox.number, outbox.reason, outbox.prediction, outbox.probabilities, outbox.at)
-        return Asked._make(part[:count].copy() for part in parts)
+        return Asked(*(part[:count].copy() for part in parts))  # type: ignore[arg-type]
 
     def answer(
         self,
@@ -339,7 +332,8 @@ class Engine:
 
     def export(self) -> Arrays:
         """The whole state, the model's under `model.`."""
-        return self.core.export() | {"first_tick": np.asarray(self._first_tick, np.float64)}
+        arrays = self.core.export() | {"first_tick": np.asarray(self._first_tick, np.float64)}
+        return arrays | self.explaining.export() if self.explaining else arrays
 
     def restore(self, arrays: Mapping[str, NDArray[Any]]) -> None:
         """Fill a new engine, after `declare` has given it the saved schema."""
@@ -362,3 +356,5 @@ class Engine:
         expected = (len(self._cardinalities), *[self._n_classes] * 3)
         core.require(shapes == expected, "its parts disagree on the features or classes")
         self._widen()
+        if self.explaining:
+            self.explaining.restore(arrays)

@@ -10,6 +10,7 @@ from driftloop.encoding.values import flatten
 from driftloop.errors import InvalidValue, SettingsError
 from driftloop.kernels.arrays import Floats, Floats2
 from driftloop.labelling.engine import Engine
+from driftloop.labelling.explaining import Explaining
 from driftloop.labelling.visitors import Visitors
 from driftloop.learners.base import Estimator
 from driftloop.loop.config import LoopConfig
@@ -30,6 +31,8 @@ class Learner:
         )
         shards = config.partitions if config.shared else 1
         self.engine = Engine(estimator.model, config.policy, config.learner.seed, shards)
+        if count := config.mapping.explain:
+            self.engine.explaining = Explaining(estimator.model, self.features, count)
         # With a row store, the first row that is not yet in it.
         self.oldest_unsealed: int | None = None
         self._config, self._outbox = config, outbox

@@ -12,6 +12,7 @@ from driftloop.encoding.values import flatten
 from driftloop.errors import InvalidValue
 from driftloop.kernels.arrays import Ints
 from driftloop.kernels.json.predictions import PredictionWriter
+from driftloop.labelling.arrivals import Explanations
 from driftloop.labelling.engine import REASONS, Arrivals, Asked
 from driftloop.loop.channels import MAX_OUTPUT_BYTES as MAX_OUTPUT_BYTES
 from driftloop.loop.channels import Channel
@@ -79,18 +80,22 @@ class Outbox:
         decisions = arrivals.predictions, arrivals.requested, arrivals.versions
         numbers = np.array([*decisions, run.partitions, run.offsets, run.indexes], np.int64)
         rows = self._writer.rows(run.ids.lines, memoryview(shares)[1:-1], numbers)
-        if self._avro or self._mapping.copy or self._mapping.headers:
-            self._predict_each(run, *rows)
+        if self._avro or self._mapping.copy or self._mapping.headers or arrivals.explanations:
+            self._predict_each(run, *rows, arrivals.explanations)
         else:
             self._predictions.add_many(run, *rows)
 
-    def _predict_each(self, run: Run, rows: memoryview, bounds: Ints) -> None:
+    def _predict_each(
+        self, run: Run, rows: memoryview, bounds: Ints, reasons: Explanations | None
+    ) -> None:
         causes = zip(run.partitions.tolist(), run.offsets.tolist(), strict=True)
         spans = pairwise(bounds.tolist())
         for row, (cause, (start, end)) in enumerate(zip(causes, spans, strict=True)):
             text, extras = bytes(rows[start : end - 1]), run.extras[row] if run.extras else None
             if extras and extras.copied is not None:
                 text = b'%b,"copied":%b}' % (text[:-1], orjson.dumps(extras.copied))
+            if reasons:
+                text = b'%b,"reasons":%b}' % (text[:-1], orjson.dumps(reasons[row]))
             value = self._avro.encode(text) if self._avro else text
             headers = extras.headers if extras and self._mapping.headers else None
             self._predictions.add(cause, run.keys[row], value, headers)
@@ -99,9 +104,11 @@ class Outbox:
         if self.muted:
             return
         details = asked.predictions.tolist(), asked.probabilities.tolist(), asked.reasons.tolist()
-        for row, cause, prediction, shares, reason in zip(rows, causes, *details, strict=True):
+        explained = asked.explanations or [None] * len(rows)
+        for row, cause, reasons, *said in zip(rows, causes, explained, *details, strict=True):
             if row is None:
                 continue
+            prediction, shares, reason = said
             known = prediction >= 0
             request = {
                 "id": row.id,
@@ -114,6 +121,8 @@ class Outbox:
             }
             if row.shown is not None:
                 request["shown"] = row.shown
+            if reasons is not None:
+                request["reasons"] = reasons
             value = _json(request)
             if len(value) + 2 > MAX_OUTPUT_BYTES:
                 value = _json(request | {"features": shortened(row.features)})

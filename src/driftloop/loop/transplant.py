@@ -28,7 +28,7 @@ def transplant(trained: Trained, current: Learner, state: Contents) -> Contents:
     admit_all(current.features, features)
     estimator.declare()
 
-    arrays = {name: array for name, array in state.arrays.items() if not name.startswith("model.")}
+    arrays = {k: a for k, a in state.arrays.items() if not k.startswith(("model.", "explaining."))}
     for name in ("recent", "overdue"):
         shelf, blocks = f"ledger.{name}", getattr(current.engine.ledger, name).blocks()
         parts = [packed(reencoded(rows, current.features, features)) for rows in blocks]
