@@ -4,7 +4,8 @@ import json
 import pytest
 
 from driftloop.encoding import classes, values
-from driftloop.loop import Loop, outputs, strays
+from driftloop.loop import Loop, outputs
+from driftloop.loop.joining import strays
 from driftloop.reading import records
 from tests.support.loops import Driver, config_for
 from tests.support.manual import examples, page

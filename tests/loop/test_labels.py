@@ -4,7 +4,7 @@ import pytest
 
 from driftloop.encoding.classes import MAX_CLASSES
 from driftloop.learners.spec import KINDS
-from driftloop.loop import strays
+from driftloop.loop.joining import strays
 from tests.support.loops import Driver, share_right, stream
 
 every_learner = pytest.mark.parametrize("kind", KINDS)

@@ -23,12 +23,12 @@ from driftloop.kernels.labelling.engine import (
 )
 from driftloop.kernels.labelling.ledger import Ledger
 from driftloop.kernels.labelling.requests import REASONS
-from driftloop.kernels.labelling.window import NO_LABEL, OPEN
+from driftloop.kernels.labelling.window import NO_LABEL
 from driftloop.kernels.model import Model
 from driftloop.labelling.arrivals import Arrivals, Asked
-from driftloop.labelling.estimates import estimate
 from driftloop.labelling.explaining import Explaining
 from driftloop.labelling.policy import Policy
+from driftloop.labelling.status import status_of
 
 __all__ = [
     "CORRECTED",
@@ -223,18 +223,7 @@ class Engine:
 
     def impose(self, number: int, reason: int) -> bool:
         """Open a request that was published already, whatever the budget says."""
-        ledger = self.ledger
-        if not ledger.available(number):
-            return False
-        recent, slot = ledger.recent, ledger.recent_slot(number)
-        recent.request[slot], recent.reason[slot] = OPEN, reason
-        recent.asked_at[slot] = ledger.clock
-        ledger.credit, ledger.asked, ledger.open = (
-            ledger.credit - 1,
-            ledger.asked + 1,
-            ledger.open + 1,
-        )
-        return True
+        return self.ledger.impose(number, reason)
 
     def learn_unjoined(self, rows: Floats2, labels: Codes | Sequence[int]) -> None:
         """Learn labels that bring their own features. They are not scored."""
@@ -244,15 +233,11 @@ class Engine:
 
     def holds(self, numbers: Ints | Sequence[int]) -> Flags:
         """Whether `answer` would find each row. Once false for a past row, it stays false."""
-        numbers, overdue = np.asarray(numbers, np.int64), self.ledger.overdue
+        numbers = np.asarray(numbers, np.int64)
         recent = (numbers >= self.rows_seen - self.ledger.recent.used()) & (
             numbers < self.rows_seen
         )
-        # The ring holds two sorted runs. A backlog of late labels asks once for each, so search.
-        for run in np.split(overdue.number[: overdue.used()], [overdue._next]):
-            if len(run):
-                recent |= run.take(run.searchsorted(numbers), mode="clip") == numbers
-        return recent
+        return recent | self.ledger.overdue.has(numbers)
 
     def held_rows(self) -> Floats2:
         """Every row that a label could still be joined to."""
@@ -305,30 +290,7 @@ class Engine:
 
     def status(self, classes: Sequence[Label] | None = None) -> dict[str, Any]:
         """This engine's part of a status record. `classes` names the codes in the estimates."""
-        ledger, details = self.ledger, dict(self.model.status())
-        bounds = list(details.pop("bounds", ()))
-        if ledger.crowded_out:
-            bounds.append("open_requests")
-        if self.core.defaulted_early:
-            bounds.append("window")
-        closed = ledger.answered + ledger.open + ledger.expired
-        return {
-            "rows": ledger.rows,
-            "model_version": self.version,
-            "budget": self.policy.budget,
-            "requests": ledger.asked,
-            "answered": ledger.answered,
-            "expired": ledger.expired,
-            "open_requests": ledger.open,
-            "answer_rate": ledger.answered / closed if closed else None,
-            "label_delay": ledger.mean_delay if ledger.answered else None,
-            "defaulted": self.core.defaulted,
-            "drifts": details.pop("drifts", 0),
-            "model_bytes": self.model.nbytes,
-            "bounds": bounds,
-            "estimates": estimate(ledger.tally, classes or range(self._n_classes)),
-            "model": details,
-        }
+        return status_of(self.core, classes or range(self._n_classes))
 
     def export(self) -> Arrays:
         """The whole state, the model's under `model.`."""
@@ -343,8 +305,6 @@ class Engine:
         core.require(first_tick.shape == () and first_tick.dtype == float, "its clock is missing")
         self._first_tick = float(first_tick)
         core.require(not np.isinf(self._first_tick), "its clock is out of range")
-        core.require(0 <= core.settled <= ledger.rows, "it has settled rows that never came")
-        core.require(0 <= core.version < 2**62, "its version is out of range")
         for shelf in (ledger.recent, ledger.overdue):
             shelf.check_codes(self._n_classes, self._cardinalities)
         shapes = (

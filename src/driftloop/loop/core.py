@@ -234,7 +234,7 @@ class Loop:
             "skipped": dict(self._reader.skipped),
             "shifted": self._intake.shifts.shifted(self._learner.features),
             "held": self._keeper.archive.status() if self._keeper.archive else None,
-            "bounds": status["bounds"] + health.bounds(self._desk),
+            "bounds": status["bounds"] + health.bounds(self._desk) + self._keeper.bounds(),
             "warnings": status.get("warnings", []) + self._warnings(),
         }
 

@@ -8,12 +8,12 @@ from driftloop.encoding.values import flatten
 from driftloop.errors import InvalidValue
 from driftloop.loop.config import LoopConfig
 from driftloop.loop.holding.keeper import Keeper
-from driftloop.loop.joining import Joiner
+from driftloop.loop.joining.joiner import Joiner
+from driftloop.loop.joining.row_index import RowIndex
+from driftloop.loop.joining.strays import CLAIM, COPY, OWN, SHARED, Stray, Waiting
 from driftloop.loop.learner import Learner
 from driftloop.loop.outputs import Outbox, shortened
-from driftloop.loop.row_index import RowIndex
 from driftloop.loop.runs import Run
-from driftloop.loop.strays import CLAIM, COPY, OWN, SHARED, Stray, Waiting
 from driftloop.reading.mapping import LabelRow, Reader
 from driftloop.reading.records import RecordLike, origin_of
 

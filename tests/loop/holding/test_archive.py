@@ -1,5 +1,7 @@
 """Rows that wait in the row store behave as those in the window do."""
 
+import random
+from contextlib import suppress
 from dataclasses import replace
 from itertools import groupby
 
@@ -8,10 +10,13 @@ import pytest
 
 from driftloop.errors import SettingsError, StateError
 from driftloop.loop import Loop
+from driftloop.loop.holding import archive
+from driftloop.storage.container import SNAPSHOT
 from driftloop.storage.rows.store import DiskError
+from tests.support.fuzzing import damaged
 from tests.support.holding import Holder, unlabelled
 from tests.support.killed_worker import SIGNING_KEY
-from tests.support.loops import BRISK, Driver, config_for, eventful_input, stream
+from tests.support.loops import BRISK, Driver, config_for, eventful_input, play, stream
 
 LATE = {"policy": {"label_timeout": 100}, "default_label": False}
 
@@ -229,3 +234,28 @@ def test_a_snapshot_alone_says_that_it_lacks_its_rows(path):
     with pytest.raises(StateError, match="row store"):
         Loop.restore(holder.loop.snapshot()).tick(0)
     assert orjson.dumps(Loop(config_for(policy={"hold": 1})).status()["held"])
+
+
+def test_after_an_outage_timeouts_are_settled_a_part_at_a_time(path, monkeypatch):
+    monkeypatch.setattr(archive, "SETTLED_IN_A_TICK", 1000)
+    holder = Holder(path, **LATE)
+    holder.tick(0)
+    holder.send([unlabelled(2500)])
+    holder.tick(1, 5000)
+    assert (holder.version, holder.loop.status()["bounds"]) == (1024, ["timeouts"])
+    holder.tick(5001, 5002)
+    assert (holder.version, holder.loop.status()["bounds"]) == (2500, [])
+
+
+@pytest.mark.parametrize("default", [None, 0])
+def test_a_damaged_snapshot_is_refused_or_goes_on(default):
+    policy, steps = {"window": 30, "hold": 900, "label_timeout": 200}, eventful_input(0, 300)
+    loop = Loop(config_for("vfdt", 0.3, policy, shared=True, default_label=default))
+    play(loop, steps[:-25])
+    snapshot, survived = loop.snapshot(), 0
+    for seed in range(100):
+        with suppress(StateError):
+            loop = Loop.restore(damaged(random.Random(seed), SNAPSHOT, snapshot))
+            play(loop, [*steps[-25:], ("tick", 1e6)])
+            survived += bool(loop.snapshot() and list(loop.held()))
+    assert survived

@@ -9,23 +9,12 @@ from typing import Any
 from driftloop.kernels.arrays import Bytes, Codes, Flags, Floats, Floats2, Ints, Ints2
 from driftloop.kernels.jit.compile import inlined, inner
 from driftloop.kernels.jit.state import State, method
-from driftloop.kernels.labelling.facts import (
-    ANSWER,
-    CORRECTION,
-    DEFAULT,
-    INLINE,
-    RETRACTION,
-    SOURCE,
-    VOLUNTEERED,
-    WAS,
-    Report,
-)
+from driftloop.kernels.labelling import facts as f
 from driftloop.kernels.labelling.ledger import Ledger
 from driftloop.kernels.labelling.tally import GIVEN, LEFT_OUT, REST
 from driftloop.kernels.labelling.window import (
     NO_LABEL,
     OPEN,
-    SCORED,
     UNASKED,
     WAITING,
     WITHDRAWN,
@@ -59,15 +48,15 @@ class Core(State):
     # The window's slot for the newest row.
     _slot: int
     # The labels learned or retracted, for the examples.
-    _lessons: Report
+    _lessons: f.Report
 
     def __init__(self, model: Model, ledger: Ledger) -> None:
         self.model, self.ledger = model, ledger
         self._default_label = self._threshold_class = NO_LABEL
-        self._lessons = Report(WAS + 1)
+        self._lessons = f.Report(f.WAS + 1)
 
     def __setstate__(self, values: dict[str, Any]) -> None:
-        super().__setstate__({"_lessons": Report(WAS + 1)} | values)
+        super().__setstate__({"_lessons": f.Report(f.WAS + 1)} | values)
 
     @inlined
     def _decide(self, probabilities: Floats) -> int:
@@ -108,20 +97,6 @@ class Core(State):
         return slot
 
     @inlined
-    def score(self, shelf: Shelf, slot: int, counted: bool) -> None:
-        """Count a row's label in the estimates, or stop counting it."""
-        telling = shelf.weight[slot] > 0 and shelf.label[slot] >= 0
-        if telling and counted != bool(shelf.flags[slot] & SCORED):
-            self.ledger.tally.score(
-                shelf.number[slot],
-                int(shelf.stratum[slot]),
-                shelf.weight[slot] if counted else -shelf.weight[slot],
-                int(shelf.prediction[slot]),
-                int(shelf.label[slot]),
-            )
-            shelf.flags[slot] ^= SCORED
-
-    @inlined
     def clear_way(self) -> bool:
         """Get the window ready for another row. False if upkeep must come first."""
         ledger = self.ledger
@@ -152,9 +127,9 @@ class Core(State):
         recent.prediction[slot] = self._decide(probabilities) if self.version else -1
         if label >= 0:
             self.version += 1
-            self._report(recent, slot, INLINE, NO_LABEL)
+            self._report(recent, slot, f.INLINE, NO_LABEL)
             if self._default_label < 0:
-                self.score(recent, slot, True)
+                self.ledger.score(recent, slot, True)
         if label < NO_LABEL:
             ledger.waive_audit(number)
             return True
@@ -172,11 +147,11 @@ class Core(State):
             if shelf.request[slot] == OPEN:
                 self.ledger.give_up(shelf, slot)
             self.defaulted += 1
-            self._teach(shelf, slot, self._default_label, DEFAULT, NO_LABEL)
+            self._teach(shelf, slot, self._default_label, f.DEFAULT, NO_LABEL)
         elif shelf.flags[slot] & WAITING:
-            self._teach(shelf, slot, int(shelf.label[slot]), VOLUNTEERED, NO_LABEL)
+            self._teach(shelf, slot, int(shelf.label[slot]), f.VOLUNTEERED, NO_LABEL)
         # Scored now rather than when labelled, or the early positives would skew the estimates.
-        self.score(shelf, slot, True)
+        self.ledger.score(shelf, slot, True)
         return 1 if unlabelled else 0
 
     @inner
@@ -204,7 +179,7 @@ class Core(State):
     def _report(self, shelf: Shelf, slot: int, source: int, was: int) -> None:
         if self._lessons.wanted:
             at = self._lessons.add(shelf, slot)
-            self._lessons.facts[at, SOURCE], self._lessons.facts[at, WAS] = source, was
+            self._lessons.facts[at, f.SOURCE], self._lessons.facts[at, f.WAS] = source, was
 
     @inner
     def _teach(self, shelf: Shelf, slot: int, label: int, source: int, was: int) -> None:
@@ -236,7 +211,7 @@ class Core(State):
         if earlier == label:
             return REPEATED
         was = NO_LABEL if shelf.flags[slot] & WAITING else earlier
-        self.score(shelf, slot, False)
+        self.ledger.score(shelf, slot, False)
         if earlier == NO_LABEL:
             self.ledger.record_answer(shelf, slot)
         if label == NO_LABEL:
@@ -247,17 +222,17 @@ class Core(State):
         else:
             self._teach(shelf, slot, label, self._source(shelf, slot, was), was)
         if not pending and label != NO_LABEL:
-            self.score(shelf, slot, True)
+            self.ledger.score(shelf, slot, True)
         return RETRACTED if retracts else LEARNED if earlier == NO_LABEL else CORRECTED
 
     @inlined
     def _source(self, shelf: Shelf, slot: int, was: int) -> int:
         if was != NO_LABEL:
-            return CORRECTION
+            return f.CORRECTION
         if shelf.request[slot] != UNASKED:
-            return ANSWER
+            return f.ANSWER
         given = shelf.stratum[slot] == GIVEN and shelf.number[slot] == self.ledger.rows - 1
-        return INLINE if given else VOLUNTEERED
+        return f.INLINE if given else f.VOLUNTEERED
 
     @inner
     def _retract(self, shelf: Shelf, slot: int, was: int) -> None:
@@ -266,7 +241,7 @@ class Core(State):
         if was != NO_LABEL:
             shelf.fetch(slot)
             self.model.forget(shelf._row, was)
-            self._report(shelf, slot, RETRACTION, was)
+            self._report(shelf, slot, f.RETRACTION, was)
 
     @inner
     def _find_and_join(self, number: int, label: int, patient: bool) -> int:
@@ -326,3 +301,7 @@ class Core(State):
                 probabilities[start, label] = recent.probabilities[slot, label]
             start += 1
         return start
+
+    def validate(self) -> None:
+        self.require(0 <= self.settled <= self.ledger.rows, "it has settled rows that never came")
+        self.require(0 <= self.version < 2**62, "its version is out of range")

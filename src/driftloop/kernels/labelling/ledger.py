@@ -5,13 +5,21 @@ from typing import Any, Final
 
 import numpy as np
 
-from driftloop.kernels.arrays import Bytes, Codes, Floats2, Ints, resized
 from driftloop.kernels.jit.compile import inlined, inner
-from driftloop.kernels.jit.state import State, method
+from driftloop.kernels.jit.state import method
 from driftloop.kernels.labelling.facts import Report
+from driftloop.kernels.labelling.queue import RequestQueue
 from driftloop.kernels.labelling.requests import AUDIT, Requests
 from driftloop.kernels.labelling.tally import CHOSEN, REST, Tally
-from driftloop.kernels.labelling.window import CLOSED, NO_LABEL, OPEN, UNASKED, WITHDRAWN, Shelf
+from driftloop.kernels.labelling.window import (
+    CLOSED,
+    NO_LABEL,
+    OPEN,
+    SCORED,
+    UNASKED,
+    WITHDRAWN,
+    Shelf,
+)
 from driftloop.kernels.random import Random
 
 LEAN = True
@@ -23,43 +31,6 @@ CARRIED_ROWS = 10_000
 # Open requests that outlive the window are kept apart, up to this many or `max_open`.
 OVERDUE_REQUESTS = 10_000
 UNLIMITED = 2**62
-
-
-class RequestQueue(State):
-    """Requests made and not yet collected."""
-
-    count: int
-    number: Ints
-    at: Ints
-    reason: Bytes
-    prediction: Codes
-    probabilities: Floats2
-
-    def __init__(self) -> None:
-        self.number, self.at = np.zeros(0, np.int64), np.zeros(0, np.int64)
-        self.reason = np.zeros(0, np.uint8)
-        self.prediction, self.probabilities = np.zeros(0, np.int32), np.zeros((0, 0))
-
-    def reserve(self, requests: int, n_classes: int) -> None:
-        slots = len(self.number)
-        if slots < self.count + requests or n_classes != self.probabilities.shape[1]:
-            slots = max(slots, 2 * (self.count + requests))
-            self.number = resized(self.number, (slots,))
-            self.at = resized(self.at, (slots,))
-            self.reason = resized(self.reason, (slots,))
-            self.prediction = resized(self.prediction, (slots,))
-            self.probabilities = resized(self.probabilities, (slots, n_classes))
-
-    @inlined
-    def post(self, shelf: Shelf, slot: int, at: int) -> None:
-        place = self.count
-        self.count += 1
-        self.number[place] = shelf.number[slot]
-        self.at[place] = at
-        self.reason[place] = shelf.reason[slot]
-        self.prediction[place] = shelf.prediction[slot]
-        for label in range(self.probabilities.shape[1]):
-            self.probabilities[place, label] = shelf.probabilities[slot, label]
 
 
 class Ledger(Requests):
@@ -198,14 +169,8 @@ class Ledger(Requests):
             return False
         if not self.available(number):
             return False
-        self.credit -= 1
         self.hourly_credit -= 1
-        self.asked += 1
-        self.open += 1
-        recent, slot = self.recent, self.recent_slot(number)
-        recent.request[slot] = OPEN
-        recent.reason[slot] = reason
-        recent.asked_at[slot] = self.clock
+        recent, slot = self.recent, self._open(number, reason)
         if recent.stratum[slot] == REST:
             recent.weight[slot] = weight if weight > 0 else 1.0
             if weight <= 0:
@@ -213,6 +178,37 @@ class Ledger(Requests):
                 self.tally.move(number, REST, CHOSEN)
         self._outbox.post(recent, slot, self.rows - 1)
         return True
+
+    @inlined
+    def _open(self, number: int, reason: int) -> int:
+        self.credit -= 1
+        self.asked += 1
+        self.open += 1
+        recent, slot = self.recent, self.recent_slot(number)
+        recent.request[slot] = OPEN
+        recent.reason[slot] = reason
+        recent.asked_at[slot] = self.clock
+        return slot
+
+    def impose(self, number: int, reason: int) -> bool:
+        available = self.available(number)
+        if available:
+            self._open(number, reason)
+        return available
+
+    @inlined
+    def score(self, shelf: Shelf, slot: int, counted: bool) -> None:
+        """Count a row's label in the estimates, or stop counting it."""
+        telling = shelf.weight[slot] > 0 and shelf.label[slot] >= 0
+        if telling and counted != bool(shelf.flags[slot] & SCORED):
+            self.tally.score(
+                shelf.number[slot],
+                int(shelf.stratum[slot]),
+                shelf.weight[slot] if counted else -shelf.weight[slot],
+                int(shelf.prediction[slot]),
+                int(shelf.label[slot]),
+            )
+            shelf.flags[slot] ^= SCORED
 
     @inner
     def record_answer(self, shelf: Shelf, slot: int) -> None:

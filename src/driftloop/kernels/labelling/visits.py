@@ -90,7 +90,7 @@ class Visits(State):
             ledger.rows += 1
             if recent.flags[slot] & SCORED:
                 recent.flags[slot] ^= SCORED
-                core.score(recent, slot, True)
+                ledger.score(recent, slot, True)
             if recent.request[slot] != UNASKED:
                 self._adopt_request(recent, slot)
             start += 1

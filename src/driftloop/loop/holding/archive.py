@@ -14,14 +14,17 @@ from driftloop.kernels.jit.state import Arrays
 from driftloop.kernels.labelling import facts as f
 from driftloop.kernels.labelling.window import CLOSED, NO_LABEL, OPEN, SCORED, WAITING
 from driftloop.labelling.engine import REPEATED
-from driftloop.loop.examples import Examples
 from driftloop.loop.holding.blocks import SEGMENT_ROWS, HeldBlock, StoredBlock, hashes_of
+from driftloop.loop.holding.examples import Examples
 from driftloop.loop.holding.originals import Originals
 from driftloop.loop.learner import Learner
 from driftloop.storage.container import require
 from driftloop.storage.rows.changelog import SEGMENTS
 from driftloop.storage.rows.store import Changelog, Position, RowStore, Tip
 
+# After a long outage, millions of rows may reach their timeout at once. A tick settles this many
+# more than twice the rows that came since the last, so that a batch stays small enough to commit.
+SETTLED_IN_A_TICK = 50_000
 _CLASSES = [f.PREDICTION, f.LABEL]
 
 
@@ -43,6 +46,7 @@ class Archive:
 
     def begin_at(self, first: int) -> None:
         self._position, self._start = Position.empty(first), first
+        self._ticked_at_row, self.behind = first, False
         self._learner.oldest_unsealed = self.first = first
 
     @property
@@ -163,10 +167,8 @@ class Archive:
     def tick(self) -> None:
         store, core, due = self.store, self._engine.core, self._engine.due
         if due > -math.inf and due >= self._next_to_settle:
-            core.settled = max(core.settled, self.first)
-            while core.settled < self._learner.oldest_recent and self._settle_block(due):
-                pass
-            self._engine.settle()
+            self._settle(due)
+        self._ticked_at_row = self._engine.rows_seen
         while self._next_to_expire <= self._engine.ledger.clock - self._hold:
             if self.first == store.tips[SEGMENTS].stop:
                 break
@@ -177,6 +179,18 @@ class Archive:
             self.first, self._next_to_expire = stop, -math.inf
             if store.database.path is None:
                 store.expire(stop)
+
+    def _settle(self, due: float) -> None:
+        core, new_rows = self._engine.core, self._engine.rows_seen - self._ticked_at_row
+        core.settled = max(core.settled, self.first)
+        enough, self.behind = core.settled + SETTLED_IN_A_TICK + 2 * new_rows, False
+        while (
+            core.settled < self._learner.oldest_recent
+            and not self.behind
+            and self._settle_block(due)
+        ):
+            self.behind = core.settled >= enough
+        self._engine.settle()
 
     def _settle_block(self, due: float) -> bool:
         """Settle the next rows of one block. False if the row after them is not due."""
@@ -209,6 +223,7 @@ class Archive:
     def export(self) -> tuple[dict[str, Any], Arrays]:
         first, *tips = self.position
         numbers = {"first": first, "start": self._start, "opinions_from": self._opinions_from}
+        numbers["ticked_at_row"] = self._ticked_at_row
         width = self._engine.ledger.recent.opinion.shape[1]
         opinions = resized(self._opinions, (len(self._facts), width))
         arrays: Arrays = {"facts": self._facts, "opinions": opinions, "codes": self._codes}
@@ -216,9 +231,9 @@ class Archive:
 
     def restore(self, state: dict[str, Any], arrays: Arrays) -> None:
         tips = [Tip(*tip) for tip in state["tips"]]
-        numbers = state["start"], state["first"], state["opinions_from"]
+        numbers = state["start"], state["first"], state["opinions_from"], state["ticked_at_row"]
         require(all(type(n) is int and 0 <= n < 2**62 for n in sum(tips, numbers)), "its row store")
-        self._start, self.first, self._opinions_from = numbers
+        self._start, self.first, self._opinions_from, self._ticked_at_row = numbers
         self._position = Position(self.first, *tips)
         self._facts = arrays["facts"].astype(float).reshape(-1, f.FACTS)
         self._opinions, self._codes = (

@@ -13,10 +13,10 @@ from driftloop.kernels.labelling.window import SPARED
 from driftloop.labelling.engine import REASONS
 from driftloop.loop.holding.blocks import Sent, as_json
 from driftloop.loop.holding.originals import Originals
+from driftloop.loop.joining.strays import OWN, SHARED, Stray
 from driftloop.loop.labels import LabelDesk
 from driftloop.loop.learner import Learner
 from driftloop.loop.runs import Ids
-from driftloop.loop.strays import OWN, SHARED, Stray
 
 HeldRow = dict[str, Any]
 

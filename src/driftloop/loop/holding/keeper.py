@@ -5,13 +5,13 @@ from typing import Any
 
 from driftloop.kernels.jit.state import Arrays, under
 from driftloop.loop.config import LoopConfig
-from driftloop.loop.examples import Examples
 from driftloop.loop.holding.archive import Archive
 from driftloop.loop.holding.blocks import Sent, as_json
+from driftloop.loop.holding.examples import Examples
 from driftloop.loop.holding.originals import Originals
+from driftloop.loop.joining.row_index import RowIndex
 from driftloop.loop.learner import Learner
 from driftloop.loop.outputs import Message, Outbox
-from driftloop.loop.row_index import RowIndex
 from driftloop.loop.runs import Run, Spans
 from driftloop.storage.container import Contents
 from driftloop.storage.saved_model import beneath
@@ -54,6 +54,9 @@ class Keeper:
         if self.archive:
             self.archive.tick()
             self.collect()
+
+    def bounds(self) -> list[str]:
+        return ["timeouts"] if self.archive and self.archive.behind else []
 
     def gather_changes(self) -> None:
         """Move the row store's changes to the output, unless that is muted."""

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from driftloop.loop.holding.blocks import Sent, as_json
+from driftloop.loop.joining.row_index import RowIndex
 from driftloop.loop.learner import Learner
-from driftloop.loop.row_index import RowIndex
 from driftloop.reading.records import Id, read_id
 from driftloop.storage.container import require
 

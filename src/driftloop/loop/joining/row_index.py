@@ -10,9 +10,9 @@ from typing import Any
 from driftloop.kernels.labelling.ledger import OVERDUE_REQUESTS
 from driftloop.loop.deferred import Deferred
 from driftloop.loop.holding.blocks import SEGMENT_ROWS
+from driftloop.loop.joining.strays import Stray
 from driftloop.loop.learner import Learner
 from driftloop.loop.runs import Ids
-from driftloop.loop.strays import Stray
 from driftloop.reading.mapping import LabelRow
 from driftloop.reading.records import Id
 from driftloop.storage.container import require

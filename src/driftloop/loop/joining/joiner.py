@@ -9,9 +9,9 @@ from driftloop.encoding.columns import Label
 from driftloop.labelling.engine import CORRECTED, REPEATED, RETRACTED
 from driftloop.loop.holding.blocks import Sent, as_json
 from driftloop.loop.holding.keeper import Keeper
+from driftloop.loop.joining.row_index import RowIndex, mark_of
+from driftloop.loop.joining.strays import Stray
 from driftloop.loop.learner import Learner
-from driftloop.loop.row_index import RowIndex, mark_of
-from driftloop.loop.strays import Stray
 from driftloop.reading.mapping import LabelRow
 
 _COUNTED = {REPEATED: "repeated", CORRECTED: "corrected", RETRACTED: "retracted"}
