@@ -100,7 +100,7 @@ class ActiveLearner:
         return Decision(number, classes[code], probabilities, requests)
 
     def reasons(self, row: int) -> list[dict[str, Any]]:
-        """With `explain`, what moved the score of the last decision's row, or of one it asks for."""
+        """With `explain`, what moved the score of a row that the last decision names."""
         return self._reasons.get(row, [])
 
     def answer(self, row: int, label: Label) -> bool:

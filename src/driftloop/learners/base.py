@@ -198,6 +198,7 @@ class Estimator(MiniBatchClassifier):
 
     def clone(self, new_params: Any = None, include_attributes: bool = False) -> Any:
         clone = super().clone(new_params)
+        clone.features.declare(**self.features.declarations())
         if include_attributes:
             learned = {name: vars(self)[name] for name in ("features", "classes", "model")}
             clone.__setstate__(copy.deepcopy(learned))

@@ -104,7 +104,7 @@ class Outbox:
         if self.muted:
             return
         details = asked.predictions.tolist(), asked.probabilities.tolist(), asked.reasons.tolist()
-        explained = asked.explanations or [None] * len(rows)
+        explained: Sequence[object] = asked.explanations or [None] * len(rows)
         for row, cause, reasons, *said in zip(rows, causes, explained, *details, strict=True):
             if row is None:
                 continue

@@ -26,7 +26,7 @@ def export_examples(settings: Settings, path: Path, sources: Collection[str] = (
     topic = Topics.of(settings).examples(settings.learner_name)
     if not (partitions := partition_count(clients.admin(settings), topic)):
         raise SettingsError(
-            f"{settings.learner_name} keeps no examples, because it has a model for each partition. "
+            f"{settings.learner_name} has a model for each partition, so it keeps no examples. "
             "Run it with --models shared: the labels that it learns from then on can be exported."
         )
     catalog = Catalog(settings)
