@@ -177,6 +177,9 @@ class Harness:
         self._replace(victim)
 
     def _kill_in_recovery(self):
+        # A spare would have nothing to recover.
+        if len(self._workers) >= self._shards:
+            self._leave()
         doomed = self._start_worker(kill_at=b"recovery begins")
         wait_until(lambda: not doomed.running, "a recovery", PATIENCE)
 
@@ -195,6 +198,9 @@ class Harness:
             self._workers.append(self._start_worker())
             assert self._workers[-1].joined.wait(PATIENCE)
             return
+        self._leave()
+
+    def _leave(self):
         leaver = self._victim()
         self._workers.remove(leaver)
         leaver.signal(signal.SIGTERM)

@@ -15,10 +15,11 @@ from driftloop.settings import Settings
 from driftloop.streaming.kafka import clients, topics
 from driftloop.streaming.kafka.catalog import Catalog
 from driftloop.streaming.kafka.topics import STATE_CONFIG, Topics, ensure_topics
+from driftloop.streaming.runtime.feed import Outdated
 from driftloop.streaming.worker.deployment import Deployment
 from driftloop.tools.broker.jars import find_jars, find_java
 from tests.support.kafka import flags, local_broker, running
-from tests.support.worker import Worker, instances, publish, published, serve
+from tests.support.worker import Worker, instances, publish, published, serve, step_until
 
 pytestmark = pytest.mark.kafka
 
@@ -70,14 +71,18 @@ def test_a_token_callback_signs_in_and_is_asked_again_before_the_token_ends(clus
 def test_a_worker_keeps_committing_under_a_producer_quota(cluster, settings):
     command = [find_java(), "-cp", f"{find_jars()}/*", "kafka.admin.ConfigCommand", "--alter"]
     command += ["--bootstrap-server", cluster.bootstrap, "--client", settings.pipeline]
-    subprocess.run([*command, "--add-config", "producer_byte_rate=150000"], check=True)
-    publish(settings, "instances", instances(0, 12_000))
+    subprocess.run([*command, "--add-config", "producer_byte_rate=30000"], check=True)
+    publish(settings, "instances", instances(0, 3000))
     limited = settings.replace(kafka={"properties": {"client.id": settings.pipeline}})
     deployment = Deployment(limited)
+    # The first throttle ends the task, or at worst fails one commit.
+    with pytest.raises((Outdated, ClusterError)), Worker(deployment) as worker:
+        step_until([worker], lambda: False)
+    publish(settings, "instances", instances(3000, 3500))
     with Worker(deployment) as worker:
-        worker.run_to(rows=12_000)
+        worker.run_to(rows=3500)
     assert deployment.allowance.was_throttled
-    assert len(published(settings, "predictions", 12_000)) == 12_000
+    assert len(published(settings, "predictions", 3500)) == 3500
 
 
 def test_a_vendors_long_session_timeout_is_accepted(settings, tmp_path):

@@ -18,6 +18,8 @@ from driftloop.streaming.kafka.topics import Topics
 
 # A dead worker's open transaction holds up every reader of the topics that it wrote to.
 TIMEOUT_SECONDS = 10
+# But one request over a quota can stall a transaction for longer than that.
+THROTTLED_TIMEOUT_SECONDS = 60
 ANY_PARTITION = -1
 RECORD_OVERHEAD = 64
 _TOO_LARGE = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE)
@@ -51,10 +53,12 @@ class Transactions:
         self, settings: Settings, transactional_id: str, allowance: Allowance | None = None
     ) -> None:
         self.id, self.allowance = transactional_id, allowance or Allowance()
+        self.patient = self.allowance.was_throttled
+        self._seconds = THROTTLED_TIMEOUT_SECONDS if self.patient else TIMEOUT_SECONDS
         self._refused: dict[str, KafkaError] = {}
         properties: dict[str, Any] = {
             "transactional.id": transactional_id,
-            "transaction.timeout.ms": TIMEOUT_SECONDS * 1000,
+            "transaction.timeout.ms": self._seconds * 1000,
             # A failed delivery fails the commit, so reports of success would be pure cost.
             "delivery.report.only.error": True,
             "on_delivery": partial(_note_refusal, self._refused),
@@ -74,7 +78,7 @@ class Transactions:
         try:
             # With no connection up yet, librdkafka would sleep half a second before trying again.
             self._producer.list_topics(Topics.of(settings).instances, TIMEOUT_SECONDS)
-            _retry(self._producer.init_transactions)
+            self._retry(self._producer.init_transactions)
         except KafkaException as error:
             self.close()
             raise _explain(f"Cannot take the transactional id {transactional_id}", error) from None
@@ -95,11 +99,11 @@ class Transactions:
             if offsets:
                 positions = [_position(source, offset) for source, offset in offsets.items()]
                 send = producer.send_offsets_to_transaction
-                sending = partial(_retry, send, positions, group_metadata)
-                if not finishes_within(TIMEOUT_SECONDS + 1, sending):
+                sending = partial(self._retry, send, positions, group_metadata)
+                if not finishes_within(self._seconds + 1, sending):
                     self._stuck = True
                     raise ClusterError("The commit failed: the group's coordinator did not answer")
-            _retry(producer.commit_transaction)
+            self._retry(producer.commit_transaction)
             self._open = False
             producer.poll(0)
         except KafkaException as error:
@@ -121,6 +125,16 @@ class Transactions:
         if not self._stuck:
             finishes_within(1.0, self._producer.close)
 
+    def _retry(self, call: Callable[..., None], *args: object) -> None:
+        deadline = time.monotonic() + self._seconds
+        while True:
+            try:
+                return call(*args, max(deadline - time.monotonic(), 0.1))
+            except KafkaException as error:
+                if not error.args[0].retriable() or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.05)
+
     def _produce(self, outgoing: Outgoing) -> None:
         produce, topic = self._producer.produce, outgoing.topic
         partition = ANY_PARTITION if outgoing.partition is None else outgoing.partition
@@ -129,7 +143,7 @@ class Transactions:
             room -= len(record[1]) + RECORD_OVERHEAD
             # librdkafka spins while a full request waits for the one before it.
             if room < 0:
-                self._producer.flush(TIMEOUT_SECONDS)
+                self._producer.flush(self._seconds)
                 room = RECORD_BYTES - len(record[1])
             if len(record) == 2:
                 produce(topic, record[1], record[0], partition)
@@ -154,14 +168,3 @@ def _explain(what: str, failure: KafkaException) -> DriftloopError:
     if error.code() in _DENIED:
         return SettingsError(f"{what}: {error.str()}. docs/clusters.md lists the ACLs needed.")
     return ClusterError(f"{what}: {error.str()}")
-
-
-def _retry(call: Callable[..., None], *args: object) -> None:
-    deadline = time.monotonic() + TIMEOUT_SECONDS
-    while True:
-        try:
-            return call(*args, max(deadline - time.monotonic(), 0.1))
-        except KafkaException as error:
-            if not error.args[0].retriable() or time.monotonic() > deadline:
-                raise
-            time.sleep(0.05)

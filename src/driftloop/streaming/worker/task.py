@@ -51,6 +51,8 @@ class LearnerTask:
 
     def fetch(self) -> bool:
         """Wait until there may be input, or a status is due."""
+        if self._deployment.allowance.was_throttled and not self._transactions.patient:
+            raise Outdated("a quota is in force, so transactions get more time")
         self._survey()
         if self._took_nothing or not self._readers.instances.has_records():
             self._readers.wait(until=self._reports.due_at)
