@@ -43,8 +43,9 @@ class _Distinct:
     def __init__(self, schema: Schema, name: str, column: Column) -> None:
         self._schema, self._name = schema, name
         if isinstance(column, Categories):
-            self._codes, values = _used(column)
-            self._values = [*as_categories(values), None]
+            codes, values = _compact(column)
+            # The last value is the missing one, whose code is -1.
+            self._codes, self._values = codes.astype(np.intp), [*as_categories(values), None]
         else:
             distinct, self._codes = np.unique(column, return_inverse=True)
             self._values = distinct.tolist()
@@ -56,14 +57,16 @@ class _Distinct:
         feature = self._schema.features.get(self._name)
         self._type = type(feature)
         self._table = np.full((len(feature.columns) if feature else 0, len(self._values)), np.nan)
-        used = np.flatnonzero(np.bincount(self._codes[row:])).tolist()
-        fresh = [code for code in used if self._encode(code)]
-        if not fresh:
+        codes, marked = self._codes[row:], np.zeros(len(self._values), bool)
+        marked[codes] = True
+        for code in np.flatnonzero(marked).tolist():
+            marked[code] = self._encode(code)
+        if not marked.any():
             return []
-        rows = row + np.flatnonzero(np.isin(self._codes[row:], fresh))
-        firsts = sorted(rows[np.unique(self._codes[rows], return_index=True)[1]].tolist())
+        rows = np.flatnonzero(marked[codes])
         # What a new feature's other values are depends on its first.
-        return firsts if feature else firsts[:1]
+        firsts = rows[np.unique(codes[rows], return_index=True)[1]] if feature else rows[:1]
+        return [row + first for first in firsts.tolist()]
 
     def _encode(self, code: int) -> bool:
         cells, fresh = self._schema.cells(self._name, self._values[code])
@@ -87,12 +90,13 @@ class _Distinct:
             by_column[column] = cells[codes]
 
 
-def _used(column: Categories) -> tuple[Any, list[Any]]:
-    """Codes for only the values that occur, with the next code for a missing one."""
-    used = np.zeros(len(column.values) + 1, bool)
-    used[column.codes] = used[-1] = True
-    values = [column.values[code] for code in np.flatnonzero(used[:-1]).tolist()]
-    return (used.cumsum() - 1)[column.codes], values
+def _compact(column: Categories) -> Categories:
+    """Without the values that do not occur, if a slice of rows has kept a whole file's."""
+    if len(column.values) <= len(column.codes):
+        return column
+    used, codes = np.unique(column.codes, return_inverse=True)
+    values = [column.values[code] if code >= 0 else None for code in used.tolist()]
+    return Categories(codes.astype(np.int32), values)
 
 
 def _reader(schema: Schema, name: str, column: Column) -> _Floats | _Distinct:

@@ -19,7 +19,6 @@ from driftloop.encoding.schema import Schema
 from driftloop.encoding.values import (
     HUGE,
     MAX_TEXT,
-    add_feature,
     as_list,
     describe,
     flatten,
@@ -50,13 +49,19 @@ class FeatureEncoder(Schema):
         if type(features) is dict and len(features) == len(self.names):
             self._prepare(features)
             try:
-                values = self._with_codes(self._values_of(features))
+                values = self._values_of(features)
+                if self._nominal_columns:
+                    values = self._with_codes(values)
                 if hypot(*values) <= HUGE:
                     return np.frombuffer(bytearray(self._pack(*values)))
             except _UNUSUAL:
                 pass
-        row: Block = next(self._encode_each([features], grow))[0]
-        return row
+        flat = self._flat(features)
+        values, fresh = self.read(flat)
+        if fresh and grow:
+            self.admit(fresh)
+            values, _ = self.read(flat)
+        return np.array(values, np.float64)
 
     def encode_usual(self, dicts: Sequence[Any]) -> Block | None:
         """Encode flat dicts that hold exactly the known features; None if any row does not."""
@@ -174,17 +179,20 @@ class FeatureEncoder(Schema):
             )
         flat = flatten(features, whole=self._whole)
         if list in map(type, flat.values()):
-            for name in [name for name, value in flat.items() if type(value) is list]:
-                if name not in self._listed and self._reads_by_position(name):
-                    for place, member in enumerate(flat.pop(name)):
-                        add_feature(flat, f"{name}.{place}", member)
+            spread = {
+                name: dict(enumerate(value))
+                for name, value in flat.items()
+                if type(value) is list and name not in self._listed and self._by_position(name)
+            }
+            if spread:
+                flat = flatten(flat | spread, whole=self._whole)
         for name in self._listed:
             if f"{name}.0" in flat and name not in flat:
                 places = takewhile(flat.__contains__, (f"{name}.{place}" for place in count()))
                 flat[name] = [flat.pop(place) for place in places]
         return flat
 
-    def _reads_by_position(self, name: str) -> bool:
+    def _by_position(self, name: str) -> bool:
         return any(key in self.features or key in self.declared for key in (name, f"{name}.0"))
 
 

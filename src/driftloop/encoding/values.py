@@ -29,6 +29,7 @@ Wanted = Callable[[str], bool | None]
 BLANK_WORDS = frozenset({"", "nan", "n/a", "#n/a", "na", "null", "none", "?", "-"})
 
 _SCALARS = frozenset({float, int, str, bool, type(None)})
+_BOOLEANS = (bool, np.bool_)
 _DURATIONS = (datetime.timedelta, np.timedelta64, datetime.time)
 
 
@@ -60,14 +61,14 @@ def is_quantity(value: object) -> bool:
 
 
 def is_missing(value: object) -> bool:
-    if isinstance(value, str):
+    if value is None or isinstance(value, str):
         return not value
     if isinstance(value, float | np.floating | np.datetime64 | np.timedelta64):
         return bool(value != value)
     if isinstance(value, Decimal):
         return value.is_nan()
     pandas = sys.modules.get("pandas")
-    return value is None or (pandas is not None and (value is pandas.NA or value is pandas.NaT))
+    return pandas is not None and (value is pandas.NA or value is pandas.NaT)
 
 
 def is_blank(value: object) -> bool:
@@ -121,8 +122,12 @@ def read_category(value: Any, name: str) -> str:
     """The text that identifies a category, so that 1, 1.0 and "1" are one; "" if it is missing."""
     if isinstance(value, str):
         return str(value[:MAX_TEXT])
-    if isinstance(value, bool | np.bool_):
+    if value is None:
+        return ""
+    if isinstance(value, _BOOLEANS):
         return "true" if value else "false"
+    if type(value) is int and abs(value) < HUGE:
+        return str(value)
     if is_missing(value):
         return ""
     if isinstance(value, UUID | datetime.date | bytes):
@@ -182,19 +187,15 @@ def _flatten_into(
                     _flatten_into(flat, name + ".", enumerate(value), choice, depth + 1)
                     continue
         if keep:
-            add_feature(flat, name, value)
-
-
-def add_feature(flat: dict[str, Any], name: str, value: Any) -> None:
-    if name in flat:
-        raise InvalidValue(f"Two features are both named {name!r}. Rename one.", name)
-    if len(flat) == MAX_FEATURES:
-        raise too_many_features(name)
-    flat[name] = value
+            if name in flat:
+                raise InvalidValue(f"Two features are both named {name!r}. Rename one.", name)
+            if len(flat) == MAX_FEATURES:
+                raise too_many_features(name)
+            flat[name] = value
 
 
 def as_list(value: Any) -> list[Any] | None:
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         return list(value)
     if isinstance(value, set | frozenset):
         return sorted(value, key=str)
@@ -202,9 +203,10 @@ def as_list(value: Any) -> list[Any] | None:
 
 
 def _are_strings(members: list[Any]) -> bool:
-    return len(members) <= MAX_FEATURES and all(
-        member is None or isinstance(member, str) for member in members
-    )
+    for member in members:
+        if not (member is None or isinstance(member, str)):
+            return False
+    return len(members) <= MAX_FEATURES
 
 
 def _all(wanted: Wanted | None, name: str, count: int) -> bool:

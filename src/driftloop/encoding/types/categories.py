@@ -130,7 +130,7 @@ class Identifier(Category):
         text = read_category(value, self.name)
         if text in self.codes:
             return super().cells(text)
-        shortened = _SHORTENED.fullmatch(text)
+        shortened = None if text.isascii() else _SHORTENED.fullmatch(text)
         data = (shortened[1] if shortened else text).encode(errors="replace")
         digest = int(shortened[2], 16) if shortened else crc32(data)
         return (math.nan, float(digest), *packed(data, CARRIED_COLUMNS)), False

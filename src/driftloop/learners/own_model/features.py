@@ -108,7 +108,7 @@ class RawFeatures(FeatureEncoder):
             return "numeric"
         return "time" if not isinstance(value, str) and is_time(value) else "nominal"
 
-    def _reads_by_position(self, name: str) -> bool:
+    def _by_position(self, name: str) -> bool:
         return True
 
     def _keep(self, text: bytes) -> Digest:
