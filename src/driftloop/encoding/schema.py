@@ -91,9 +91,6 @@ class Schema:
             if name in declared or isinstance(feature, Text):
                 self._settle(feature)
 
-    # Until evaluation uses `declare`.
-    nominal = property(lambda self: frozenset(), lambda self, names: self.declare(nominal=names))
-
     def _set_declared(self, declared: dict[str, str]) -> None:
         self.declared = dict(sorted(declared.items()))
         self._whole = {name for name, setting in declared.items() if setting in _LISTS}
