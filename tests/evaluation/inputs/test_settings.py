@@ -113,7 +113,7 @@ def test_a_topics_settings_leave_a_generator_alone(tmp_path):
     before = result("sea", "--rows", 500)["accuracy"]
     (tmp_path / "driftloop.toml").write_text(
         '[instances]\nid = "order"\nlabel = "fraud"\nuse = ["amount"]\nenvelope = "debezium"\n'
-        'where = { kind = ["sale"] }'
+        'where = { kind = ["sale"] }\ntransform = "json:dumps"'
     )
     assert result("sea", "--rows", 500)["accuracy"] == before
 
@@ -121,6 +121,9 @@ def test_a_topics_settings_leave_a_generator_alone(tmp_path):
 def test_pairs_from_python_lose_ignored_features():
     pairs = [({k: v for k, v in row.items() if k != "label"}, row["label"]) for row in leaky(50)]
     assert features_of(pairs, ignore=["refund"]) == {"order", "noise"}
+    numbered = [(dict(enumerate(features.values())), label) for features, label in pairs]
+    assert features_of(numbered) == {"0", "1", "2"}
+    assert features_of(numbered, ignore=["2"]) == {"0", "1"}
 
 
 @each_format
@@ -154,6 +157,7 @@ def test_scores_change_nothing_and_agree_with_the_predictions(tmp_path, name, fl
     assert [each["offset"] for each in records] == list(range(600))
     if "--inline-labels" not in flags:
         assert sum(each["requested"] for each in records) == pytest.approx(found["labels"], abs=25)
+    assert sum(each["reasons"][0]["feature"] == "refund" for each in records[-100:]) > 90
 
 
 def test_rows_limits_events_and_a_bad_line_costs_one_row(tmp_path):

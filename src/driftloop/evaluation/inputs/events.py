@@ -1,9 +1,10 @@
 """A file as a topic: its records, and the mapping that fits them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import chain, count
+from os.path import exists, isdir
 from typing import Any, TypeVar
 
 import orjson
@@ -21,7 +22,7 @@ from driftloop.reading.mapping import Reader
 from driftloop.reading.paths import covers, lookup
 from driftloop.reading.records import Record
 from driftloop.sources import Batch, Source, open_source
-from driftloop.sources.files import FileSource
+from driftloop.sources.files import STANDARD_INPUT, FileSource
 from driftloop.sources.json_lines import guess_mapping
 from driftloop.sources.roles import find_column, label_of
 
@@ -29,6 +30,7 @@ Item = TypeVar("Item")
 # A path that no event has.
 NOWHERE = "\0"
 _SAMPLE_LINES = 1000
+_EXPORTED = {"id", "label", "label_time", "prediction", "source", "weight"}
 _ON_KAFKA = (KAFKA_KEY, KAFKA_HEADER)
 
 
@@ -53,6 +55,11 @@ class EventFile:
     def __init__(
         self, spec: str | Source, mapping: EventMapping, options: FileOptions, as_records: bool
     ) -> None:
+        if not (isinstance(spec, str) and _names_a_file(spec)):
+            # Steps that are meant for a user's topic say nothing of a dataset's rows.
+            plain = replace(mapping, decode=None, envelope=None, where={}, transform=None)
+            mapping = replace(plain, classes=())
+        self.notes: list[str] = []
         self.by_rows = as_records or mapping.needs_rows
         self._labelled = bool(options.target) or not (as_records or mapping.transform)
         mapping = _without_kafka(mapping)
@@ -62,10 +69,11 @@ class EventFile:
         self._batches: Iterator[Batch] | None = None
         if self._lines is None:
             first, self._batches = _peek(self.source.batches())
-            self.mapping = self._fit_table(mapping, first)
             known = self.source.columns
+            self.mapping = self._fit_table(_for_exports(mapping, known), first)
         else:
             lines, self._lines = _peek(self._lines)
+            mapping = _for_exports(mapping, _fields(EventMapping(), (lines or [])[:1]))
             self.mapping = self._fit_lines(mapping, lines or [], options.target)
             known = () if mapping.transform else _fields(self.mapping, lines or [])
         if known and not (self.is_table and mapping.transform):
@@ -108,8 +116,8 @@ class EventFile:
 
     def _fit_table(self, mapping: EventMapping, first: Batch | None) -> EventMapping:
         mapping = replace(mapping, decode=None, envelope=None)
-        names = list(first.dicts()[0] if first and isinstance(first.features, list) else ())
-        names += list(first.features) if first and not names else []  # type: ignore[arg-type]
+        features = first.features if first else {}
+        names = list(map(str, features[0] if isinstance(features, list) else features))
         root = mapping.features_field or ("features" if "id" in names else WHOLE_EVENT)
         self._root = root if any(name.startswith(f"{root}.") for name in names) else WHOLE_EVENT
         if self._root == WHOLE_EVENT:
@@ -119,9 +127,8 @@ class EventFile:
         left = [column for column in left if not any(covers(path, column) for path in unread)]
         label = left[-1] if left and self._labelled else mapping.label_field
         if not isinstance(self.source, FileSource):
-            # Settings that describe a user's topic say nothing of a dataset's or generator's rows.
             use = [path for path in mapping.use if any(covers(path, name) for name in names)]
-            mapping = replace(mapping, use=tuple(use), where={}, transform=None, classes=())
+            mapping = replace(mapping, use=tuple(use))
         if mapping.id_field not in names:
             mapping = replace(mapping, id_field="id")
         return replace(_labelled_by(mapping, label), features_field=self._root)
@@ -146,6 +153,11 @@ class EventFile:
             guess = EventMapping(label_field=mapping.label_field)
         else:
             guess = self._guess(lines, target)
+            if target is None and mapping.label_field not in ("label", guess.label_field):
+                self.notes.append(
+                    f"The first events have no {mapping.label_field!r}, so {guess.label_field!r} "
+                    "is the label. Name another with --target."
+                )
         wrapped = any(isinstance(lookup(event, "features"), dict) for event in events)
         return replace(
             _labelled_by(mapping, guess.label_field),
@@ -192,6 +204,10 @@ class EventFile:
             yield event if label is None else event | {mapping.label_field: label}
 
 
+def _names_a_file(spec: str) -> bool:
+    return spec == STANDARD_INPUT or (exists(spec) and not isdir(spec))
+
+
 def _fields(mapping: EventMapping, lines: list[bytes]) -> list[str]:
     reader, found = Reader(replace(mapping, where={}), ""), {}
     for row in (row for line in lines[:_SAMPLE_LINES] for row in reader.rows(_record(line))):
@@ -233,6 +249,14 @@ def _from_features(mapping: EventMapping) -> EventMapping:
     paths: dict[str, Any] = {name: tuple(names(getattr(mapping, name))) for name in lists}
     (label,) = names([mapping.label_field])
     return replace(mapping, features_field=None, label_field=label, **paths)
+
+
+def _for_exports(mapping: EventMapping, fields: Collection[str]) -> EventMapping:
+    """The rows that `labels export` writes have been through the reader already."""
+    if not _EXPORTED.issubset(fields):
+        return mapping
+    chosen = replace(_from_features(mapping), decode=None, envelope=None, where={}, transform=None)
+    return replace(chosen, id_field="id", label_field="label", features_field="features")
 
 
 def _without_kafka(mapping: EventMapping) -> EventMapping:

@@ -52,7 +52,7 @@ class MappedSource:
 
     @property
     def warnings(self) -> list[str]:
-        return [*self.file.source.notes, *self._notes, *(self._leaks or ())]
+        return [*self.file.source.notes, *self.file.notes, *self._notes, *(self._leaks or ())]
 
     def batches(self, placed: bool = False) -> Iterator[Batch]:
         """The rows from the start. With `placed`, each batch is a `MappedBatch`."""
@@ -105,8 +105,9 @@ class MappedSource:
 _NO_FEATURES = "The settings leave no column as a feature. Check use and ignore in [instances]."
 
 
-def _chosen(reader: Reader, row: Any) -> Any:
-    if not isinstance(row, Mapping) or not (reader.use or reader.mapping.ignore):
+def _chosen(reader: Reader, row: dict[str, Any]) -> Any:
+    mapping = reader.mapping
+    if not (mapping.use or mapping.ignore or mapping.show or mapping.id_field in row):
         return row
     try:
         flat = flatten(row)
