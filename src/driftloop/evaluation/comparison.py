@@ -4,14 +4,12 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 import orjson
 
 from driftloop.errors import SettingsError
-from driftloop.evaluation.backlog import Backlog
 from driftloop.evaluation.inputs.events import NOWHERE, EventFile, FileOptions
-from driftloop.evaluation.inputs.history import History, for_label_file
 from driftloop.evaluation.inputs.mapped import MappedSource
 from driftloop.evaluation.result import Comparison, Result, Scored
 from driftloop.evaluation.run import Evaluation, check_timing
@@ -19,6 +17,9 @@ from driftloop.loop.config import LoopConfig
 from driftloop.reading.config import FEATURE_TYPES, KAFKA_TIMESTAMP, EventMapping
 from driftloop.settings import Settings
 from driftloop.sources import Batch, Source
+
+if TYPE_CHECKING:
+    from driftloop.evaluation.backlog import Backlog
 
 # Wraps the parts of a pass over the rows, given what it is doing and how many rows there are.
 Progress = Callable[[Iterable[Any], str, int | None], Iterable[Any]]
@@ -129,6 +130,9 @@ class Experiment:
         ]
 
     def _replay(self) -> Comparison:
+        from driftloop.evaluation.backlog import Backlog
+        from driftloop.evaluation.inputs.history import History, for_label_file
+
         plan, mapping, labels = self._plan, self._file.mapping, None
         if plan.labels:
             options = FileOptions(encoding=self._options.encoding)

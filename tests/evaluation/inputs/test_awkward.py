@@ -6,7 +6,9 @@ import random
 
 import pytest
 
+from driftloop.loop import Loop
 from tests.support.evaluating import result, run, write_rows
+from tests.support.loops import Driver, config_for
 
 
 def uniform(count, write=lambda a: a):
@@ -129,6 +131,14 @@ def test_a_spreadsheets_habits_are_read(tmp_path, text, rows, classes, note):
     found = result(tmp_path / "rows.csv")
     assert (found["rows"], len(found["recall"]), found["rejected"]) == (rows, classes, 0)
     assert note.lower() in " ".join(found["warnings"]).lower()
+
+
+def test_a_model_of_a_data_frames_booleans_knows_jsons(tmp_path):
+    rows = (row | {"label": bool(row["label"])} for row in uniform(300))
+    result(write_rows(tmp_path / "rows.csv", rows), "--learner", "hat", "--save", tmp_path / "m")
+    driver = Driver(loop=Loop.warm_start((tmp_path / "m").read_bytes(), config_for("hat")))
+    driver.send([{"features": {"a": 0.9}, "label": True}, {"features": {"a": 0}, "label": False}])
+    assert len(driver.predict(a=0.9)["probabilities"]) == 2
 
 
 def test_a_last_column_of_dates_suggests_a_target(tmp_path):

@@ -12,6 +12,7 @@ from driftloop.evaluation.reproduce.meter import fully_labelled
 from driftloop.evaluation.reproduce.plan import Advance, Outcome, Trial, in_percent
 from driftloop.evaluation.result import Result
 from driftloop.evaluation.run import Evaluation
+from driftloop.learners.spec import LearnerSpec
 from driftloop.sources import open_source
 
 
@@ -26,8 +27,7 @@ def measure(trials: Sequence[Trial], advance: Advance) -> list[Outcome]:
             outcomes.append(_outcome(result))
             advance(result.rows)
         return outcomes
-    # The papers' trees learn nothing from a value's being missing.
-    specs = [replace(spec, options={"use_missing": False, **spec.options}) for spec in specs]
+    specs = list(map(_as_published, specs))
     if all(spec.share == 1 for spec in specs):
         return fully_labelled(source, specs, advance)
     runs = [Evaluation(spec) for spec in specs]
@@ -36,6 +36,12 @@ def measure(trials: Sequence[Trial], advance: Advance) -> list[Outcome]:
             run.feed(batch)
         advance(len(batch) * len(runs))
     return [_outcome(each) | in_percent(each.baselines) for each in map(Evaluation.result, runs)]
+
+
+def _as_published(spec: LearnerSpec) -> LearnerSpec:
+    """The papers' learners make nothing of a missing value, nor VACS of a drift in its warm-up."""
+    early = {"early_drifts": False} if spec.kind == "vacs" else {}
+    return replace(spec, options={"use_missing": False, **early, **spec.options})
 
 
 def _outcome(result: Result | LookAheadResult) -> Outcome:
