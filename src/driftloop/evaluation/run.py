@@ -54,6 +54,7 @@ class Evaluation:
         if isinstance(config, LearnerSpec):
             config = LoopConfig(config.kind, config, Policy(config.share))
         spec, estimator = config.learner, registry.build(config.learner)
+        self.estimator = estimator
         policy = replace(config.policy, window=estimator.model.lookback + delay + 1)
         self.config = config = replace(config, policy=policy)
         self.truths, self.scores = ClassEncoder(), Scores(delay)
