@@ -1,7 +1,7 @@
 #!/usr/bin/env python
 """Measure the committee against OnPEAL, random labelling, and itself with one part taken out.
 
-    python -m scripts.benchmarks committee results late ablations budgets drifts rare
+    python -m scripts.benchmarks committee real results late ablations top reasons cost
 
 Each study prints a Markdown table of means over seeds, every row scored on arrival.
 """
@@ -16,7 +16,7 @@ import click
 import numpy as np
 
 from driftloop.encoding.features import ClassEncoder, FeatureEncoder
-from driftloop.kernels.arrays import Codes, Floats2
+from driftloop.kernels.arrays import Codes, Floats2, resized
 from driftloop.kernels.committee.model import MEMBERS, CommitteeModel, Design
 from driftloop.kernels.labelling.strategies import Strategy
 from driftloop.kernels.model import Model
@@ -26,9 +26,12 @@ from driftloop.labelling.rehearsal import Rehearsal
 from driftloop.learners.onpeal import OnPEAL
 from driftloop.learners.trees import MAX_BYTES
 from driftloop.sources import open_source
+from scripts.benchmarks.learners import uses
+from scripts.benchmarks.learners.tables import print_table
 
 BLOCK = 500
 LATE = 1000
+REAL = ("electricity", "covtype", "poker", "nslkdd")
 
 
 class Stream(NamedTuple):
@@ -47,6 +50,7 @@ def read(source: str, seed: int = 0, rows: int | None = None) -> Stream:
             encoded = features.encode_columns(batch.features, rows=len(batch))
         blocks += [block.copy() for block in encoded]
     cardinalities = np.array(features.cardinalities, np.int32)
+    blocks = [resized(block, (len(block), len(cardinalities)), np.nan) for block in blocks]
     return Stream(np.concatenate(blocks), np.concatenate(truths), cardinalities)
 
 
@@ -154,7 +158,8 @@ LEARNERS: dict[str, Callable[[int], Model]] = {
     "no dynamic tree": without("dynamic"),
     "no trees": without("stable", "dynamic"),
     "fixed distance": partial(committee, metric_rate=0.0),
-    "fixed trust": partial(committee, trust_rate=0.0),
+    "no boosted trees": without("boosted"),
+    "no sparse model": without("sparse"),
     "MOA's tree settings": partial(committee, eager_trees=False),
     "no reserve": partial(committee, reserve=0.0),
     "memory 1,024": partial(committee, memory=1024),
@@ -162,7 +167,7 @@ LEARNERS: dict[str, Callable[[int], Model]] = {
     "no look-alike charge": partial(committee, look_alike_penalty=0.0),
     "no class spared": partial(committee, spared=0),
 }
-RIVALS, ABLATIONS, LATE_ABLATIONS = (list(LEARNERS)[a:b] for a, b in ((0, 3), (3, 13), (13, 15)))
+RIVALS, ABLATIONS, LATE_ABLATIONS = (list(LEARNERS)[a:b] for a, b in ((0, 3), (3, 14), (14, 16)))
 
 
 class Outcome(NamedTuple):
@@ -207,6 +212,16 @@ class Study(NamedTuple):
             spend = np.mean([run.asked_by_block.sum() / len(run.truths) for run in runs])
             rivals = [f"{self.accuracy(stream, name, delay=delay):.2f}" for name in RIVALS[1:]]
             yield [stream, f"{np.mean(scores):.2f} ± {np.std(scores):.2f}", *rivals, f"{spend:.2%}"]
+
+    def real(self) -> Iterator[list[str]]:
+        yield ["Budget", "Delay", *REAL]
+        for budget, delay in ((0.1, 0), (0.1, LATE), (0.05, 0), (0.05, LATE)):
+            cells = []
+            for name in REAL:
+                runs = self.play(lambda _, name=name: dataset(name), "committee", budget, delay)
+                scores = [run.accuracy for run in runs]
+                cells.append(f"{np.mean(scores):.2f} ± {np.std(scores):.2f}")
+            yield [f"{budget:.0%}", f"{delay:,}", *cells]
 
     def late(self) -> Iterator[list[str]]:
         return self.results(LATE)
@@ -253,11 +268,16 @@ def rare_scores(run: Outcome, first_rare: int) -> tuple[float, float]:
     return hits / np.sum(truths >= first_rare), hits / max(np.sum(predictions >= first_rare), 1)
 
 
-STUDIES = ("results", "late", "ablations", "late_ablations", "budgets", "drifts", "rare")
+STUDIES = ("real", "results", "late", "ablations", "late_ablations", "budgets", "drifts", "rare")
+OTHER_STUDIES = {
+    "top": lambda study: uses.top(read, study.seeds),
+    "reasons": lambda study: uses.reasons(study.seeds),
+    "cost": lambda study: uses.cost({name: dataset(name) for name in REAL}),
+}
 
 
 @click.command(help=__doc__)
-@click.argument("studies", nargs=-1, type=click.Choice(STUDIES))
+@click.argument("studies", nargs=-1, type=click.Choice([*STUDIES, *OTHER_STUDIES]))
 @click.option("--seeds", type=click.IntRange(1), default=5, show_default=True)
 @click.option("--stream", "streams", multiple=True, type=click.Choice(list(STREAMS)))
 @click.option("--rows", type=click.IntRange(100_000), help="Stop each stream after this many rows.")
@@ -271,11 +291,8 @@ def main(
 ) -> None:
     study = Study(seeds, list(streams or STREAMS), rows)
     for name in studies or ["results"]:
-        print(f"\n## {name}\n")
-        for index, cells in enumerate(getattr(study, name)()):
-            print("|", " | ".join(cells), "|", flush=True)
-            if index == 0:
-                print("|---" * len(cells) + "|")
+        lines = OTHER_STUDIES[name](study) if name in OTHER_STUDIES else getattr(study, name)()
+        print_table(name, lines)
 
 
 if __name__ == "__main__":

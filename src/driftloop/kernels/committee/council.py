@@ -20,6 +20,8 @@ _FIRST_TRUST = (0.05, 0.05, 0.05, 0.05, 0.25, 0.6, 0.0, 0.1)
 _FIRST_VARIANCE, _WANDER = 0.01, 5e-6
 # These two limit what one wrong label can do: to the trust, and to `solo`.
 _LEAST_BEND, _SLIP = 0.1, 0.01
+# The first labels are too few to weigh eight members by.
+_FIRST_SOLO = 4.0
 _FADING, _SOLO_FADING = (0.03, 0.002), 0.001
 # No member can rule a class out: a voting one counts as giving each at least this chance,
 _LEAST_CHANCE = 0.02
@@ -171,7 +173,7 @@ class Council(State):
 
     @inner
     def clear(self) -> None:
-        self.labels, self.solo = 0, 0.0
+        self.labels, self.solo = 0, _FIRST_SOLO
         self.shares.fill(0.0)
         self.covariance.fill(0.0)
         for member in range(SEATS):

@@ -22,7 +22,7 @@ _LEAST_DOUBT = -30.0
 # Noise on the doubt breaks ties. It reaches half of its late level with this many answers due.
 _LEAST_NOISE, _HALF_LATE = 0.05, 20.0
 # Where rows hardly differ in doubt, the same few kinds would be bought for ever. So more noise.
-_FLAT_NOISE, _FLAT_VARIANCE, _FADING = 1.5, 0.7, 0.005
+_FLAT_NOISE, _FLAT_VARIANCE, _FADING = 3.0, 0.5, 0.005
 # With late answers, a row also counts by how far it is from every labelled one.
 _NOVELTY, _NEAREST, _FARTHEST = 1.5, 1e-3, 1e3
 _WATCHED, _ANSWERED = 8, -1
