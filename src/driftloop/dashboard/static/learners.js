@@ -5,7 +5,7 @@ import { amount, bytes, count, duration, figure, percent, plural } from "./forma
 const ABOUT = new Map([
   ["vacs", "Switches trees as drifts come faster or slower"],
   ["onpeal", "A stable and a dynamic tree share the labels"],
-  ["committee", "Trees and recent neighbours, weighted by form"],
+  ["committee", "Trees, linear models and neighbours, weighted by form"],
   ["pefal", "Paired ensemble for active learning"],
   ["vfdt", "Hoeffding tree"],
   ["vfdt-adwin", "Hoeffding tree, reset at each drift"],
@@ -49,10 +49,10 @@ const FRESH_SECONDS = 10;
 function coverage(learner, now) {
   if (learner.accuracy === null && learner.old_accuracy === null) return "";
   const parts = [
-    learner.recent_rows && `Over ${plural(learner.recent_rows, "row")}`,
+    learner.recent_rows && `Over the last ${plural(learner.recent_rows, "row")}`,
     learner.covered < 0.995 && `speaks for ${count(100 * learner.covered)}% of the latest`,
     learner.last_row_time && now - learner.last_row_time > FRESH_SECONDS && `last row ${ago(learner.last_row_time, now)}`,
-    learner.last_label_time && `last label ${ago(learner.last_label_time, now)}`,
+    learner.last_label_time && now - learner.last_label_time > FRESH_SECONDS && `last label ${ago(learner.last_label_time, now)}`,
   ];
   return parts.filter(Boolean).join(", ").replace(/^./, (letter) => letter.toUpperCase());
 }
