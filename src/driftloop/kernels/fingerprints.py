@@ -53,19 +53,22 @@ class Fingerprints(State):
         """`ids` are lines of JSON, and `bits` the rows' floats. Unlabelled rows get no entry."""
         at = 0
         for row in range(len(codes)):
-            state = _mix(_MULTIPLIER, codes[row])
+            state, labelled = np.uint64(0), codes[row] >= 0
             while ids[at] != _NEWLINE:
-                if ids[at] != _QUOTE:
-                    state = _mix(state, int(ids[at]))
+                if labelled and ids[at] != _QUOTE:
+                    state = (state + np.uint64(ids[at])) * _MULTIPLIER
                 at += 1
             at += 1
-            if codes[row] < 0:
+            if not labelled:
                 self.ring[(first + row) % len(self.ring)] = 0
                 continue
-            # Missing values are passed over, so that a new column changes no row's hash.
+            # A sum, whose terms need not wait for each other. Missing values are passed over,
+            # so that a new column changes no row's hash.
+            state = start = _mix(state, codes[row])
             for column in range(bits.shape[1]):
                 if bits[row, column] & _MAGNITUDE <= _INFINITY:
-                    state = _mix(state + np.uint64(column), bits[row, column])
+                    place = start + np.uint64(column + 1) * _MULTIPLIER
+                    state += _mix(_mix(place, bits[row, column]), 0)
             repeats[row] = self._add(first + row, int(np.int64(state >> np.uint64(1))) | 1)
 
     @method

@@ -69,8 +69,10 @@ class Channel:
         """Add a run's `rows`, which start at `bounds` and are each followed by a comma."""
         keys, partitions, offsets = run.keys, run.partitions, run.offsets
         if not self._arrays:
-            text, spans = bytes(rows[: bounds[-1]]), pairwise(bounds.tolist())
-            self._extend(keys, [text[a : b - 1] for a, b in spans], len(text))
+            # JSON holds no line break, and splitting at one is far faster than slicing.
+            np.asarray(rows)[bounds[1:] - 1] = ord("\n")
+            text = bytes(rows[: bounds[-1] - 1])
+            self._extend(keys, text.split(b"\n"), len(text))
             return
         changes = np.flatnonzero(np.diff(offsets) | np.diff(partitions)) + 1
         for first, end in pairwise([0, *changes.tolist(), len(keys)]):
