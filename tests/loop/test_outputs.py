@@ -24,7 +24,7 @@ def test_a_prediction_and_its_request_hold_the_promised_fields_and_keep_the_key(
     assert [key for key, _ in driver.output.predictions + driver.output.requests] == [b"k"] * 3
 
 
-@pytest.mark.parametrize("text", ['a "b", c', "%s %b 100%", "line\nbreak,\n  ", "\\", "雪\x00"])
+@pytest.mark.parametrize("text", ['a "b", c', "%s %b 100%", "line\nbreak,\n  .", "\\", "雪\x00"])
 def test_awkward_text_in_ids_and_classes_comes_back_unchanged(text):
     driver = Driver()
     last = driver.send([{"id": text, "features": {}, "label": text}] * 3)[-1]

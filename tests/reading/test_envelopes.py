@@ -2,8 +2,10 @@ import base64
 import json
 
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
 
-from driftloop.reading.config import EventMapping
+from driftloop.reading.config import ENVELOPES, EventMapping
 from driftloop.reading.records import DELETE, FILTERED, TOMBSTONE
 from driftloop.reading.sniffing import envelope_of
 from tests.support.loops import Driver
@@ -114,3 +116,58 @@ def test_skipped_records_are_counted_and_the_counts_survive_a_restart():
     restored = type(driver.loop).restore(driver.loop.snapshot())
     assert restored.status()["skipped"] == {"tombstones": 2, "deletes": 1, "filtered": 1}
     assert (len(driver.predictions), driver.dead_letters) == (1, [])
+
+
+WORDS = st.sampled_from(
+    [
+        "op",
+        "u",
+        "c",
+        "after",
+        "schema",
+        "payload",
+        "type",
+        "struct",
+        "fields",
+        "field",
+        "specversion",
+        "data",
+        "data_base64",
+        "id",
+        "label",
+        "a",
+        "name",
+        "parameters",
+        "scale",
+        "array",
+        "items",
+        "io.debezium.time.Timestamp",
+        "BNI=",
+    ]
+)
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | WORDS,
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(WORDS, inner, max_size=4),
+)
+WRAPPED = st.one_of(
+    VALUES,
+    st.builds(change, st.sampled_from("cu"), VALUES),
+    st.fixed_dictionaries({"schema": VALUES | st.just(STRUCT), "payload": VALUES}),
+    st.builds(lambda data: EVENT | {"data": data}, VALUES),
+)
+DEEP = json.loads("[" * 300 + "]" * 300)
+
+
+@given(st.sampled_from([None, *ENVELOPES]), WRAPPED, VALUES)
+@example(None, {"a": DEEP}, 1)
+@example(None, {"b": 1}, {"payload": 1, "a": DEEP})
+@example("connect", {"schema": {"name": "io.debezium.time.Timestamp"}, "payload": "x" * 10**6}, 1)
+def test_no_record_stops_the_stream(envelope, value, key):
+    passed = {"show": ["a"], "copy": ["a", "@key.a"], "ignore": ["a"], "time_field": "a"}
+    mapping = EventMapping("@key", envelope=envelope, label_envelope=envelope, **passed)
+    driver = Driver(mapping=mapping)
+    driver.send([value], key=json.dumps(key).encode())
+    driver.label(value, key=json.dumps(key).encode())
+    good = {"debezium": change("c", {}), "cloudevents": EVENT | {"data": {}}}.get(envelope, {})
+    driver.loop = type(driver.loop).restore(driver.loop.snapshot())
+    assert [each["id"] for each in driver.send([good], key=b"next")] == ["next"]

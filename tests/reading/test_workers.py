@@ -111,6 +111,8 @@ def test_the_manuals_protobuf_example_learns_from_an_omitted_default(example, re
     assert share_right(predictions[500:1000], [each["upgraded"] for each in sessions[500:]]) > 0.95
     assert (len(found), found[-1].headers(), found[-1].value()[0]) == (1001, headers, 0)
     assert read(settings.bootstrap, topics.requests, 1)[0]["shown"] == {"note": "Hi"}
+    tail = ["tail", "predictions", "--last", "5", "--no-follow"]
+    assert json.loads(CliRunner().invoke(main, tail).stdout.splitlines()[-1]) == predictions[-1]
 
 
 def test_the_manuals_functions_work(tmp_path, monkeypatch):

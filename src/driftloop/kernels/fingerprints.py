@@ -64,7 +64,7 @@ class Fingerprints(State):
                 continue
             # A sum, whose terms need not wait for each other. Missing values are passed over,
             # so that a new column changes no row's hash.
-            state = start = _mix(state, codes[row])
+            state = start = _mix(state, int(codes[row]))
             for column in range(bits.shape[1]):
                 if bits[row, column] & _MAGNITUDE <= _INFINITY:
                     place = start + np.uint64(column + 1) * _MULTIPLIER

@@ -7,6 +7,7 @@ import orjson
 
 from driftloop.errors import InvalidValue
 from driftloop.reading.formats import Decoder, connect, is_framed
+from driftloop.reading.paths import is_too_deep
 from driftloop.reading.records import Unreadable
 
 _CONTROL = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f]")
@@ -44,7 +45,7 @@ def key_as_id(key: bytes | None, decoder: Decoder) -> Any:
     if type(value) is not dict or key is None:
         return value
     as_sent = key.startswith(b"{") and b'"payload"' not in key
-    return (key if as_sent else orjson.dumps(value)).decode()
+    return (key if as_sent or is_too_deep(value) else orjson.dumps(value)).decode(errors="replace")
 
 
 def _json_or_text(text: str) -> Any:

@@ -24,7 +24,7 @@ from driftloop.reading.events import Events, is_answer
 from driftloop.reading.formats import Decoder
 from driftloop.reading.keys import decode_key
 from driftloop.reading.paths import covers as covers
-from driftloop.reading.paths import lookup
+from driftloop.reading.paths import is_too_deep, lookup
 from driftloop.reading.records import (
     MAX_ID,
     SKIPS,
@@ -222,11 +222,13 @@ class Reader:
 
     def pick(self, paths: Iterable[str], row: Any, record: RecordLike) -> dict[str, Any]:
         """The values at paths that may start at the event or at its features."""
-        picked = {path: self.field(row, record, path) for path in paths}
-        return {
-            p: lookup(row, f"{self._choice.root}.{p}") if v is None else v
-            for p, v in picked.items()
-        }
+        picked = {}
+        for path in paths:
+            value = self.field(row, record, path)
+            picked[path] = lookup(row, f"{self._choice.root}.{path}") if value is None else value
+            if is_too_deep(picked[path]):
+                raise InvalidValue(f"{path!r} is nested too deeply to be passed on.", path)
+        return picked
 
     def any_id(self, row: Any, record: RecordLike, of_label: bool) -> Id | None:
         """The id of a refused row, if it has one that can be read."""

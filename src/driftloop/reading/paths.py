@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
-from driftloop.encoding.values import Wanted
+from driftloop.encoding.values import MAX_DEPTH, Wanted
 
 # Where an envelope that nobody opened keeps its copies of the row.
 WRAPPERS = ("payload", "data", "before", "after")
@@ -28,6 +28,13 @@ def lookup(row: Any, path: str) -> Any:
         if path[: dot - 1] in row:
             return lookup(row[path[: dot - 1]], path[dot:])
     return None
+
+
+def is_too_deep(value: Any, levels: int = MAX_DEPTH) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    members = value.values() if isinstance(value, dict) else value
+    return levels == 0 or any(is_too_deep(each, levels - 1) for each in members)
 
 
 def covers(path: str, name: str) -> bool:

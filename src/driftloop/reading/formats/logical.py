@@ -31,7 +31,7 @@ def hexadecimal(value: bytes) -> str:
 def moment(per_second: int, ticks: int) -> str | None:
     """Databases write "infinity" as a time past the year 9999, which is read as missing."""
     try:
-        return (_EPOCH + timedelta(0, 0, ticks * 1_000_000 // per_second)).isoformat()
+        return (_EPOCH + timedelta(0, 0, int(ticks) * 1_000_000 // per_second)).isoformat()
     except OverflowError:
         return None
 
