@@ -197,7 +197,7 @@ class Settings(BaseSettings):
 
     def policy(self) -> Policy:
         limits = {name: getattr(self, name) for name in _POLICY_SETTINGS} | {"hold": self.held_for}
-        given = {name: value for name, value in limits.items() if value is not None}
+        given: dict[str, Any] = {name: v for name, v in limits.items() if v is not None}
         return Policy(self.learner_spec().share, **given)
 
     def mapping(self) -> EventMapping:
