@@ -12,6 +12,7 @@ BENCHMARKS = {
     "hold": "pipeline.hold",
     "learners": "learners.speed",
     "committee": "learners.committee",
+    "business": "learners.business",
     "files": "files",
     "dashboard": "dashboard",
     "serve": "serve",
