@@ -31,7 +31,12 @@ def predict(predictor, value):
 
 @pytest.mark.parametrize("learner", ["committee", "onpeal", "vacs"])
 def test_it_says_what_the_worker_does_at_the_same_version(learner):
-    threshold = {"threshold": 0.2, "positive_label": "big", "output": {"copy": ["amount"]}}
+    threshold = {
+        "threshold": 0.2,
+        "positive_label": "big",
+        "explain": 2,
+        "output": {"copy": ["amount"]},
+    }
     loop, predictor = trained([event(n) for n in range(700)], learner=learner, **threshold)
     predictor.warm_up()
     events = [event(n) | {"label": None} for n in range(700, 760)]

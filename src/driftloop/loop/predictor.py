@@ -66,7 +66,7 @@ class Predictor(Loop):
         record = Record(0, _NOWHERE, key, value, None, headers)
         with self._learner.engine.not_asking():
             self.instances("request", [record])
-        output = self.drain()
+        output = self._outbox.drain()
         results = [orjson.loads(each[1]) | dict.fromkeys(_PLACE) for each in output.predictions]
         for letter in (orjson.loads(each[1]) for each in output.dead_letters):
             results.append({name: letter[name] for name in ("id", "index", "error", "field")})
