@@ -22,7 +22,10 @@ settings.load_profile("seeded")
 SLOW_MARKERS = {"kafka", "browser", "docker"}
 SLOW_FIXTURES = {"broker", "registry", "data_dir"}
 SLOW_PATHS = (
+    "tests/evaluation/inputs/test_awkward.py",
+    "tests/evaluation/test_backlog.py",
     "tests/evaluation/test_reproduce.py",
+    "tests/evaluation/test_worker_agreement.py",
     "tests/kernels/jit/",
     "tests/kernels/trees/test_accuracy.py",
     "tests/kernels/trees/test_references.py",
@@ -30,6 +33,7 @@ SLOW_PATHS = (
     "tests/learners/test_conformance.py",
     "tests/loop/test_fuzz.py",
     "tests/loop/test_invariance.py",
+    "tests/test_manual.py::test_the_examples_of_evaluate_run",
 )
 
 
