@@ -9,9 +9,11 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from click.testing import CliRunner
 from hypothesis import given
 from hypothesis import strategies as st
 
+from driftloop.cli import main
 from driftloop.settings import Settings
 from driftloop.tools.init.proposal import propose
 from driftloop.tools.init.sampling import Sample
@@ -62,6 +64,15 @@ def test_each_field_gets_its_role_and_the_doubtful_ones_a_warning(init, form):
     for warning in "'session' looks like an id", "'comment' is free", "'refund' gives the label":
         assert warning in made.said
         assert warning in made.text
+
+
+@pytest.mark.parametrize("name", ["orders.jsonl", "orders.csv"])
+def test_evaluate_runs_with_what_was_written(init, name):
+    save(orders())
+    pd.DataFrame(orders()).to_csv("orders.csv", index=False)
+    init(name, "--ignore", "refund")
+    result = CliRunner().invoke(main, ["evaluate", name, "--inline-labels", "--json"])
+    assert json.loads(result.stdout)["accuracy"] > 0.85
 
 
 def test_types_that_are_given_settle_what_a_file_leaves_open(init):
