@@ -243,6 +243,14 @@ def test_a_column_called_label_that_is_not_the_last_gets_a_note(save):
     assert "'remarks', is taken for the label, and 'Label' for a feature" in notes
 
 
+def test_many_classes_get_a_note_but_many_spellings_of_two_do_not(save):
+    def notes(*labels):
+        return read_with_notes(save("a,y\n" + "".join(f"1.5,{y}\n" for y in labels)))[1]
+
+    assert "5 different values in its first 5 rows" in notes(*"vwxyz")
+    assert notes("True", "true", "TRUE", "False", "false") == ""
+
+
 def test_only_json_has_lines_and_asking_does_not_use_up_a_pipe(save, pipe):
     lines = open_source(save(b"\r\n" + as_lines(RECORDS))).lines()
     assert [json.loads(line) for group in lines for line in group] == RECORDS

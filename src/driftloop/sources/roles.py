@@ -7,6 +7,7 @@ from difflib import get_close_matches
 from typing import NamedTuple
 from unicodedata import normalize
 
+from driftloop.encoding.classes import label_key
 from driftloop.encoding.columns import Label
 from driftloop.encoding.values import MAX_FEATURES
 from driftloop.errors import SourceError
@@ -100,9 +101,9 @@ def _among(paths: Sequence[str], names: Sequence[str]) -> set[str]:
 def doubt_labels(labels: Sequence[Label | None], notes: Notes) -> None:
     """Question a label column that nobody named, judging by its first rows."""
     given = [str(label) for label in labels if label is not None]
-    classes = set(given)
+    classes = {label_key(label) for label in labels if label is not None}
     remedy = "Name the label's column with --target, even if it is this one."
-    dates = len(classes) > 1 and all(map(_DATE.match, classes))
+    dates = len(classes) > 1 and all(map(_DATE.match, given))
     if dates or (len(given) >= _ENOUGH_LABELS and len(classes) >= 0.95 * len(given)):
         raise SourceError(
             f"The column taken for the label holds {'dates' if dates else 'ids or amounts'} such "
