@@ -51,6 +51,7 @@ class Council(State):
     _seated: Flags
     # Trust, hedged by `solo`.
     _weights: Floats
+    _solo_share: float
     # By member, then class.
     _evidence: Floats2
     _verdict: Floats
@@ -126,7 +127,7 @@ class Council(State):
     @inner
     def _refresh(self) -> None:
         solo = 1.0 / (1.0 + math.exp(-self.solo)) if self.solo > -_SURE else 0.0
-        solo *= self._seated[SPARSE]
+        solo = self._solo_share = solo * self._seated[SPARSE]
         for member in range(SEATS):
             self._weights[member] = (1.0 - solo) * self.trust[member] + solo * (member == SPARSE)
         self.hear_votes(LATELY, self.shares[0])

@@ -21,7 +21,8 @@ _FOLLOWING = 0.2
 _LEAST_DOUBT = -30.0
 # Noise on the doubt breaks ties. It reaches half of its late level with this many answers due.
 _LEAST_NOISE, _HALF_LATE = 0.05, 20.0
-# Where rows hardly differ in doubt, the same few kinds would be bought for ever. So more noise.
+# Where labels are noisy and rows hardly differ in doubt, the same few kinds would be bought for
+# ever. So there is more noise.
 _FLAT_NOISE, _FLAT_VARIANCE, _FADING = 3.0, 0.5, 0.005
 # With late answers, a row also counts by how far it is from every labelled one.
 _NOVELTY, _NEAREST, _FARTHEST = 1.5, 1e-3, 1e3
@@ -81,7 +82,12 @@ class DoubtQueries(State):
 
     @inner
     def excess(
-        self, requests: Requests, number: int, probabilities: Floats, nearest: float
+        self,
+        requests: Requests,
+        number: int,
+        probabilities: Floats,
+        nearest: float,
+        noisiness: float,
     ) -> float:
         """Take the row's share of the budget, and say by how much its doubt clears the bar."""
         self.newest = number
@@ -91,7 +97,7 @@ class DoubtQueries(State):
         self.doubt_variance += _FADING * (gap * gap - self.doubt_variance)
         if self.purse < 1.0:
             return -math.inf
-        flatness = 1.0 / (1.0 + (self.doubt_variance / _FLAT_VARIANCE) ** 2)
+        flatness = noisiness / (1.0 + (self.doubt_variance / _FLAT_VARIANCE) ** 2)
         noise = _LEAST_NOISE + _FLAT_NOISE * flatness + self.late_noise * self.blindness
         luck = -math.log(1.0 - self.random.uniform())
         novelty = _NOVELTY * math.log(min(max(nearest, _NEAREST), _FARTHEST))

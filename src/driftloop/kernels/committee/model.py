@@ -177,7 +177,8 @@ class CommitteeModel(Model):
             requests.ask(number, ALL)
             return
         queries = self.queries
-        excess = queries.excess(requests, number, probabilities, self.neighbours._least)
+        nearest, noisiness = self.neighbours._least, self.council._solo_share
+        excess = queries.excess(requests, number, probabilities, nearest, noisiness)
         if excess > 0.0:
             self._narrow(row)
             self.neighbours.memory.locate(self._plain, self._point)
