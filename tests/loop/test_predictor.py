@@ -2,7 +2,7 @@ import orjson
 import pytest
 
 from driftloop.loop import Loop
-from driftloop.loop.predictor import Predictor
+from driftloop.loop.predictor import Predictor, reasons_sample
 from driftloop.reading.records import Record
 from driftloop.settings import Settings
 
@@ -39,6 +39,7 @@ def test_it_says_what_the_worker_does_at_the_same_version(learner):
     }
     loop, predictor = trained([event(n) for n in range(700)], learner=learner, **threshold)
     predictor.warm_up()
+    predictor.compare_with(reasons_sample(loop))
     events = [event(n) | {"label": None} for n in range(700, 760)]
     events += [{"id": "new", "features": {"country": "BR", "extra": 1}}]
     loop.instances("rows", [Record(0, 1, None, orjson.dumps(events))])

@@ -8,6 +8,7 @@ import orjson
 
 from driftloop.encoding.classes import NO_LABEL
 from driftloop.kernels.arrays import Flags
+from driftloop.kernels.jit.state import Arrays
 from driftloop.learners.base import Estimator
 from driftloop.loop.config import LoopConfig
 from driftloop.loop.core import Loop
@@ -30,6 +31,11 @@ class _UnlabelledIntake(Intake):
 
     def _arrive(self, run: Run, repeats: Flags | None, ask: bool = True) -> None:
         super()._arrive(run._replace(codes=np.full_like(run.codes, NO_LABEL)), None)
+
+
+def reasons_sample(loop: Loop) -> Arrays:
+    explaining = loop._learner.engine.explaining
+    return explaining.export() if explaining else {}
 
 
 class Predictor(Loop):
@@ -60,6 +66,11 @@ class Predictor(Loop):
         with self._learner.engine.not_asking():
             self._learner.engine.arrive(self._learner.features.encode({})[np.newaxis])
         self.predict(b'{"features": {}}', None, [])
+
+    def compare_with(self, sample: Arrays) -> None:
+        """Take the rows that the worker's reasons are measured against. No model file has them."""
+        if explaining := self._learner.engine.explaining:
+            explaining.restore(sample)
 
     def predict(self, value: bytes, key: bytes | None, headers: Headers) -> list[dict[str, Any]]:
         """In order, each event's prediction or its `error`. A skipped one has neither."""

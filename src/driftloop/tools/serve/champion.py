@@ -6,6 +6,7 @@ import time
 from dataclasses import replace
 
 from driftloop.errors import DriftloopError
+from driftloop.kernels.jit.state import Arrays
 from driftloop.loop.predictor import Predictor
 from driftloop.reading.mapping import Reader
 from driftloop.settings import Settings
@@ -29,6 +30,7 @@ class Champion(threading.Thread):
         Reader(settings.mapping(), settings.learner_name, self._schemas)
         self._source, self._refresh = ModelSource(settings, shard), refresh
         self._copy: ModelCopy | None = None
+        self._sample: Arrays = {}
         self._revision, self._as_of = 0, 0.0
         self._stopping = threading.Event()
 
@@ -51,8 +53,8 @@ class Champion(threading.Thread):
         self._source.close()
 
     def _update(self) -> None:
-        copy, as_of, problem = self._source.fetch()
-        self._copy = copy or self._copy
+        copy, as_of, problem, sample = self._source.fetch()
+        self._copy, self._sample = copy or self._copy, sample or self._sample
         # What callers' events have added to the features is not the worker's, and must not stay.
         strayed = self.predictor is not None and self.predictor.revision != self._revision
         try:
@@ -70,4 +72,5 @@ class Champion(threading.Thread):
         loaded = Predictor.warm_start(copy.file, replace(copy.config, schemas=self._schemas))
         if self.predictor is None:
             loaded.warm_up()
+        loaded.compare_with(self._sample)
         self.predictor, self._revision = loaded, loaded.revision

@@ -15,7 +15,9 @@ from typing import NamedTuple
 from confluent_kafka import KafkaException
 
 from driftloop.errors import DriftloopError
+from driftloop.kernels.jit.state import Arrays
 from driftloop.loop.config import LoopConfig
+from driftloop.loop.predictor import reasons_sample
 from driftloop.settings import Settings
 
 STOP_SECONDS = 5.0
@@ -32,6 +34,7 @@ class Update(NamedTuple):
     copy: ModelCopy | None = None
     as_of: float | None = None
     problem: str | None = None
+    sample: Arrays | None = None
 
 
 class ModelSource:
@@ -85,5 +88,9 @@ def _follow(settings: Settings, shard: int, connection: Connection) -> None:
             if saved is not None:
                 copy = ModelCopy(saved.loop.model_file(), replace(saved.loop.config, schemas=None))
                 problem = f"The copy lacks some rows: {saved.losses[-1]}." if saved.losses else None
-            connection.send(Update(None if copy == last else copy, follower.caught_up_at, problem))
+            fresh, sample = (
+                None if copy == last else copy,
+                reasons_sample(saved.loop) if saved else None,
+            )
+            connection.send(Update(fresh, follower.caught_up_at, problem, sample))
             last = copy
