@@ -5,7 +5,7 @@ import { amount, bytes, count, duration, figure, percent, plural } from "./forma
 const ABOUT = new Map([
   ["vacs", "Switches trees as drifts come faster or slower"],
   ["onpeal", "A stable and a dynamic tree share the labels"],
-  ["committee", "Trees, linear models and neighbours, weighted by form"],
+  ["committee", "Several kinds of model, weighted by form"],
   ["pefal", "Paired ensemble for active learning"],
   ["vfdt", "Hoeffding tree"],
   ["vfdt-adwin", "Hoeffding tree, reset at each drift"],
@@ -49,7 +49,7 @@ const FRESH_SECONDS = 10;
 function coverage(learner, now) {
   if (learner.accuracy === null && learner.old_accuracy === null) return "";
   const parts = [
-    learner.recent_rows && `Over the last ${plural(learner.recent_rows, "row")}`,
+    learner.recent_rows && `Over ${learner.accuracy === null ? "" : "the last "}${plural(learner.recent_rows, "row")}`,
     learner.covered < 0.995 && `speaks for ${count(100 * learner.covered)}% of the latest`,
     learner.last_row_time && now - learner.last_row_time > FRESH_SECONDS && `last row ${ago(learner.last_row_time, now)}`,
     learner.last_label_time && now - learner.last_label_time > FRESH_SECONDS && `last label ${ago(learner.last_label_time, now)}`,
@@ -94,7 +94,7 @@ function texts(learner, now) {
     true_age: learner.true_time && now - learner.true_time > FRESH_SECONDS ? `replay, ${ago(learner.true_time, now)}` : "",
     weakest_class: weak?.name ?? "",
     weakest_recall: weak ? percent(weak.recall.value) : "",
-    weakest_precision: weak?.precision ? `, precision ${percent(weak.precision.value)}` : "",
+    weakest_precision: weak?.precision ? `, precision\u00a0${percent(weak.precision.value)}` : "",
     mode: modeText(learner),
     volatility: learner.volatility === null || learner.threshold === null
       ? "Still measuring" : `${figure(learner.volatility)}, threshold ${figure(learner.threshold)}`,
@@ -152,7 +152,7 @@ export async function showLearners(learners, now, span) {
   placeCards(learners.map(({ name }) => name));
   learners.forEach((learner) => fill(cards.get(learner.name), learner, now));
   byId("legend").hidden = byId("spans").hidden = !learners.length;
-  byId("legend-true").hidden = learners.every((learner) => learner.true_accuracy === null);
+  byId("legend-true").hidden = learners.every(({ series }) => !series.true_time.length);
 
   const first = Math.min(now - 30, ...learners.map(({ series }) => series.time[0] ?? now));
   const times = [Math.max(first, now - span), now];
