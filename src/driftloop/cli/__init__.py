@@ -20,6 +20,7 @@ SUMMARIES = {
     "status": "Show lag, progress and labels per learner and partition.",
     "doctor": "Check the cluster, the topics and a sample of the input.",
     "export": "Save a running learner's model to a file.",
+    "promote": "Make a challenger the champion.",
     "labels": "Export the labels that a learner has learned, with their rows.",
     "reshard": "Give a stopped learner other --models or --shards.",
     "dashboard": "Serve the live page, the labelling inbox and Prometheus metrics.",

@@ -1,6 +1,8 @@
 """`driftloop status`."""
 
 from datetime import timedelta
+from itertools import groupby
+from operator import attrgetter
 from typing import Any
 
 import click
@@ -9,6 +11,7 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from driftloop.cli.options import kafka_options, topic_options
+from driftloop.labelling.pairs import pooled
 from driftloop.settings import load_settings
 from driftloop.tools.status import Progress, pipeline_progress
 
@@ -38,6 +41,18 @@ def command(as_json: bool, **flags: Any) -> None:
         table.add_row(*_cells(each))
     # Wide enough never to cut a number short; the terminal wraps the line if it must.
     Console(markup=False, width=400).print(table)
+    for learner, shards in groupby(found, attrgetter("learner")):
+        heard = [vars(each) for each in shards if each.champion]
+        for challenger in pooled(heard):
+            click.echo(f"{learner}: {_comparison(challenger, heard[0]['champion'])}")
+
+
+def _comparison(challenger: dict[str, Any], champion: str) -> str:
+    pair, labels = f"{challenger['name']} against the champion {champion}", challenger["labels"]
+    if (difference := challenger["difference"]) is None:
+        return f"{pair}: too few labels to compare ({labels:,})."
+    value, low, high = (f"{100 * difference[part]:+.1f}" for part in ("value", "low", "high"))
+    return f"{pair}: {value} points of accuracy (95%: {low} to {high}), on {labels:,} labels."
 
 
 def _cells(progress: Progress) -> list[str]:

@@ -15,16 +15,36 @@ from driftloop.cli.options import (
     topic_options,
 )
 from driftloop.learners.spec import KINDS
+from driftloop.settings.fields import name_for
 from driftloop.streaming.kafka.diagnosis import check_cluster
 
 _MODEL_FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+def _challengers(_context: click.Context, _option: object, given: tuple[str, ...]) -> object:
+    kinds = comma_list(None, None, ",".join(given))
+    return {name_for(kind): {"learner": kind} for kind in kinds} or None
 
 
 @click.command("worker")
 @click.option("--learner", metavar="KIND[,KIND]", help=f"{', '.join(KINDS)}, or module:factory.")
 @click.option("--name", help="In its records, topics and group.  [default: its kind]")
 @click.option("--budget", type=float, metavar="SHARE", help="Of rows, to ask labels for.")
+@click.option(
+    "--challenger",
+    "challengers",
+    multiple=True,
+    metavar="KIND",
+    callback=_challengers,
+    help="Another model that learns the same labels, to compare and promote. May be repeated.",
+)
+@click.option(
+    "--promote",
+    type=click.Choice(["manual", "auto"]),
+    help="With auto, a challenger that has proved better takes over.  [default: manual]",
+)
 @learner_options
+@click.option("--explain", type=int, metavar="N", help="Give N reasons with each score.")
 @policy_options
 @layout_options
 @kafka_options

@@ -77,7 +77,10 @@ class Experiment:
 
     def _configs(self, mapping: EventMapping, **changes: Any) -> list[LoopConfig]:
         mapping = mapping if self._plan.records else replace(mapping, explain=0)
-        offline = (settings.replace(**_ABOUT_KAFKA, **changes) for settings in self._settings)
+        offline = (
+            settings.replace(**_ABOUT_KAFKA, challengers={}, **changes)
+            for settings in self._settings
+        )
         return [replace(settings.loop_config(), mapping=mapping) for settings in offline]
 
     def _rehearse(self) -> Comparison:

@@ -73,7 +73,7 @@ class ActiveLearner:
         self._engine = Engine(model, Policy(spec.share, per_hour, max_open, window), seed)
         check_count("explain", explain, 0, MOST_REASONS)
         if explain:
-            self._engine.explaining = Explaining(model, self._estimator.features, explain)
+            self._engine.explaining = Explaining(self._estimator.features, explain)
         self._recent: deque[Mapping[Any, Any]] = deque(maxlen=model.lookback + 1)
 
     def observe(self, features: Mapping[Any, Any]) -> Decision:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from driftloop.encoding.columns import Label
-from driftloop.kernels.arrays import Bytes, Codes, Flags, Floats2, Ints, Ints2
+from driftloop.kernels.arrays import Bytes, Codes, Flags, Floats, Floats2, Ints, Ints2
 from driftloop.kernels.jit.state import Arrays
 from driftloop.kernels.labelling.engine import (
     CORRECTED,
@@ -21,8 +21,10 @@ from driftloop.kernels.labelling.engine import (
     UNKNOWN,
     Core,
 )
+from driftloop.kernels.labelling.jury import Jury
 from driftloop.kernels.labelling.ledger import Ledger
 from driftloop.kernels.labelling.requests import REASONS
+from driftloop.kernels.labelling.trial import Trial
 from driftloop.kernels.labelling.window import NO_LABEL
 from driftloop.kernels.model import Model
 from driftloop.labelling.arrivals import Arrivals, Asked
@@ -51,6 +53,8 @@ class Engine:
 
     # Set it before `declare`, and each prediction and request gets reasons.
     explaining: Explaining | None = None
+    # While set, only these models learn unjoined labels.
+    pupils: Sequence[Model] = ()
 
     def __init__(self, model: Model, policy: Policy, seed: int = 0, shards: int = 1) -> None:
         self.policy = policy
@@ -105,14 +109,16 @@ class Engine:
 
     def declare(self, cardinalities: Codes, n_classes: int) -> None:
         self._cardinalities, self._n_classes = np.array(cardinalities, np.int32), n_classes
-        self.model.declare(self._cardinalities, n_classes)
+        for model in self.core._jury.models:
+            model.declare(self._cardinalities, n_classes)
         self._widen()
         self.ledger.tally.widen(n_classes)
         if self.explaining:
             self.explaining.declare(len(cardinalities), n_classes)
 
     def _widen(self) -> None:
-        width, opinion = len(self._cardinalities), self.model.opinion_bytes * self._n_classes
+        self.core._jury.fit(self._n_classes)
+        width, opinion = len(self._cardinalities), len(self.core._jury.own)
         self.ledger.recent.widen(width, self._n_classes, opinion)
         self.ledger.overdue.widen(width, 0, opinion)
 
@@ -127,8 +133,8 @@ class Engine:
         """Serve the model and the shelves if one asked for it, and say whether one did."""
         core = self.core
         served = core._upkeep_due or core._cramped
-        if core._upkeep_due:
-            self.model.upkeep()
+        for model in core._jury.models if core._upkeep_due else ():
+            model.upkeep()
         if core._cramped:
             self.ledger.recent.make_room()
             self.ledger.overdue.make_room()
@@ -163,14 +169,20 @@ class Engine:
             stop = done + 1 if self.explaining else count
             if self.explaining:
                 explained.append(
-                    self.explaining.explain(rows[done], self.ledger._positive, self.version > 0)
+                    self.explaining.explain(
+                        self.model, rows[done], self.ledger._positive, self.version > 0
+                    )
                 )
             while done < stop:
                 done = self.core.step_all(rows[:stop], codes, done, decisions, shares)
                 self.upkeep()
         predictions, versions, requested = decisions
         arrivals = Arrivals(first, predictions, shares, versions, requested > 0, self._collect())
-        return self.explaining.added_to(arrivals, explained) if self.explaining else arrivals
+        return (
+            self.explaining.added_to(arrivals, explained, self.lookback)
+            if self.explaining
+            else arrivals
+        )
 
     def _pass_through(
         self, rows: Floats2, codes: Codes, decisions: Ints2, probabilities: Floats2
@@ -179,7 +191,13 @@ class Engine:
         count = len(rows) - self.policy.window
         if count <= 0 or self.ledger.open or self.default_label >= 0 or codes.min() < 0:
             return 0
-        if self.core._lessons.wanted or self.ledger._leaving.wanted or self.explaining:
+        core = self.core
+        if (
+            core._lessons.wanted
+            or self.ledger._leaving.wanted
+            or core._jury.size
+            or self.explaining
+        ):
             return 0
         self.model.learn_rows(rows[:count], codes[:count], probabilities[:count])
         self.core.pass_through(codes[:count], probabilities[:count], decisions)
@@ -228,8 +246,28 @@ class Engine:
     def learn_unjoined(self, rows: Floats2, labels: Codes | Sequence[int]) -> None:
         """Learn labels that bring their own features. They are not scored."""
         codes = self._codes(labels, 0)
-        self.model.learn_rows(self.checked(rows, len(codes)), codes)
-        self.core.version += len(codes)
+        for model in self.pupils or self.core._jury.models:
+            model.learn_rows(self.checked(rows, len(codes)), codes)
+        self.core.version += 0 if self.pupils else len(codes)
+
+    def forget_unjoined(self, row: Floats, label: int) -> None:
+        for model in self.pupils or self.core._jury.models:
+            model.forget(row, label)
+
+    def empanel(self, models: Sequence[Model], champion: int) -> None:
+        """Before any row: seat challengers beside the model, which is `models[champion]`."""
+        self.core._jury = Jury(models, champion)
+        self.declare(self._cardinalities, self._n_classes)
+
+    def promote(self, seat: int) -> None:
+        jury = self.core._jury
+        jury.champion, jury.trial, self.core.model = seat, Trial(), jury.models[seat]
+        self.ledger.audit_with(self.model.audit_share)
+
+    @property
+    def lookback(self) -> int:
+        """How many rows back a request may be, whichever model is the champion."""
+        return max(model.lookback for model in self.core._jury.models)
 
     def holds(self, numbers: Ints | Sequence[int]) -> Flags:
         """Whether `answer` would find each row. Once false for a past row, it stays false."""

@@ -1,6 +1,5 @@
 """Reasons for the engine's predictions, kept for as long as a row may yet be asked about."""
 
-from collections import deque
 from collections.abc import Mapping
 from typing import Any
 
@@ -17,33 +16,33 @@ from driftloop.learners.reasons import Reason, explainer_for, named
 
 
 class Explaining:
-    def __init__(self, model: Model, encoder: FeatureEncoder, count: int) -> None:
-        self._model, self._encoder = model, encoder
+    def __init__(self, encoder: FeatureEncoder, count: int) -> None:
+        self._encoder = encoder
         self._explainer = explainer_for(encoder, count)
         self._features, self._weights = np.empty(count, np.int32), np.empty(count)
-        self._latest: deque[list[Reason]] = deque(maxlen=model.lookback)
+        self._latest: Explanations = []
 
     def declare(self, n_features: int, n_classes: int) -> None:
         self._explainer.declare(self._encoder.owners[:n_features], n_classes)
 
-    def explain(self, row: Floats, label: int, trained: bool) -> list[Reason]:
+    def explain(self, model: Model, row: Floats, label: int, trained: bool) -> list[Reason]:
         """Before the row is learned: the reasons for class `label`, or with -1 the likeliest."""
         if not trained:
             self._explainer.observe(row)
             return []
-        self._explainer.explain(self._model, row, label, self._features, self._weights)
+        self._explainer.explain(model, row, label, self._features, self._weights)
         return named(self._encoder, row, self._features.tolist(), self._weights.tolist())
 
-    def added_to(self, arrivals: Arrivals, explained: Explanations) -> Arrivals:
+    def added_to(self, arrivals: Arrivals, explained: Explanations, lookback: int) -> Arrivals:
         """A request for an earlier row gets the reasons that were published for that row."""
         known, asked = [*self._latest, *explained], arrivals.requests
         places = (asked.numbers - arrivals.first + len(self._latest)).tolist()
-        self._latest.extend(explained)
+        self._latest = known[max(len(known) - lookback, 0) :]
         asked = asked._replace(explanations=[known[at] if at >= 0 else [] for at in places])
         return arrivals._replace(requests=asked, explanations=explained)
 
     def export(self) -> Arrays:
-        latest = np.frombuffer(orjson.dumps(list(self._latest)), np.uint8)
+        latest = np.frombuffer(orjson.dumps(self._latest), np.uint8)
         arrays = self._explainer.export() | {"latest": latest}
         return {f"explaining.{name}": array for name, array in arrays.items()}
 

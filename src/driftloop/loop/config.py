@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from driftloop.errors import SettingsError
 from driftloop.reading.config import EventMapping
 
 if TYPE_CHECKING:
+    from collections.abc import Mapping
+
     from driftloop.encoding.columns import Label
     from driftloop.labelling.policy import Policy
     from driftloop.learners.spec import LearnerSpec
     from driftloop.reading.schemas import Schemas
+
+MOST_CHALLENGERS = 3
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,9 @@ class LoopConfig:
         early_label_timeout: Seconds for which a label waits for its row.
         shared: The loops are shards of one model, and tell each other their examples.
         schemas: The registry that framed records are read by. It is never stored.
+        challengers: Other models by name, which see the same rows and labels.
+        auto_promote: A challenger that has proved better becomes the champion by itself.
+        champion: With challengers, the model that predicts. The loop keeps it up to date.
     """
 
     name: str
@@ -41,6 +48,25 @@ class LoopConfig:
     early_label_timeout: float = 20.0
     shared: bool = False
     schemas: Schemas | None = field(default=None, compare=False, repr=False)
+    challengers: Mapping[str, LearnerSpec] = field(default_factory=dict, hash=False)
+    auto_promote: bool = False
+    champion: str | None = field(default=None, compare=False)
+
+    @property
+    def models(self) -> dict[str, LearnerSpec]:
+        """By name. The first has the learner's."""
+        return {self.name: self.learner, **self.challengers}
+
+    @property
+    def spec(self) -> LearnerSpec:
+        """The champion's."""
+        return self.challengers.get(self.champion or self.name, self.learner)
+
+    def with_spec(self, spec: LearnerSpec, name: str | None = None) -> LoopConfig:
+        """With another spec for the named model, or else for the champion."""
+        if (name := name or self.champion) in self.challengers:
+            return replace(self, challengers={**self.challengers, str(name): spec})
+        return replace(self, learner=spec)
 
     @property
     def runs_users_code(self) -> bool:
@@ -65,3 +91,19 @@ class LoopConfig:
             raise SettingsError("threshold needs positive_label: the class that it applies to.")
         if self.learner.strategy == "top" and self.positive_label is None:
             raise SettingsError("--strategy top needs --positive-label: the class to look for.")
+        self._check_challengers()
+
+    def _check_challengers(self) -> None:
+        if len(self.challengers) > MOST_CHALLENGERS:
+            raise SettingsError(f"A learner can have {MOST_CHALLENGERS} challengers. Remove some.")
+        if self.name in self.challengers:
+            raise SettingsError(
+                f"The challenger {self.name} has the learner's own name. Give it another, as "
+                "[challengers.NAME] in driftloop.toml."
+            )
+        for name, spec in self.challengers.items():
+            if spec.needs_pickle != self.learner.needs_pickle:
+                raise SettingsError(
+                    f"{name} cannot challenge {self.name}: models of your own read rows in another "
+                    "form than the built-in ones. Run it as a second learner, under another --name."
+                )

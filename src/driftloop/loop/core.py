@@ -10,6 +10,8 @@ from driftloop.labelling.engine import REASONS
 from driftloop.learners.base import Estimator
 from driftloop.learners.registry import build
 from driftloop.loop import health
+from driftloop.loop.challengers import saving
+from driftloop.loop.challengers.contest import Contest
 from driftloop.loop.config import LoopConfig
 from driftloop.loop.holding import handover
 from driftloop.loop.instances import Intake
@@ -45,20 +47,28 @@ class Loop:
 
     def __init__(self, config: LoopConfig, partition: int = 0) -> None:
         saved_model.key_for(config.learner, config.signing_key)
-        self._assemble(build(config.learner), config, partition)
+        self._assemble(build(config.spec), config, partition)
         self._learner.adopt_default_label()
 
     def _assemble(self, estimator: Estimator, config: LoopConfig, partition: int) -> None:
-        self.config, self.partition = config, partition
+        if config.challengers and config.champion is None:
+            config = replace(config, champion=config.name)
+        self.partition = partition
         self._reader = Reader(config.mapping, config.name, config.schemas)
         self._outbox = Outbox(config, partition)
         self._learner = Learner(estimator, config, self._reader, self._outbox)
+        self._contest = Contest(self._learner, config, partition, self._outbox)
+        self._panel = self._contest.panel
         self._desk = LabelDesk(self._learner, config, partition, self._reader, self._outbox)
         self._intake = Intake(self._desk, self._reader, self._outbox)
         self._keeper = self._desk.keeper
         self.timeline = Timeline(config, self._reader)
         self._announced: set[str] = set()
         self._imposed: dict[str, str] = {}
+
+    @property
+    def config(self) -> LoopConfig:
+        return self._contest.config
 
     @property
     def rows(self) -> int:
@@ -128,7 +138,7 @@ class Loop:
         with self._learner.engine.not_asking() if history else nullcontext():
             for piece in self.timeline.merge(inputs):
                 if isinstance(piece, float):
-                    self._keeper.tick(piece)
+                    self._advance(piece)
                 elif piece.role == "examples":
                     self.examples(piece.topic, piece.records)
                 elif piece.role != "instances":
@@ -148,8 +158,28 @@ class Loop:
         if self.config.schemas is not None and not routed:
             self._reader.prepare(records := list(records))
         self._learner.release_rows()
-        (self._desk.read_routed if routed else self._desk.read)(topic, records)
+        if routed:
+            self._desk.read_routed(topic, self._contest.obeying(records, self._desk.flush))
+        else:
+            self._desk.read(topic, records)
         self._outbox.seal()
+
+    def _advance(self, now: float) -> None:
+        self._keeper.tick(now)
+        self._contest.tick()
+
+    @property
+    def untaught(self) -> list[str]:
+        """The challengers that were added after labels had been learned, until `catch_up`."""
+        return self._panel.untaught
+
+    def catch_up(self, examples: Iterable[RecordLike]) -> None:
+        """Teach those challengers the examples that the champion has learned."""
+        wanted = examples if self.untaught else ()
+        with self._contest.catching_up():
+            for record in wanted:
+                self._learner.release_rows()
+                self._keeper.examples.learn("examples", [record])
 
     def examples(self, topic: str, records: Iterable[RecordLike]) -> None:
         """Learn what another shard has learned."""
@@ -173,7 +203,7 @@ class Loop:
         Under event time, that is all that it times.
         """
         if not self.timeline.timed:
-            self._keeper.tick(now)
+            self._advance(now)
         self._desk.tick(now, caught_up)
         self._outbox.seal()
 
@@ -209,8 +239,7 @@ class Loop:
         return self._outbox.drain()._replace(examples=examples, held=held)
 
     def _collect_events(self) -> None:
-        for event in self._learner.engine.model.take_events():
-            self._outbox.announce({"rows": self.rows} | event)
+        self._contest.collect_events()
         for message in self._warnings():
             if message not in self._announced:
                 self._announced.add(message)
@@ -224,7 +253,10 @@ class Loop:
         status = self._learner.engine.status(classes.texts)
         return status | {
             "learner": self.config.name,
-            "kind": self.config.learner.kind,
+            "kind": self.config.spec.kind,
+            "champion": self._panel.champion,
+            "challengers": self._panel.status(),
+            "promote": "auto" if self.config.auto_promote else "manual",
             "partition": self.partition,
             "classes": list(classes.values),
             "stream_time": self.timeline.clock.now,
@@ -246,7 +278,7 @@ class Loop:
 
     def _contents(self) -> Contents:
         self._collect_events()
-        document = saved_model.describe(self._learner.estimator, self.config.learner) | {
+        document = saved_model.describe(self._learner.estimator, self.config.spec) | {
             "config": describe_config(self.config),
             "partition": self.partition,
             "stream_time": self.timeline.clock.export(),
@@ -258,7 +290,8 @@ class Loop:
             "counts": self._desk.counts | {"dead_letters": self._outbox.dead_letter_count},
         }
         kept, arrays = self._keeper.export()
-        return Contents(document | kept, self._learner.engine.export() | arrays)
+        panel, models = saving.export(self._panel)
+        return Contents(document | kept | panel, self._learner.engine.export() | arrays | models)
 
     @classmethod
     def restore(
@@ -291,7 +324,8 @@ class Loop:
     @classmethod
     def _from_contents(cls, contents: Contents, config: LoopConfig, partition: int) -> Self:
         loop, document = cls.__new__(cls), contents.document
-        loop._assemble(saved_model.with_saved_encoders(config.learner, document), config, partition)
+        loop._assemble(saved_model.with_saved_encoders(config.spec, document), config, partition)
+        contents = saving.restore(loop._panel, contents)
         engine = loop._learner.engine
         model = saved_model.beneath("model", saved_model.model_arrays(engine.model, contents))
         rest = {k: array for k, array in contents.arrays.items() if not k.startswith("model.")}
@@ -314,14 +348,15 @@ class Loop:
 
     def model_file(self) -> bytes:
         config, estimator = self.config, self._learner.estimator
-        return model_file.dump(estimator, config.learner, config.signing_key, self.model_version)
+        return model_file.dump(estimator, config.spec, config.signing_key, self.model_version)
 
     @classmethod
     def warm_start(cls, data: bytes, config: LoopConfig, partition: int = 0) -> Self:
         """A new loop whose model is that of a model file."""
-        trained = model_file.read(data, config.signing_key, config.learner)
+        trained = model_file.read(data, config.signing_key, config.spec)
         loop = cls.__new__(cls)
-        loop._assemble(trained.estimator, replace(config, learner=trained.spec), partition)
+        loop._assemble(trained.estimator, config.with_spec(trained.spec), partition)
+        loop._panel.untaught = loop._panel.challengers
         loop._learner.engine.version = trained.labels_learned
         loop._learner.adopt_default_label()
         return loop
@@ -331,9 +366,9 @@ class Loop:
 
         Output must have been drained. A refused file changes nothing.
         """
-        trained = model_file.read(data, self.config.signing_key, self.config.learner)
+        trained = model_file.read(data, self.config.signing_key, self.config.spec)
         contents = transplant(trained, self._learner, self._contents())
-        config = replace(self.config, learner=trained.spec)
+        config = self.config.with_spec(trained.spec)
         replaced = self._from_contents(contents, config, self.partition)
         replaced.muted, replaced._announced = self.muted, self._announced
         replaced.record_bytes = self.record_bytes

@@ -52,7 +52,7 @@ class Intake:
     def __init__(self, desk: LabelDesk, reader: Reader, outbox: Outbox) -> None:
         self._desk, self._reader, self._outbox = desk, reader, outbox
         self._learner = learner = desk.learner
-        self.lookback = Lookback(learner.engine.model.lookback)
+        self.lookback = Lookback(learner.engine.lookback)
         self._repeats = Repeats(learner.engine.policy.window)
         self.shifts = ShiftWatch()
         mapping = reader.mapping

@@ -32,7 +32,7 @@ class Learner:
         shards = config.partitions if config.shared else 1
         self.engine = Engine(estimator.model, config.policy, config.learner.seed, shards)
         if count := config.mapping.explain:
-            self.engine.explaining = Explaining(estimator.model, self.features, count)
+            self.engine.explaining = Explaining(self.features, count)
         # With a row store, the first row that is not yet in it.
         self.oldest_unsealed: int | None = None
         self._config, self._outbox = config, outbox

@@ -61,7 +61,12 @@ class Outbox:
         self._routed: list[tuple[int, Key, bytes]] = []
         self._events: list[dict[str, Any]] = []
         self._avro: AvroPredictions | None = None
-        self.name_classes(ClassEncoder())
+        self.name_model(config.champion, ClassEncoder())
+
+    def name_model(self, model: str | None, classes: ClassEncoder) -> None:
+        """Predictions name their model, if there is a choice of them."""
+        self._signature = _json(self._learner) + (b',"model":%b' % _json(model) if model else b"")
+        self.name_classes(classes)
 
     def prepare(self, schemas: Schemas | None) -> None:
         """Register the schema of Avro predictions, or raise `RegistryUnavailable`."""
@@ -71,7 +76,7 @@ class Outbox:
     def name_classes(self, classes: ClassEncoder) -> None:
         self._classes, self._texts = list(classes.values), list(classes.texts)
         values, keys = list(map(_json, self._classes)), list(map(_json, self._texts))
-        self._writer = PredictionWriter(_json(self._learner), values, keys)
+        self._writer = PredictionWriter(self._signature, values, keys)
 
     def predict(self, arrivals: Arrivals, run: Run) -> None:
         if self.muted:

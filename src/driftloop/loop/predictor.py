@@ -52,6 +52,8 @@ class Predictor(Loop):
             default_label=None,
             batch_output=False,
             shared=False,
+            learner=config.spec,
+            challengers={},
         )
         super()._assemble(estimator, config, partition)
         self._intake = _UnlabelledIntake(self._desk, self._reader, self._outbox)

@@ -5,24 +5,25 @@ from typing import Any
 
 from driftloop.errors import StateError
 from driftloop.labelling.policy import Policy
+from driftloop.loop.challengers.saving import continued, saved_specs
 from driftloop.loop.config import LoopConfig
 from driftloop.reading.config import EventMapping
 from driftloop.storage import saved_model
 from driftloop.storage.container import SNAPSHOT, Contents, SigningKey, checking, unpack
 
+_KEPT_APART = ("learner", "challengers", "signing_key", "schemas")
 _START_ANEW = "start a new model under another --name"
 
 
 def describe_config(config: LoopConfig) -> dict[str, Any]:
-    """All but the learner, which the model's part holds, the secret and the registry."""
+    """All but the models, which have their own parts, the secret and the registry."""
     fields = asdict(replace(config, schemas=None))
-    return {k: v for k, v in fields.items() if k not in ("learner", "signing_key", "schemas")}
+    return {k: v for k, v in fields.items() if k not in _KEPT_APART}
 
 
 def saved_config(contents: Contents, signing_key: SigningKey) -> LoopConfig:
     fields = contents.document["config"]
-    parts = {
-        "learner": saved_model.saved_spec(contents, signing_key),
+    parts = saved_specs(contents, saved_model.saved_spec(contents, signing_key)) | {
         "policy": Policy(**fields["policy"]),
         "mapping": EventMapping.stored(fields["mapping"]),
         "signing_key": signing_key,
@@ -39,10 +40,10 @@ def stored_config(data: bytes, signing_key: SigningKey = None) -> LoopConfig:
 
 
 def continuing(saved: LoopConfig, wanted: LoopConfig) -> LoopConfig:
-    learner = saved_model.continuing(saved.learner, wanted.learner, _START_ANEW)
+    config = continued(saved, wanted, _START_ANEW)
     if saved.learner.seed != wanted.learner.seed:
         raise StateError(
             f"The saved model was made with `--seed {saved.learner.seed}`, not "
             f"`--seed {wanted.learner.seed}`. Give that seed, or {_START_ANEW}."
         )
-    return replace(wanted, learner=learner)
+    return config

@@ -46,6 +46,8 @@ def transplant(trained: Trained, current: Learner, state: Contents) -> Contents:
     index = state.document["index"]
     learned = [(identifier, class_of[code]) for identifier, code in index["learned"]]
     document = state.document | saved_model.describe(estimator, trained.spec)
+    # Challengers knew the rows by the old codes, so they start again.
+    document.pop("panel", None)
     document["index"] = index | {"learned": learned}
     if "archive" in document:
         unused = (code for code in range(MAX_CLASSES) if code not in class_of)

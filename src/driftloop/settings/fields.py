@@ -9,12 +9,13 @@ from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, Settings
 
 from driftloop.errors import SettingsError
 from driftloop.labelling.policy import Policy
-from driftloop.learners.spec import KINDS, LearnerSpec
+from driftloop.learners.spec import ACTIVE_KINDS, KINDS, LearnerSpec
 from driftloop.loop.config import LoopConfig
 from driftloop.reading.config import FEATURE_TYPES, EventMapping
 from driftloop.reading.functions import load_function
 from driftloop.reading.registry import SchemaRegistry
 from driftloop.settings.tables import (
+    Challenger,
     Connection,
     Dashboard,
     InstanceFields,
@@ -49,6 +50,10 @@ _POLICY_SETTINGS = (
 _ADDRESS = re.compile(r"(?:[A-Za-z_]+://)?(\[[0-9A-Fa-f:.]+\]|[\w.-]+)(?::(\d{1,5}))?")
 
 
+def name_for(kind: str) -> str:
+    return re.sub(r"[^A-Za-z0-9._-]", "-", kind)
+
+
 class Settings(BaseSettings):
     """Made directly, this holds only what it is given; `load_settings` adds the other sources."""
 
@@ -78,6 +83,8 @@ class Settings(BaseSettings):
     options: dict[str, Any] = Field(default_factory=dict)
     embedding: Annotated[str, Field(min_length=1)] | None = None
     explain: Annotated[int, Field(ge=0, le=MOST_REASONS)] = 0
+    challengers: dict[Name, Challenger] = Field(default_factory=dict)
+    promote: Literal["manual", "auto"] = "manual"
 
     per_hour: Positive | None = None
     max_open: Count | None = None
@@ -162,7 +169,7 @@ class Settings(BaseSettings):
     @property
     def learner_name(self) -> str:
         """`name`, or else the learner's kind, as a topic's name can hold it."""
-        return self.name or re.sub(r"[^A-Za-z0-9._-]", "-", self.learner_spec().kind)
+        return self.name or name_for(self.learner_spec().kind)
 
     @property
     def learner_group(self) -> str:
@@ -194,6 +201,12 @@ class Settings(BaseSettings):
                 f"Choose a learner with --learner, or in driftloop.toml: {', '.join(KINDS)}."
             )
         return LearnerSpec(self.learner, self.budget, self.seed, self.strategy, self.options)
+
+    def _spec_of(self, challenger: Challenger) -> LearnerSpec:
+        """It would spend the learner's budget, and by its strategy if it can."""
+        own_choice = challenger.learner in ACTIVE_KINDS and self.strategy not in ("random", "top")
+        strategy, budget = None if own_choice else self.strategy, self.learner_spec().share
+        return LearnerSpec(challenger.learner, budget, self.seed, strategy, challenger.options)
 
     def policy(self) -> Policy:
         limits = {name: getattr(self, name) for name in _POLICY_SETTINGS} | {"hold": self.held_for}
@@ -248,4 +261,8 @@ class Settings(BaseSettings):
             signing_key=self.plain_signing_key,
             early_label_timeout=self.early_label_timeout,
             schemas=self.schemas(),
+            challengers={
+                name: self._spec_of(each) for name, each in sorted(self.challengers.items())
+            },
+            auto_promote=self.promote == "auto",
         )

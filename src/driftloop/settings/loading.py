@@ -98,7 +98,10 @@ def _read_file(path: Path) -> Layer:
         raise SettingsError(f"{path} is not UTF-8. Save it as UTF-8.") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise SettingsError(f"{path} is not valid TOML: {error}.") from None
+    named = layer.get("challengers")
     layer = _with_underscores(layer)
+    if isinstance(named, dict):  # Their names stay as they are spelled.
+        layer["challengers"] = dict(zip(named, layer["challengers"].values(), strict=False))
     for table, key in _texts(layer, _PATHS):
         table[key] = path.parent / os.path.expanduser(table[key])
     for table, key in _texts(layer, ["embedding"]):
@@ -145,7 +148,11 @@ def _refuse_misspelt_variables() -> None:
 
 
 def _tables() -> set[str]:
-    return {"options", *(name.split(".")[0] for name in setting_names() if "." in name)}
+    return {
+        "options",
+        "challengers",
+        *(name.split(".")[0] for name in setting_names() if "." in name),
+    }
 
 
 def _read_flags(flags: Mapping[str, Any]) -> Layer:

@@ -113,6 +113,11 @@ class LabelFields(RecordFields):
         return self
 
 
+class Challenger(Table):
+    learner: str
+    options: dict[str, Any] = Field(default_factory=dict)
+
+
 class OutputFields(Table):
     """How predictions are written, and what they take from their events."""
 

@@ -26,12 +26,15 @@ def key_for(spec: LearnerSpec, signing_key: SigningKey) -> SigningKey:
 
 
 def describe(estimator: Estimator, spec: LearnerSpec) -> dict[str, Any]:
-    return {
-        "learner": spec.to_dict() | {"defaults": defaults_of(spec)},
-        "strategy": _strategy(estimator.model),
+    return describe_model(estimator, spec) | {
         "features": estimator.features.export(),
         "classes": estimator.classes.export(),
     }
+
+
+def describe_model(estimator: Estimator, spec: LearnerSpec) -> dict[str, Any]:
+    learner = spec.to_dict() | {"defaults": defaults_of(spec)}
+    return {"learner": learner, "strategy": _strategy(estimator.model)}
 
 
 def saved_spec(contents: Contents, signing_key: SigningKey) -> LearnerSpec:

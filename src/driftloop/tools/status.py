@@ -1,9 +1,10 @@
 """How far each learner of a pipeline has got, read from the topics alone."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
+from driftloop.labelling.pairs import pooled
 from driftloop.settings import Settings
 from driftloop.streaming.kafka.catalog import Catalog
 from driftloop.streaming.kafka.diagnosis import check_cluster
@@ -33,6 +34,8 @@ class Progress:
     answered: int | None = None
     open_requests: int | None = None
     dead_letters: int | None = None
+    champion: str | None = None
+    challengers: list[dict[str, Any]] = field(default_factory=list)
 
 
 def pipeline_progress(settings: Settings) -> list[Progress]:
@@ -46,7 +49,7 @@ def pipeline_progress(settings: Settings) -> list[Progress]:
     each_learner = {name: settings.replace(name=name) for name in learners}
     shards = {name: shards_of(each, catalog)[0] for name, each in each_learner.items()}
     wanted = {(name, shard) for name, count in shards.items() for shard in range(count)}
-    statuses, bounds = _latest_statuses(settings, wanted), catalog.bounds(sources)
+    statuses, bounds = latest_statuses(settings, wanted), catalog.bounds(sources)
     for name, count in shards.items():
         committed = catalog.committed(each_learner[name].learner_group, sources, stable=False)
         lags = [max(end - committed.get(each, start), 0) for each, (start, end) in bounds.items()]
@@ -56,7 +59,7 @@ def pipeline_progress(settings: Settings) -> list[Progress]:
     return found
 
 
-def _latest_statuses(
+def latest_statuses(
     settings: Settings, wanted: set[tuple[str, int]]
 ) -> dict[tuple[str, int], dict[str, Any]]:
     """Each as of its shard's last heartbeat."""
@@ -97,4 +100,6 @@ def _progress(
     age = round(max(time.time() - status["time"], 0), 1)
     names = (*COUNTS, "rows_per_second", "budget")
     numbers = {name: status[name] for name in names if isinstance(status.get(name), int | float)}
-    return Progress(learner, partition, age < settings.stall_timeout, lag, age, **numbers)
+    champion = status["champion"] if isinstance(status.get("champion"), str) else None
+    models: dict[str, Any] = {"champion": champion, "challengers": pooled([status])}
+    return Progress(learner, partition, age < settings.stall_timeout, lag, age, **numbers, **models)

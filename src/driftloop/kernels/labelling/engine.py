@@ -10,6 +10,7 @@ from driftloop.kernels.arrays import Bytes, Codes, Flags, Floats, Floats2, Ints,
 from driftloop.kernels.jit.compile import inlined, inner
 from driftloop.kernels.jit.state import State, method
 from driftloop.kernels.labelling import facts as f
+from driftloop.kernels.labelling.jury import Jury, decide
 from driftloop.kernels.labelling.ledger import Ledger
 from driftloop.kernels.labelling.tally import GIVEN, LEFT_OUT, REST
 from driftloop.kernels.labelling.window import (
@@ -20,7 +21,7 @@ from driftloop.kernels.labelling.window import (
     WITHDRAWN,
     Shelf,
 )
-from driftloop.kernels.model import Model, most_probable
+from driftloop.kernels.model import Model
 
 LEAN = True
 
@@ -49,27 +50,30 @@ class Core(State):
     _slot: int
     # The labels learned or retracted, for the examples.
     _lessons: f.Report
+    _jury: Jury
 
     def __init__(self, model: Model, ledger: Ledger) -> None:
         self.model, self.ledger = model, ledger
         self._default_label = self._threshold_class = NO_LABEL
-        self._lessons = f.Report(f.WAS + 1)
+        self._lessons, self._jury = f.Report(f.WAS + 1), Jury([model])
 
     def __setstate__(self, values: dict[str, Any]) -> None:
-        super().__setstate__({"_lessons": f.Report(f.WAS + 1)} | values)
+        Core.__init__(self, values["model"], values["ledger"])
+        super().__setstate__(values)
 
     @inlined
     def _decide(self, probabilities: Floats) -> int:
-        positive = self._threshold_class
-        if positive < 0 or len(probabilities) < 2:
-            return most_probable(probabilities)
-        if probabilities[positive] >= self._threshold:
-            return positive
-        best = 1 if positive == 0 else 0
-        for label in range(len(probabilities)):
-            if label != positive and probabilities[label] > probabilities[best]:
-                best = label
-        return best
+        return decide(probabilities, self._threshold_class, self._threshold) if self.version else -1
+
+    @inlined
+    def _score(self, shelf: Shelf, slot: int, counted: bool, first: bool) -> None:
+        ledger = self.ledger
+        if ledger.score(shelf, slot, counted) and self._jury.size:
+            sampled = shelf.stratum[slot] != GIVEN and 0 < ledger.budget < 1
+            heaviest = max(ledger.audit_block, 2 / ledger.budget) if sampled else 1.0
+            weight = shelf.weight[slot] if counted else -shelf.weight[slot]
+            # A bet cannot be taken back, so only a row's first label is bet on.
+            self._jury.judge(shelf.opinion[slot], int(shelf.label[slot]), weight, heaviest * first)
 
     @inlined
     def _shelve(self, row: Floats, label: int) -> int:
@@ -122,14 +126,18 @@ class Core(State):
             self._upkeep_due = model.predict_learn(row, label, probabilities)
         elif model.n_classes:
             model.predict(row, probabilities)
-            if recent.opinion.shape[1]:
+            if recent.opinion.shape[1] and not self._jury.size:
                 model.opine(recent.opinion[slot])
-        recent.prediction[slot] = self._decide(probabilities) if self.version else -1
+        said = recent.prediction[slot] = self._decide(probabilities)
+        if self._jury.size:
+            self._upkeep_due |= self._jury.hear(
+                row, label, said, recent.opinion[slot], self._threshold_class, self._threshold
+            )
         if label >= 0:
             self.version += 1
             self._report(recent, slot, f.INLINE, NO_LABEL)
             if self._default_label < 0:
-                self.ledger.score(recent, slot, True)
+                self._score(recent, slot, True, True)
         if label < NO_LABEL:
             ledger.waive_audit(number)
             return True
@@ -151,7 +159,7 @@ class Core(State):
         elif shelf.flags[slot] & WAITING:
             self._teach(shelf, slot, int(shelf.label[slot]), f.VOLUNTEERED, NO_LABEL)
         # Scored now rather than when labelled, or the early positives would skew the estimates.
-        self.ledger.score(shelf, slot, True)
+        self._score(shelf, slot, True, True)
         return 1 if unlabelled else 0
 
     @inner
@@ -186,15 +194,23 @@ class Core(State):
         shelf.label[slot] = label
         shelf.flags[slot] &= 255 - WAITING
         self.version += 1
-        shelf.fetch(slot)
-        if was != NO_LABEL:
-            self.model.forget(shelf._row, was)
-        elif shelf.opinion.shape[1]:
-            self.model.recall(shelf.opinion[slot])
-        self._upkeep_due = self.model.learn_answer(
+        self._prepare(shelf, slot, was)
+        self._upkeep_due |= self.model.learn_answer(
             shelf._row, label, shelf.number[slot], shelf.reason[slot]
         )
         self._report(shelf, slot, source, was)
+
+    @inlined
+    def _prepare(self, shelf: Shelf, slot: int, was: int) -> None:
+        """Get the champion ready for a row's new label, which the challengers learn here."""
+        shelf.fetch(slot)
+        if self._jury.size:
+            label, opinion = int(shelf.label[slot]), shelf.opinion[slot]
+            self._upkeep_due |= self._jury.teach(shelf._row, label, was, opinion)
+        elif was != NO_LABEL:
+            self.model.forget(shelf._row, was)
+        elif shelf.opinion.shape[1]:
+            self.model.recall(shelf.opinion[slot])
 
     @method
     def join(self, shelf: Shelf, slot: int, label: int, patient: bool) -> int:
@@ -211,7 +227,7 @@ class Core(State):
         if earlier == label:
             return REPEATED
         was = NO_LABEL if shelf.flags[slot] & WAITING else earlier
-        self.ledger.score(shelf, slot, False)
+        self._score(shelf, slot, False, False)
         if earlier == NO_LABEL:
             self.ledger.record_answer(shelf, slot)
         if label == NO_LABEL:
@@ -222,7 +238,7 @@ class Core(State):
         else:
             self._teach(shelf, slot, label, self._source(shelf, slot, was), was)
         if not pending and label != NO_LABEL:
-            self.ledger.score(shelf, slot, True)
+            self._score(shelf, slot, True, earlier == NO_LABEL)
         return RETRACTED if retracts else LEARNED if earlier == NO_LABEL else CORRECTED
 
     @inlined
@@ -239,8 +255,7 @@ class Core(State):
         shelf.label[slot] = NO_LABEL
         shelf.flags[slot] = shelf.flags[slot] & (255 - WAITING) | WITHDRAWN
         if was != NO_LABEL:
-            shelf.fetch(slot)
-            self.model.forget(shelf._row, was)
+            self._prepare(shelf, slot, was)
             self._report(shelf, slot, f.RETRACTION, was)
 
     @inner
@@ -273,7 +288,7 @@ class Core(State):
         """
         ledger = self.ledger
         for index in range(len(labels)):
-            prediction = self._decide(probabilities[index]) if self.version else -1
+            prediction = self._decide(probabilities[index])
             decisions[0, index] = prediction
             decisions[1, index] = self.version
             decisions[2, index] = False

@@ -76,9 +76,8 @@ class Ledger(Requests):
         """The caps and the head start are the whole learner's, so each of its shards has a part."""
         self.budget = budget
         self.max_open = max(max_open // shards, 1) if max_open else UNLIMITED
-        audited = budget * audit_share if budget < 1 else 0
-        self.audit_block = math.ceil(min(1 / audited, 2**40)) if audited else 0
-        self.share = self.model_share
+        self.audit_block = 0
+        self.audit_with(audit_share)
         self.allowed = HEAD_START / shards if budget else 0
         # The audit may run one request ahead of its share.
         self.credit = max(self.allowed - 1, 0)
@@ -93,6 +92,12 @@ class Ledger(Requests):
 
     def __setstate__(self, values: dict[str, Any]) -> None:
         super().__setstate__({"_leaving": Report(), "_positive": NO_LABEL} | values)
+
+    def audit_with(self, audit_share: float) -> None:
+        audited = self.budget * audit_share if self.budget < 1 else 0
+        self.audit_block = math.ceil(min(1 / audited, 2**40)) if audited else 0  # type: ignore[misc]
+        self.share = self.model_share
+        self.credit = min(self.credit, HEAD_START + self.share * CARRIED_ROWS)
 
     @property
     def model_share(self) -> float:
@@ -197,8 +202,8 @@ class Ledger(Requests):
         return available
 
     @inlined
-    def score(self, shelf: Shelf, slot: int, counted: bool) -> None:
-        """Count a row's label in the estimates, or stop counting it."""
+    def score(self, shelf: Shelf, slot: int, counted: bool) -> bool:
+        """Count a row's label in the estimates, or stop counting it. True if that is a change."""
         telling = shelf.weight[slot] > 0 and shelf.label[slot] >= 0
         if telling and counted != bool(shelf.flags[slot] & SCORED):
             self.tally.score(
@@ -209,6 +214,8 @@ class Ledger(Requests):
                 int(shelf.label[slot]),
             )
             shelf.flags[slot] ^= SCORED
+            return True
+        return False
 
     @inner
     def record_answer(self, shelf: Shelf, slot: int) -> None:

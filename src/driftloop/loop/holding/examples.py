@@ -114,6 +114,8 @@ class Examples:
                     pupil.learn(row if type(row) is dict else {})
                     count += 1
                 except InvalidValue as error:
+                    if self._learner.engine.pupils:  # It was refused when it first came.
+                        continue
                     origin = origin_of(topic, record, index, row)
                     self._outbox.refuse(error, None, record.key, origin, alone=True)
             pupil.flush()
@@ -161,7 +163,7 @@ class _Pupil:
             self.flush()
             code = learner.code(label)
         if earlier is not None and earlier >= 0:
-            learner.engine.model.forget(row, earlier)
+            learner.engine.forget_unjoined(row, earlier)
         if code >= 0:
             self._rows.append(row.tobytes())
             self._codes.append(code)

@@ -109,7 +109,7 @@ class Joiner:
         row = learner.features.encode(stray.features)
         code = learner.code(stray.label)
         if earlier is not None:
-            learner.engine.model.forget(row, earlier)
+            learner.engine.forget_unjoined(row, earlier)
             self._counts["corrected"] += 1
         learner.engine.learn_unjoined(row[np.newaxis], [code])
         self._counts["unjoined"] += 1

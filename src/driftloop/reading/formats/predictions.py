@@ -22,6 +22,7 @@ _REASON = {
 _OPTIONAL = {
     "copied": {"type": "map", "values": _VALUE},
     "reasons": {"type": "array", "items": _REASON},
+    "model": "string",
 }
 SCHEMA = {
     "type": "record",

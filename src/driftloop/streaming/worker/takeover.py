@@ -15,6 +15,7 @@ from driftloop.streaming.state.journal import Lineage, Offsets, StateLog
 from driftloop.streaming.state.log_reader import LogReader
 from driftloop.streaming.state.recovery import Recovered, Recovery
 from driftloop.streaming.state.snapshots import Snapshots
+from driftloop.streaming.worker.catch_up import catch_up
 from driftloop.streaming.worker.deployment import Deployment
 from driftloop.streaming.worker.inputs import Readers
 from driftloop.streaming.worker.layout import resharding_needed
@@ -62,6 +63,7 @@ class Takeover:
         roles = self._layout.sources(number, recovered.lineage.label_readers or 1)
         changed |= self._resume_input(recovered, roles)
         changed |= self._replace_model(recovered)
+        changed |= catch_up(self._deployment, recovered, self._pulse)
         loop, held_rows = recovered.loop, self._recovery.held_rows(number)
         source = self._layout.topics.state(self._layout.learner), number
         snapshots = Snapshots(

@@ -32,6 +32,7 @@ _THROWAWAY: dict[str, Any] = {
     "hold": None,
     "embedding": None,
     "explain": 0,
+    "challengers": {},
 }
 
 

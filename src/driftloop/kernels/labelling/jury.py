@@ -1,0 +1,134 @@
+"""The models that sit beside the champion: they predict its rows and learn its labels.
+
+For each class, a held row's opinion has every model's own bytes and then one more, with a bit set
+for each model that predicted that class. So the guesses go wherever the row goes.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from driftloop.kernels.arrays import Bytes, Floats, Ints
+from driftloop.kernels.jit.compile import inlined, inner
+from driftloop.kernels.jit.state import State, method
+from driftloop.kernels.labelling.trial import SEATS, Trial
+from driftloop.kernels.labelling.window import NO_LABEL
+from driftloop.kernels.model import Model, most_probable
+
+LEAN = True
+
+
+@inlined
+def decide(probabilities: Floats, positive: int, threshold: float) -> int:
+    if positive < 0 or len(probabilities) < 2:
+        return most_probable(probabilities)
+    if probabilities[positive] >= threshold:
+        return positive
+    best = 1 if positive == 0 else 0
+    for label in range(len(probabilities)):
+        if label != positive and probabilities[label] > probabilities[best]:
+            best = label
+    return best
+
+
+class Jury(State):
+    """With a `size` of 0, the champion is alone and nothing here is called."""
+
+    size: int
+    champion: int
+    first: Model
+    second: Model
+    third: Model
+    fourth: Model
+    trial: Trial
+    # Where each model's bytes start within a class's, and then where the guesses are.
+    starts: Ints
+    chances: Floats
+    own: Bytes
+
+    def __init__(self, models: Sequence[Model], champion: int = 0) -> None:
+        self.models, self.champion = list(models), champion
+        self.size = len(models) if len(models) > 1 else 0
+        self.first, self.second, self.third, self.fourth = [*models, *[models[0]] * SEATS][:SEATS]
+        self.starts = np.cumsum([0, *(model.opinion_bytes for model in models)], dtype=np.int64)
+        self.trial = Trial()
+        self.fit(0)
+
+    @property
+    def opinion_bytes(self) -> int:
+        return int(self.starts[-1]) + (self.size > 0)
+
+    def fit(self, n_classes: int) -> None:
+        self.chances = np.zeros(n_classes)
+        self.own = np.zeros(n_classes * self.opinion_bytes, np.uint8)
+
+    @inlined
+    def _copy(self, seat: int, opinion: Bytes, to_opinion: bool) -> None:
+        """Between a model's part of a row's opinion and `own`."""
+        start, stride = self.starts[seat], self.starts[self.size] + 1
+        width = self.starts[seat + 1] - start
+        for label in range(len(self.chances)):
+            for byte in range(width):
+                if to_opinion:
+                    opinion[label * stride + start + byte] = self.own[label * width + byte]
+                else:
+                    self.own[label * width + byte] = opinion[label * stride + start + byte]
+
+    @inlined
+    def _own_bytes(self, seat: int) -> int:
+        return int((self.starts[seat + 1] - self.starts[seat]) * len(self.chances))
+
+    @method
+    def hear(
+        self, row: Floats, label: int, said: int, opinion: Bytes, positive: int, threshold: float
+    ) -> bool:
+        """Give the others the row that the champion has just `said` is of a class."""
+        models, due = (self.first, self.second, self.third, self.fourth), False
+        stride = self.starts[self.size] + 1
+        for seat in range(self.size if len(self.chances) else 0):
+            model, guess = models[seat], said
+            if seat != self.champion:
+                if label >= 0:
+                    due |= model.predict_learn(row, label, self.chances)
+                else:
+                    model.predict(row, self.chances)
+                guess = decide(self.chances, positive, threshold)
+            if label < 0 and self._own_bytes(seat):
+                self._copy(seat, opinion, False)
+                model.opine(self.own[: self._own_bytes(seat)])
+                self._copy(seat, opinion, True)
+            if said >= 0:
+                opinion[guess * stride + stride - 1] |= 1 << seat
+        return due
+
+    @method
+    def teach(self, row: Floats, label: int, was: int, opinion: Bytes) -> bool:
+        """Every model forgets `was`, or recalls its opinion. All but the champion then learn."""
+        models, due = (self.first, self.second, self.third, self.fourth), False
+        for seat in range(self.size):
+            model = models[seat]
+            if was != NO_LABEL:
+                model.forget(row, was)
+            elif self._own_bytes(seat):
+                self._copy(seat, opinion, False)
+                model.recall(self.own[: self._own_bytes(seat)])
+            if seat != self.champion and label != NO_LABEL:
+                due |= model.learn(row, label)
+        return due
+
+    @inner
+    def judge(self, opinion: Bytes, label: int, weight: float, heaviest: float) -> None:
+        """Compare the guesses with a label. No bet is made if the `heaviest` weight is 0."""
+        stride, trial, guessed = self.starts[self.size] + 1, self.trial, 0
+        for each in range(len(self.chances)):
+            guessed |= opinion[each * stride + stride - 1]
+        right = opinion[label * stride + stride - 1]
+        scale = max(trial.scale, heaviest)
+        for seat in range(self.size):
+            if seat != self.champion and (guessed >> seat) & (guessed >> self.champion) & 1:
+                hit = int(right >> seat) & 1
+                gain = hit - (int(right >> self.champion) & 1)
+                trial.count(seat, hit, gain, weight)
+                if heaviest:
+                    trial.bet(seat, gain * min(weight / scale, 1.0))
+        trial.scale = max(trial.scale, weight)

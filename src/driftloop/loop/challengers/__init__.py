@@ -1,0 +1,1 @@
+"""Other models beside the champion: comparing them, promoting one, and keeping them."""

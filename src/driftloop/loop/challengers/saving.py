@@ -1,0 +1,117 @@
+"""Challengers within a snapshot. The champion is where a lone model would be."""
+
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from driftloop.errors import StateError
+from driftloop.kernels.jit.state import Arrays, under
+from driftloop.kernels.labelling.trial import Trial
+from driftloop.learners.spec import LearnerSpec
+from driftloop.loop.challengers.panel import Panel
+from driftloop.loop.config import LoopConfig
+from driftloop.storage import saved_model
+from driftloop.storage.container import Contents, require
+
+
+def export(panel: Panel) -> tuple[dict[str, Any], Arrays]:
+    if not panel.challengers:
+        return {}, {}
+    models, arrays = [], saved_model.beneath("trial", panel.trial.export())
+    for seat, (name, estimator) in enumerate(panel.estimators.items()):
+        described = saved_model.describe_model(estimator, panel.specs[name])
+        models.append(described | {"name": name, "opinion_bytes": estimator.model.opinion_bytes})
+        if name != panel.champion:
+            arrays |= saved_model.beneath(f"seat{seat}.model", estimator.model.export())
+    return {"panel": {"models": models, "untaught": panel.untaught}}, arrays
+
+
+def saved_specs(contents: Contents, champion: LearnerSpec) -> dict[str, Any]:
+    """A saved config's `learner` and `challengers`. Only `champion` has been authenticated."""
+    models = contents.document.get("panel", {}).get("models", [])
+    specs = {each["name"]: LearnerSpec(**each["learner"]) for each in models}
+    require(all(spec.needs_pickle == champion.needs_pickle for spec in specs.values()), "models")
+    first = specs.pop(models[0]["name"]) if models else champion
+    return {"learner": first, "challengers": specs}
+
+
+def continued(saved: LoopConfig, wanted: LoopConfig, remedy: str) -> LoopConfig:
+    """`wanted`, with the saved champion and the saved models' defaults.
+
+    A champion that is no longer among the challengers must be the `learner` now.
+    """
+    name = saved.champion if saved.champion in wanted.challengers else wanted.name
+    if saved.challengers:
+        remedy = f"promote another model than {saved.champion} first"
+    config = replace(wanted, champion=name if wanted.challengers else None)
+    for other in saved.models.keys() & wanted.models.keys() - {name}:
+        with suppress(StateError):  # With other settings it is another model, which starts anew.
+            spec = saved_model.continuing(saved.models[other], wanted.models[other], "")
+            config = config.with_spec(spec, other)
+    return config.with_spec(saved_model.continuing(saved.spec, config.spec, remedy))
+
+
+def restore(panel: Panel, contents: Contents) -> Contents:
+    """Restore the challengers that are still wanted. Returns what the rest of the loop needs."""
+    document, kept = contents.document, {}
+    saved = document.get("panel", {"models": [], "untaught": []})
+    champion = document["config"].get("champion")
+    for seat, each in enumerate(saved["models"]):
+        name = panel.champion if each["name"] == champion else each["name"]
+        if each["name"] == champion or _is_still_wanted(panel, each):
+            kept[name] = seat
+        if name in kept and name != panel.champion:
+            model, own = (
+                panel.estimators[name].model,
+                Contents(each, under(f"seat{seat}", contents.arrays)),
+            )
+            schema = model.n_features, model.n_classes
+            model.restore(saved_model.model_arrays(model, own))
+            require((model.n_features, model.n_classes) == schema, "its challengers")
+    panel.untaught = [n for n in panel.challengers if n not in kept or n in saved["untaught"]]
+    if saved["models"]:
+        _restore_trial(panel, kept, contents)
+    unmoved = kept == {name: seat for seat, name in enumerate(panel.names)}
+    if len(saved["models"]) == len(kept) and (unmoved or not (kept or panel.challengers)):
+        return contents
+    return _with_opinions_moved(panel, kept, contents)
+
+
+def _is_still_wanted(panel: Panel, saved: dict[str, Any]) -> bool:
+    if saved["name"] in panel.challengers:
+        with suppress(StateError):
+            saved_model.continuing(LearnerSpec(**saved["learner"]), panel.specs[saved["name"]], "")
+            return True
+    return False
+
+
+def _restore_trial(panel: Panel, kept: dict[str, int], contents: Contents) -> None:
+    saved = Trial()
+    saved.restore(under("trial", contents.arrays))
+    panel.trial.scale = saved.scale
+    for name, seat in kept.items():
+        for part in ("sums", "wealth", "bets"):
+            getattr(panel.trial, part)[panel.names.index(name)] = getattr(saved, part)[seat]
+
+
+def _with_opinions_moved(panel: Panel, kept: dict[str, int], contents: Contents) -> Contents:
+    """Rows in memory keep what each model said of them. Guesses and stored opinions are dropped."""
+    document, arrays = dict(contents.document), dict(contents.arrays)
+    widths = [each.model.opinion_bytes for each in panel.estimators.values()]
+    saved = [each["opinion_bytes"] for each in document.get("panel", {}).get("models", [])]
+    seats = kept or {panel.champion: 0}
+    old = np.cumsum([0, *(saved or [widths[panel.names.index(panel.champion)]])])
+    new, classes = np.cumsum([0, *widths]), len(panel.estimators[panel.champion].classes)
+    strides = old[-1] + bool(saved), new[-1] + bool(panel.challengers)
+    for shelf in ("ledger.recent.opinion", "ledger.overdue.opinion"):
+        rows, width = arrays[shelf].shape
+        moved = np.zeros((rows, classes, strides[1]), np.uint8)
+        for name, was in seats.items() if width == classes * strides[0] else ():
+            now, before = panel.names.index(name), arrays[shelf].reshape(rows, classes, strides[0])
+            moved[:, :, new[now] : new[now + 1]] = before[:, :, old[was] : old[was + 1]]
+        arrays[shelf] = moved.reshape(rows, classes * strides[1])
+    if "archive" in document:
+        document["archive"] = document["archive"] | {"opinions_from": int(arrays["ledger.rows"])}
+    return contents._replace(document=document, arrays=arrays)
