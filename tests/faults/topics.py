@@ -8,7 +8,7 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, TopicPartiti
 from confluent_kafka.admin import AdminClient, OffsetSpec
 
 from driftloop.reading.records import Record
-from driftloop.streaming.state.journal import JOURNAL, SNAPSHOT, Entry, Manifest
+from driftloop.streaming.state.journal import JOURNAL, SNAPSHOT, JournalEntry, Manifest
 
 
 def open_consumer(bootstrap, topics, isolation="read_committed", start=OFFSET_BEGINNING):
@@ -99,7 +99,7 @@ class JournalCopy(threading.Thread):
         elif error and error.code() == KafkaError._PARTITION_EOF:
             self._read_to[source] = message.offset()
         elif message.key() == JOURNAL:
-            self.latest[source] = Entry.decode(message.value())
+            self.latest[source] = JournalEntry.decode(message.value())
             self.records[source].append(self.latest[source])
             self.offsets[source] |= self.latest[source].offsets
         elif message.key() == SNAPSHOT:

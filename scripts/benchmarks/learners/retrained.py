@@ -13,13 +13,13 @@ from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from driftloop.evaluation.result import Scored
-from driftloop.evaluation.retrained import Layout, Predict, Retrained, fit_lightgbm
+from driftloop.evaluation.retrained import Matrices, Predict, Retrained, fit_lightgbm
 from driftloop.sources import Source
 
 
 def fit_logistic(frame: pd.DataFrame, labels: np.ndarray) -> Predict:
     """Standardised numbers and one-hot categories."""
-    layout = Layout(frame)
+    layout = Matrices(frame)
     matrix, nominal = layout.matrix(frame), len(layout.categories)
     columns = make_column_transformer(
         (OneHotEncoder(handle_unknown="ignore"), list(range(nominal))),
@@ -31,7 +31,10 @@ def fit_logistic(frame: pd.DataFrame, labels: np.ndarray) -> Predict:
 
 def fit_ngrams(frame: pd.DataFrame, labels: np.ndarray) -> Predict:
     """Hashed word and character n-grams of all the texts in a row."""
-    names, hashing = list(Layout(frame).categories), {"n_features": 2**18, "alternate_sign": False}
+    names, hashing = (
+        list(Matrices(frame).categories),
+        {"n_features": 2**18, "alternate_sign": False},
+    )
     grams = make_union(
         HashingVectorizer(ngram_range=(1, 2), **hashing),
         HashingVectorizer(analyzer="char_wb", ngram_range=(3, 5), **hashing),

@@ -13,7 +13,7 @@ import orjson
 
 from driftloop.encoding.classes import ClassEncoder
 from driftloop.errors import InvalidValue, SourceError
-from driftloop.evaluation.inputs.history import Chunk
+from driftloop.evaluation.inputs.history import Stint
 from driftloop.evaluation.inputs.mapped import skipped
 from driftloop.evaluation.result import Rejections, Result
 from driftloop.evaluation.scores import Scores
@@ -48,7 +48,7 @@ class Backlog:
         self._store.close()
         self._folder.cleanup()
 
-    def feed(self, chunk: Chunk) -> None:
+    def feed(self, chunk: Stint) -> None:
         inputs = Input("instances", "Row", chunk.instances), Input("labels", "Label", chunk.labels)
         began = process_time()
         self._loop.take([each for each in inputs if each.records])

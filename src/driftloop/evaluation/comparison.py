@@ -134,7 +134,7 @@ class Experiment:
 
     def _replay(self) -> Comparison:
         from driftloop.evaluation.backlog import Backlog
-        from driftloop.evaluation.inputs.history import History, for_label_file
+        from driftloop.evaluation.inputs.history import LabelledPast, for_label_file
 
         plan, mapping, labels = self._plan, self._file.mapping, None
         if plan.labels:
@@ -146,7 +146,7 @@ class Experiment:
         configs = self._configs(mapping if plan.inline else _hiding_labels(mapping), **changes)
         with ExitStack() as stack:
             history = stack.enter_context(
-                closing(History(self._file, labels, mapping, configs[0].name))
+                closing(LabelledPast(self._file, labels, mapping, configs[0].name))
             )
             history.load(self._options.rows)
             self._runs = runs = [

@@ -25,7 +25,7 @@ _LIGHTGBM_ROUNDS = 100
 _LIGHTGBM = {"num_leaves": 15, "learning_rate": 0.05, "num_threads": 1, "verbosity": -1}
 
 
-class Layout:
+class Matrices:
     """Turns frames into matrices, with the columns and categories of the one it was made from.
 
     A time becomes a moment, an hour and a weekday, as whoever trained the model would arrange.
@@ -66,7 +66,7 @@ def _are_times(cells: pd.Series) -> bool:
 def fit_lightgbm(frame: pd.DataFrame, labels: Codes) -> Predict:
     import lightgbm
 
-    layout, n_classes = Layout(frame), int(labels.max()) + 1
+    layout, n_classes = Matrices(frame), int(labels.max()) + 1
     nominal = list(range(len(layout.categories)))
     data = lightgbm.Dataset(layout.matrix(frame), labels, categorical_feature=nominal)
     many = {"objective": "multiclass", "num_class": n_classes}

@@ -234,10 +234,13 @@ class Engine:
     def not_asking(self) -> Iterator[None]:
         """Meanwhile no label is asked for, and unlabelled rows are left out of the estimates."""
         most, self.ledger.max_open = self.ledger.max_open, 0  # type: ignore[misc]
+        credit = self.ledger.credit
         try:
             yield
         finally:
             self.ledger.max_open = most  # type: ignore[misc]
+            # Or a backfill would end in a burst of requests.
+            self.ledger.credit = min(self.ledger.credit, credit)
 
     def impose(self, number: int, reason: int) -> bool:
         """Open a request that was published already, whatever the budget says."""

@@ -11,7 +11,7 @@ import pytest
 from driftloop.errors import SourceError
 from driftloop.sources import open_source
 from driftloop.sources.datasets import download, named
-from driftloop.sources.datasets.download import Part
+from driftloop.sources.datasets.download import DatasetFile
 from tests.support.sources import read
 
 ARFF = b"@relation r\n@attribute a real\n@attribute y {u,d}\n@data\n1,u\n2,d\n"
@@ -40,7 +40,7 @@ def publish(tmp_path, monkeypatch, cache):
 
         def point(name="poker", file="toy.arff.zip", rows=2, sha256=SHA256):
             url = f"http://127.0.0.1:{server.server_port}/{file}"
-            monkeypatch.setitem(named.DATASETS, name, (Part(name, url, rows, sha256),))
+            monkeypatch.setitem(named.DATASETS, name, (DatasetFile(name, url, rows, sha256),))
             return site
 
         yield point

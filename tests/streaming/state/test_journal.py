@@ -5,11 +5,19 @@ from hypothesis import strategies as st
 
 from driftloop.reading.records import Record
 from driftloop.streaming.state import journal
-from driftloop.streaming.state.journal import Entry, Lineage, Manifest, Merge, Span, StateLog, Tick
+from driftloop.streaming.state.journal import (
+    JournalEntry,
+    Lineage,
+    Manifest,
+    Merge,
+    Span,
+    StateLog,
+    Tick,
+)
 
 OFFSETS = {("p.instances", 0): 7}
 SPAN = Span("instances", "p.instances", 0, 4, 7, 3)
-ENTRY = Entry([Tick(1.5, True), Merge([SPAN])], OFFSETS, 6, 2, None)
+ENTRY = JournalEntry([Tick(1.5, True), Merge([SPAN])], OFFSETS, 6, 2, None)
 FORMAT_1 = [
     (b"claim", b"0123"),
     (b"chunk:0", b"mod"),

@@ -86,7 +86,7 @@ def test_a_crash_with_the_disk_lost_changes_no_prediction(chargebacks):
 
 
 def test_a_backfill_learns_the_history_and_publishes_only_what_follows(settings):
-    settings = settings.replace(backfill=True, budget=0.5)
+    settings = settings.replace(backfill=True, budget=0.1, strategy="varun")
     scatter(
         settings, "instances", instances(0, ROWS, labelled=False), lambda row: START + number(row)
     )
@@ -99,7 +99,8 @@ def test_a_backfill_learns_the_history_and_publishes_only_what_follows(settings)
     live = by_id(settings, 100)
     assert live.keys() == {each["id"] for each in labels(ROWS, ROWS + 100)}
     assert {version for _, version in live.values()} == {ROWS // 2}
-    assert {each["id"] for each in published(settings, "requests", 1)} <= live.keys()
+    asked = {each["id"] for each in published(settings, "requests", 1)}
+    assert asked <= live.keys() and len(asked) <= 0.1 * 100 + 20
 
 
 def number(row):
@@ -143,7 +144,7 @@ def test_answers_have_a_topic_of_their_own_when_the_labels_are_mapped(chargeback
 def test_doctor_warns_of_short_retention_and_estimates_the_disk(chargebacks, tmp_path):
     send_history(chargebacks, 0, 100)
     config = tmp_path / "driftloop.toml"
-    config.write_text('hold = "60d"\n[instances]\ntime = "at"\n')
+    config.write_text('hold = "600d"\n[instances]\ntime = "at"\n')
     report = CliRunner().invoke(main, ["doctor", "--config", config, *flags(chargebacks)]).output
-    assert ".instances: It keeps records for 7 days, and a label may take 60." in report
-    assert "ok       disk: At the latest rate, hold needs about 0.000" in report
+    assert ".instances: It keeps records for 7 days, and a label may take 600." in report
+    assert "ok       disk: At the latest rate, hold needs about 4 MB" in report

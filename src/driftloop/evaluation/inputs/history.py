@@ -38,7 +38,7 @@ WHERE offset BETWEEN ? AND ? ORDER BY rows.rowid
 """
 
 
-class Chunk(NamedTuple):
+class Stint(NamedTuple):
     """Records, the label records that came before the last of them, and each row's truth."""
 
     instances: list[Record]
@@ -46,7 +46,7 @@ class Chunk(NamedTuple):
     truths: dict[tuple[int, int], Label | None]
 
 
-class History:
+class LabelledPast:
     """A row's truth is the last word on it: its latest label, or else its own, or the default.
 
     With a default label, rows so recent that their labels may still be on the way have no truth.
@@ -138,7 +138,7 @@ class History:
     def _one(self, query: str) -> Any:
         return (self._database.execute(query).fetchone() or (None,))[0]
 
-    def chunks(self, default: Label | None, timeout: float | None) -> Iterator[Chunk]:
+    def chunks(self, default: Label | None, timeout: float | None) -> Iterator[Stint]:
         settled = math.inf if default is None else self._settled(timeout or 0.0)
         records = self._database.execute("SELECT * FROM records ORDER BY offset")
         labels = self._database.execute("SELECT * FROM label_records ORDER BY time, offset")
@@ -151,10 +151,10 @@ class History:
                 due.append(_record(label))
                 label = labels.fetchone()
             truths = self._truths(part[0][0], part[-1][0], default, settled)
-            yield Chunk(list(map(_record, part)), due, truths)
+            yield Stint(list(map(_record, part)), due, truths)
             part = following
         while label:
-            yield Chunk(
+            yield Stint(
                 [], [_record(each) for each in (label, *islice(labels, _CHUNK_RECORDS))], {}
             )
             label = labels.fetchone()

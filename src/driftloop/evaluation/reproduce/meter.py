@@ -22,7 +22,7 @@ from driftloop.learners.registry import build
 from driftloop.learners.spec import LearnerSpec
 from driftloop.sources import Source
 from driftloop.sources.synthetic.generators import GeneratedSource
-from driftloop.sources.synthetic.schedule import Schedule
+from driftloop.sources.synthetic.schedule import DriftSchedule
 
 # The paper reads its accuracy from windows of this many rows.
 WINDOW_ROWS = 1_000
@@ -72,7 +72,7 @@ def encoded_parts(source: Source, step: int = _GENERATED_STEP) -> Iterator[Encod
 
 
 class Meter:
-    def __init__(self, spec: LearnerSpec, schedule: Schedule | None, step: int) -> None:
+    def __init__(self, spec: LearnerSpec, schedule: DriftSchedule | None, step: int) -> None:
         self._model, self._schedule, self._step = build(spec).model, schedule, step
         self._declared: tuple[tuple[int, ...], int] = ((), 0)
         self._rows, self._seconds = 0, 0.0

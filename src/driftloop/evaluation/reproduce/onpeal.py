@@ -5,7 +5,7 @@ from typing import Any
 
 from driftloop.evaluation.reporting.page import COLOURS, GREY, Chart, HtmlTable, Section
 from driftloop.evaluation.reproduce import published
-from driftloop.evaluation.reproduce.plan import Figure, Findings, Stream, Trial
+from driftloop.evaluation.reproduce.plan import Figure, Outcomes, Stream, Trial
 from driftloop.evaluation.reproduce.tables import (
     HOW_TO_READ,
     METRICS,
@@ -71,13 +71,13 @@ def _chunk_sizes(stream: Stream) -> Iterator[Figure]:
         yield Figure("Table 2", LIVE, setting, "labelled", live)
 
 
-def summary(figures: Sequence[Figure], findings: Findings) -> HtmlTable:
+def summary(figures: Sequence[Figure], findings: Outcomes) -> HtmlTable:
     """Table 2 at W = 500, with the baselines."""
     shown = (f for f in figures if f.setting == "W = 500" or f.table == "Baselines")
     return pivot(shown, findings, ["Dataset"], lambda f: (f.trial.stream.title,), _by_protocol)
 
 
-def sections(figures: Sequence[Figure], findings: Findings) -> list[Section]:
+def sections(figures: Sequence[Figure], findings: Outcomes) -> list[Section]:
     by_size = pivot(
         (figure for figure in figures if figure.table == "Table 2"),
         findings,
@@ -103,7 +103,7 @@ def _by_protocol(figure: Figure) -> str:
 
 
 def _against_budget(
-    stream: Stream, figures: Sequence[Figure], findings: Findings
+    stream: Stream, figures: Sequence[Figure], findings: Outcomes
 ) -> list[str | HtmlTable | Chart]:
     live = next(figure.trial for figure in figures if figure.learner == LIVE)
     if not findings.of(live):

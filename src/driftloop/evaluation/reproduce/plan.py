@@ -65,7 +65,7 @@ class Measured(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Findings:
+class Outcomes:
     """The outcomes so far, by each trial's key."""
 
     outcomes: Mapping[str, Outcome]

@@ -7,7 +7,7 @@ from driftloop.errors import SettingsError, SourceError
 from driftloop.evaluation.reporting.page import HtmlTable, render
 from driftloop.evaluation.reproduce import onpeal, vacs
 from driftloop.evaluation.reproduce.journal import Journal
-from driftloop.evaluation.reproduce.plan import Advance, Findings, Stream
+from driftloop.evaluation.reproduce.plan import Advance, Outcomes, Stream
 from driftloop.evaluation.reproduce.runner import run_trials
 from driftloop.evaluation.reproduce.tables import write_csv
 from driftloop.learners.spec import unknown
@@ -57,7 +57,7 @@ class Reproduction:
 
     def write(self) -> HtmlTable:
         """Write the report and the CSV file, and return the headline figures."""
-        findings = Findings(self._journal.load(self.trials), self.seeds)
+        findings = Outcomes(self._journal.load(self.trials), self.seeds)
         page = render(self._paper.TITLE, self.caption, self._paper.sections(self.figures, findings))
         self.report_path.write_text(page, encoding="utf-8")
         write_csv(self.csv_path, self.figures, findings)

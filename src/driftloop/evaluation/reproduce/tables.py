@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from driftloop.evaluation.reporting.page import HtmlTable
-from driftloop.evaluation.reproduce.plan import Figure, Findings, Trial
+from driftloop.evaluation.reproduce.plan import Figure, Outcomes, Trial
 
 NOT_RUN = "not run"
 HOW_TO_READ = "A cell gives our mean over the seeds, ± its deviation, then the paper's in brackets."
@@ -27,7 +27,7 @@ METRICS = {
 }
 
 
-def cell(figure: Figure, findings: Findings) -> str:
+def cell(figure: Figure, findings: Outcomes) -> str:
     digits = METRICS[figure.metric][1]
     found = findings.measured(figure.trial, figure.metric)
     if found is None:
@@ -42,7 +42,7 @@ def cell(figure: Figure, findings: Findings) -> str:
 
 def pivot(
     figures: Iterable[Figure],
-    findings: Findings,
+    findings: Outcomes,
     headings: Sequence[str],
     row_of: Callable[[Figure], tuple[str, ...]],
     column_of: Callable[[Figure], str] = lambda figure: METRICS[figure.metric][0],
@@ -63,12 +63,12 @@ def baseline_figures(trials: Iterable[Trial]) -> list[Figure]:
     ]
 
 
-def baselines_table(figures: Iterable[Figure], findings: Findings) -> HtmlTable:
+def baselines_table(figures: Iterable[Figure], findings: Outcomes) -> HtmlTable:
     baselines = (figure for figure in figures if figure.table == "Baselines")
     return pivot(baselines, findings, ["Stream"], lambda figure: (figure.trial.stream.title,))
 
 
-def write_csv(path: Path, figures: Iterable[Figure], findings: Findings) -> None:
+def write_csv(path: Path, figures: Iterable[Figure], findings: Outcomes) -> None:
     with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.writer(file)
         names = ("table", "stream", "learner", "setting", "metric")

@@ -5,7 +5,7 @@ from typing import Any
 
 from driftloop.evaluation.reporting.page import COLOURS, Chart, HtmlTable, Section
 from driftloop.evaluation.reproduce import published
-from driftloop.evaluation.reproduce.plan import Figure, Findings, Stream, Trial
+from driftloop.evaluation.reproduce.plan import Figure, Outcomes, Stream, Trial
 from driftloop.evaluation.reproduce.tables import (
     HOW_TO_READ,
     NOT_RUN,
@@ -97,7 +97,7 @@ def _windows(stream: Stream) -> Iterator[Figure]:
         yield Figure("Table 3", "VACS", setting, "acc", _vacs(stream, options))
 
 
-def summary(figures: Sequence[Figure], findings: Findings) -> HtmlTable:
+def summary(figures: Sequence[Figure], findings: Outcomes) -> HtmlTable:
     """The paper's claim, stream by stream: near HAT's accuracy, in less time."""
     wanted = (f for f in figures if f.learner == "VACS" and not f.setting)
     shown = (f for f in wanted if f.metric in ("acc", "picec"))
@@ -117,7 +117,7 @@ def summary(figures: Sequence[Figure], findings: Findings) -> HtmlTable:
     return HtmlTable([*table.header, "Acc over HAT's", "Time / HAT's"], rows)
 
 
-def sections(figures: Sequence[Figure], findings: Findings) -> list[Section]:
+def sections(figures: Sequence[Figure], findings: Outcomes) -> list[Section]:
     def table(name: str, *headings: str) -> HtmlTable:
         def row_of(figure: Figure) -> tuple[str, ...]:
             return (figure.trial.stream.title, figure.setting or figure.learner)[: len(headings)]
@@ -139,7 +139,7 @@ def sections(figures: Sequence[Figure], findings: Findings) -> list[Section]:
     ]
 
 
-def _volatility(figures: Sequence[Figure], findings: Findings) -> Iterator[str | Chart]:
+def _volatility(figures: Sequence[Figure], findings: Outcomes) -> Iterator[str | Chart]:
     yield "For the first seed. HAT serves while γ, the drifts in 20,000 rows, is above the mean."
     for trial in {f.trial: None for f in figures if (f.table, f.learner) == ("Table 6", "VACS")}:
         outcomes = findings.of(trial)

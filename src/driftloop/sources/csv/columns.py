@@ -11,7 +11,7 @@ from driftloop.encoding.columns import Categories, Column
 from driftloop.encoding.values import Verbatim
 from driftloop.sources.base import Notes, categories, recode
 from driftloop.sources.csv.dates import as_iso, day_formats
-from driftloop.sources.csv.layout import Layout
+from driftloop.sources.csv.layout import TableLayout
 from driftloop.sources.csv.numbers import (
     BLANKS,
     MISSING,
@@ -51,7 +51,9 @@ class ColumnTypes:
         mixed: For each numeric column in which text turned up, the first such cell.
     """
 
-    def __init__(self, layout: Layout, chosen: Chosen, decimal: str | None, notes: Notes) -> None:
+    def __init__(
+        self, layout: TableLayout, chosen: Chosen, decimal: str | None, notes: Notes
+    ) -> None:
         self._layout, self._notes, self._decimal = layout, notes, decimal
         places = {name: place for place, name in layout.columns.items()}
         self.target = None if chosen.target is None else places[chosen.target]

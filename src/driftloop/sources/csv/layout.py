@@ -23,7 +23,7 @@ class Row(NamedTuple):
     cells: list[str]
 
 
-class Layout(NamedTuple):
+class TableLayout(NamedTuple):
     """`columns` names the places in use; `header` is empty if the file has none."""
 
     delimiter: str
@@ -50,7 +50,7 @@ def split_rows(chunk: Chunk, delimiter: str, *, strict: bool = True) -> Iterator
         line = chunk.line + reader.line_num
 
 
-def find_layout(head: bytes) -> Layout:
+def find_layout(head: bytes) -> TableLayout:
     """Judge by the first rows, of which the last may be cut short."""
     lines = head[: after_last_line(head)] if head.count(b"\n") > 9 else head + b"\n"
     sample = Chunk(as_utf8(lines), 1)
@@ -66,7 +66,7 @@ def find_layout(head: bytes) -> Layout:
     used = sorted({i for row in rows for i, cell in enumerate(row.cells[:width]) if cell})
     first = rows[0]
     if _is_data(first.cells, rows[1:]):
-        return Layout(delimiter, width, {i: f"column{i + 1}" for i in used}, [], first.line)
+        return TableLayout(delimiter, width, {i: f"column{i + 1}" for i in used}, [], first.line)
     if len(first.cells) not in (width, used[-1] + 1):
         raise SourceError(
             f"line {first.line}: the header has {len(first.cells)} names, but the rows have "
@@ -77,7 +77,7 @@ def find_layout(head: bytes) -> Layout:
     names = [first.cells[0].removeprefix("# "), *first.cells[1:], *[""] * width]
     # pandas and R write their row numbers first, with no name.
     columns = {i: names[i] or f"column{i + 1}" for i in used if i or names[i]}
-    return Layout(delimiter, width, columns, first.cells, first.line)
+    return TableLayout(delimiter, width, columns, first.cells, first.line)
 
 
 def row_boundary(data: bytes, delimiter: str) -> int:

@@ -19,8 +19,8 @@ from driftloop.sources.base import Batch, Findings, no_labels, recode
 from driftloop.sources.csv.columns import CellError, ColumnTypes
 from driftloop.sources.csv.layout import (
     SAMPLE_ROWS,
-    Layout,
     Row,
+    TableLayout,
     find_layout,
     row_boundary,
     split_rows,
@@ -79,7 +79,7 @@ class _Table:
         mixed: For each numeric column in which text turned up, where it first did.
     """
 
-    def __init__(self, layout: Layout, roles: Roles, findings: Findings, tidy: bool) -> None:
+    def __init__(self, layout: TableLayout, roles: Roles, findings: Findings, tidy: bool) -> None:
         self.mixed: dict[str, str] = {}
         self._layout, self._notes, self._tidy = layout, findings.notes, tidy
         chosen = roles.resolve(list(layout.columns.values()), findings)

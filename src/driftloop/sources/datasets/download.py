@@ -18,7 +18,7 @@ from driftloop.sources.unpacking import unpacked
 _TIMEOUT_SECONDS = 30
 
 
-class Part(NamedTuple):
+class DatasetFile(NamedTuple):
     """One file of a dataset. `sha256` is of the unpacked ARFF, where a hash is known."""
 
     stem: str
@@ -35,7 +35,7 @@ def cache_folder() -> Path:
     return user_cache_path("driftloop") / "datasets"
 
 
-def download(part: Part) -> Path:
+def download(part: DatasetFile) -> Path:
     import pooch
 
     folder = cache_folder()
@@ -55,7 +55,7 @@ def download(part: Part) -> Path:
         ) from None
 
 
-def _check(part: Part, path: Path) -> None:
+def _check(part: DatasetFile, path: Path) -> None:
     if part.sha256 is None:
         rows = sum(map(len, FileSource(str(path), Roles(), None).batches()))
         if rows != part.rows:

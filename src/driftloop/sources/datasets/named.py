@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from driftloop.sources.base import Batches, Source
-from driftloop.sources.datasets.download import Part, cache_folder, download
+from driftloop.sources.datasets.download import DatasetFile, cache_folder, download
 from driftloop.sources.files import FileSource
 from driftloop.sources.roles import Roles
 
@@ -23,8 +23,8 @@ _SHA256 = {
 }
 
 
-def _part(stem: str, url: str, rows: int) -> Part:
-    return Part(stem, url, rows, _SHA256.get(stem))
+def _part(stem: str, url: str, rows: int) -> DatasetFile:
+    return DatasetFile(stem, url, rows, _SHA256.get(stem))
 
 
 DATASETS = {
@@ -83,7 +83,7 @@ def data_folder() -> Path | None:
     return Path(folder).expanduser() if folder else None
 
 
-def _find(part: Part) -> Path | None:
+def _find(part: DatasetFile) -> Path | None:
     stems = (f"{part.stem}.arff", part.file_name.removesuffix(".zip"))
     names = [stem + compression for stem in stems for compression in _COMPRESSIONS]
     paths = (

@@ -12,7 +12,7 @@ from driftloop.encoding.columns import Categories
 from driftloop.errors import SettingsError
 from driftloop.sources.base import Batch, Batches, Source
 from driftloop.sources.synthetic.concepts import Family, Indices, MutatingTrees, Sea
-from driftloop.sources.synthetic.schedule import Schedule
+from driftloop.sources.synthetic.schedule import DriftSchedule
 
 LAYOUTS = {"balanced": "HHLL", "low": "HHLLLLL", "high": "HHHHHLL"}
 
@@ -60,7 +60,7 @@ class GeneratedSource(Source):
             rows = options["blocks"] * options["block"] or None
         super().__init__(name, rows, rows)
         pattern = LAYOUTS.get(options["layout"], options["layout"])
-        self.schedule = Schedule(
+        self.schedule = DriftSchedule(
             pattern, options["block"], options["drifts"], options["low_drifts"]
         )
         self._family: Family[Any] = (

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 
 @dataclass(frozen=True)
-class Schedule:
+class DriftSchedule:
     """Blocks of high (H) and low (L) volatility, repeating, each with evenly spaced drifts."""
 
     pattern: str

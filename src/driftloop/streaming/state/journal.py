@@ -3,7 +3,7 @@
 Partition p of the topic belongs to shard p. By key:
 
 - `claim`: a new owner's transactional id, and a token. Once it has read its own, it has read all.
-- `journal`: an `Entry`, committed with the outputs of the batch that it describes.
+- `journal`: an `JournalEntry`, committed with the outputs of the batch that it describes.
 - `chunk:0`, `chunk:1`, ...: the bytes of a snapshot.
 - `snapshot`: its `Manifest`. Chunks that no manifest follows were cut short, and are ignored.
 - `retired`: the learner has fewer shards now, and all before this record is void.
@@ -65,7 +65,7 @@ class Tick(NamedTuple):
 Step = Merge | Tick
 
 
-class Entry(NamedTuple):
+class JournalEntry(NamedTuple):
     """One batch: its steps in the order applied, and where they left the loop."""
 
     steps: list[Step]
@@ -80,7 +80,7 @@ class Entry(NamedTuple):
         return _dump(self._asdict() | {"steps": steps})
 
     @classmethod
-    def decode(cls, value: bytes | None) -> "Entry":
+    def decode(cls, value: bytes | None) -> "JournalEntry":
         fields = _load(value)
         return cls(list(map(_step, fields["steps"])), *(fields[name] for name in cls._fields[1:]))
 
@@ -139,7 +139,7 @@ class Checkpoint:
     manifest: Manifest | None
     """None if it cannot be read."""
     time: float
-    entries: list[Entry] = field(default_factory=list)
+    entries: list[JournalEntry] = field(default_factory=list)
     journal_damaged: bool = False
 
     @property
@@ -181,7 +181,7 @@ class StateLog:
     def _add_entry(self, record: Record) -> None:
         self.has_run = True
         try:
-            entry = Entry.decode(record.value)
+            entry = JournalEntry.decode(record.value)
         except _MALFORMED:
             entry = None
         if self.checkpoints and entry is None:

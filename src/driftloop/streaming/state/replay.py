@@ -13,7 +13,7 @@ from driftloop.streaming.kafka.inputs import InputReader
 from driftloop.streaming.kafka.reader import Source, TopicReader, name_of, objects
 from driftloop.streaming.kafka.topics import Topics
 from driftloop.streaming.runtime.pulse import Pulse
-from driftloop.streaming.state.journal import Entry, Merge, Span, Tick
+from driftloop.streaming.state.journal import JournalEntry, Merge, Span, Tick
 
 # A dead worker's open transaction hides what follows it until the broker has aborted it.
 ABORT_SECONDS = 30.0
@@ -34,7 +34,7 @@ class JournalReplay:
         if self._reader is not None:
             self._reader.close()
 
-    def by_same_code(self, loop: Loop, entries: list[Entry]) -> list[str]:
+    def by_same_code(self, loop: Loop, entries: list[JournalEntry]) -> list[str]:
         losses = self.muted(loop, entries)
         last, reached = entries[-1], (loop.rows, loop.model_version, loop.requests)
         if reached != last[2:] and not losses:
@@ -45,7 +45,7 @@ class JournalReplay:
         return losses
 
     def by_other_code(
-        self, loop: Loop, entries: list[Entry], since: float, restore: Callable[[], Loop]
+        self, loop: Loop, entries: list[JournalEntry], since: float, restore: Callable[[], Loop]
     ) -> tuple[Loop, list[str]]:
         published, asked = self._published_requests(loop, since), set[str]()
         losses = self._play(loop, entries, asked)
@@ -55,13 +55,13 @@ class JournalReplay:
         with loop.imposing(published):
             return loop, self.muted(loop, entries)
 
-    def muted(self, loop: Loop, entries: list[Entry]) -> list[str]:
+    def muted(self, loop: Loop, entries: list[JournalEntry]) -> list[str]:
         loop.muted = True
         losses = self._play(loop, entries, set())
         loop.muted = False
         return losses
 
-    def _play(self, loop: Loop, entries: list[Entry], asked: set[str]) -> list[str]:
+    def _play(self, loop: Loop, entries: list[JournalEntry], asked: set[str]) -> list[str]:
         """Adds to `asked` the ids that the loop asks about, unless it is muted."""
         merges = [step for entry in entries for step in entry.steps if isinstance(step, Merge)]
         reader, ends = self._open([span for merge in merges for span in merge.spans])

@@ -5,7 +5,7 @@ import time
 from driftloop.loop.timeline.merge import Role
 from driftloop.streaming.kafka.reader import Source
 from driftloop.streaming.kafka.transaction import Outgoing
-from driftloop.streaming.state.journal import JOURNAL, Entry, Merge, Offsets, Step, Tick
+from driftloop.streaming.state.journal import JOURNAL, JournalEntry, Merge, Offsets, Step, Tick
 from driftloop.streaming.state.recovery import Recovered
 from driftloop.streaming.state.snapshots import Snapshots
 from driftloop.streaming.worker.answer_wait import AnswerWait
@@ -153,7 +153,7 @@ class Shard:
             return self.publisher.events([]), {}
         loop, positions = self.loop, {lane.source: lane.buffer.position for lane in self._lanes}
         moved = dict(positions.items() - self.offsets.items())
-        entry = Entry(self._steps, moved, loop.rows, loop.model_version, loop.requests)
+        entry = JournalEntry(self._steps, moved, loop.rows, loop.model_version, loop.requests)
         outputs = self.publisher.outputs(self.schedule.time, self._in_history)
         return [*outputs, Outgoing(*self._state, [(JOURNAL, entry.encode())])], moved
 

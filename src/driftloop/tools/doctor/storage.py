@@ -90,8 +90,8 @@ class StorageChecks:
         free = shutil.disk_usage(next(p for p in (folder, *folder.parents) if p.exists())).free
         need = rate * settings.held_for
         message = (
-            f"At the latest rate, hold needs about {need / 1e9:.3g} GB in {folder}, which has "
-            f"{free / 1e9:.3g} GB free, and as much again in Kafka for each replica."
+            f"At the latest rate, hold needs about {need / 1e6:,.0f} MB in {folder}, which has "
+            f"{free / 1e6:,.0f} MB free, and as much again in Kafka for each replica."
         )
         yield Finding("ok" if need < free else "warning", "disk", message)
 

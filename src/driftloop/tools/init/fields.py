@@ -24,7 +24,7 @@ _SHORTEST_VECTOR = 16
 
 
 @dataclass
-class Field:
+class SampledField:
     """`values` holds what is not missing, by its event's place in the sample."""
 
     path: str
@@ -96,7 +96,7 @@ class Field:
         return ones > 0.9 * len(self.values)
 
 
-def fields_of(sample: Sample) -> dict[str, Field]:
+def fields_of(sample: Sample) -> dict[str, SampledField]:
     """The fields in the order in which they first come, with a vector's numbers as one."""
     columns: dict[str, dict[int, Any]] = defaultdict(dict)
     for place, event in enumerate(sample.events):
@@ -106,12 +106,12 @@ def fields_of(sample: Sample) -> dict[str, Field]:
                 if not is_missing(value):
                     column[place] = value
     vectors = _vectors(columns)
-    fields: dict[str, Field] = {}
+    fields: dict[str, SampledField] = {}
     for path, values in columns.items():
         if (above := path.rpartition(".")[0]) in vectors:
-            fields.setdefault(above, Field(above, values, len(sample.events), "vector"))
+            fields.setdefault(above, SampledField(above, values, len(sample.events), "vector"))
         else:
-            fields[path] = Field(path, values, len(sample.events), *_encoded(path, values))
+            fields[path] = SampledField(path, values, len(sample.events), *_encoded(path, values))
     return fields
 
 

@@ -9,10 +9,10 @@ from typing import Any
 
 from driftloop.encoding.values import flatten
 from driftloop.reading.config import KAFKA_KEY
-from driftloop.tools.init.fields import Field
+from driftloop.tools.init.fields import SampledField
 from driftloop.tools.init.sampling import Sample
 
-Fields = dict[str, Field]
+Fields = dict[str, SampledField]
 
 # The first that a field's whole name is, or else that is one of its words, wins.
 _LABEL_WORDS = ["label", "target", "outcome", "verdict", "fraud", "fraudulent", "churn"]
@@ -63,7 +63,7 @@ def guess_id(sample: Sample, fields: Fields, labels: Sample | None = None) -> st
         full = [f for f in full if f.uniqueness > 0.9]
     named = {str(value) for event in (labels.events if labels else ()) for value in event.values()}
 
-    def rank(field: Field) -> tuple[bool, bool, bool, float, int]:
+    def rank(field: SampledField) -> tuple[bool, bool, bool, float, int]:
         joins = field.is_named_as_id and not named.isdisjoint(field.distinct)
         depth = field.path.count(".")
         return joins, field.is_named_as_id, field.words == ["id"], field.uniqueness, -depth
@@ -79,7 +79,7 @@ def guess_id(sample: Sample, fields: Fields, labels: Sample | None = None) -> st
     return next(iter(unique_keys), None)
 
 
-def _is_unique_text(field: Field) -> bool:
+def _is_unique_text(field: SampledField) -> bool:
     return field.kind != "numeric" and field.uniqueness > 0.99 and not field.suspect
 
 
@@ -98,7 +98,7 @@ def key_fields(sample: Sample) -> dict[str, dict[int, str]]:
 def guess_time(sample: Sample, fields: Fields) -> str | None:
     """The time that best follows the order of the events, as a date of birth would not."""
 
-    def order(field: Field) -> float:
+    def order(field: SampledField) -> float:
         steps = [
             after >= before
             for (one, before), (other, after) in pairwise(field.seconds.items())
@@ -141,7 +141,11 @@ def _last_classes(sample: Sample, fields: Fields, taken: set[str | None]) -> str
 
 
 def guess_feed(
-    labels: Sample, fields: Fields, ids: dict[int, str], id_path: str | None, time: Field | None
+    labels: Sample,
+    fields: Fields,
+    ids: dict[int, str],
+    id_path: str | None,
+    time: SampledField | None,
 ) -> LabelFeed:
     """`ids` and `time` are those of the sampled instances."""
     places = {id_: place for place, id_ in ids.items()}
@@ -197,6 +201,6 @@ def _feed_label(
     return varied[-1].path
 
 
-def _usable(fields: Fields) -> list[Field]:
+def _usable(fields: Fields) -> list[SampledField]:
     """In settings, a path that starts with @ means a part of the Kafka record."""
     return [field for field in fields.values() if not field.path.startswith("@")]

@@ -16,7 +16,7 @@ from driftloop.reading.paths import covers
 from driftloop.sources.base import categories
 from driftloop.sources.roles import category_of, find_column
 from driftloop.tools.init import guesses
-from driftloop.tools.init.fields import Field, fields_of
+from driftloop.tools.init.fields import SampledField, fields_of
 from driftloop.tools.init.guesses import ENOUGH, LabelFeed
 from driftloop.tools.init.sampling import Sample
 
@@ -36,14 +36,14 @@ class Proposal:
 
     sample: Sample
     labels: Sample | None
-    fields: dict[str, Field]
+    fields: dict[str, SampledField]
     roles: dict[str, str | None]
     feed: LabelFeed | None
     # What the user has declared already, by setting.
     given: Lists
 
     @cached_property
-    def features(self) -> list[Field]:
+    def features(self) -> list[SampledField]:
         """The fields that a learner would be given if none were ignored."""
         taken = self.roles["id"], self.roles["label"]
         inside = "features." if self.sample.wrapped else ""
@@ -61,12 +61,12 @@ class Proposal:
                 lists[setting].append(field.path)
         return dict(lists)
 
-    def kind(self, field: Field) -> str:
+    def kind(self, field: SampledField) -> str:
         settings = (name for name, paths in self.declared.items() if field.path in paths)
         setting = next((name for name in settings if name != "ignore"), field.kind)
         return _KINDS.get(setting, setting)
 
-    def use(self, field: Field) -> str:
+    def use(self, field: SampledField) -> str:
         if role := next((role for role in ROLES if self.roles[role] == field.path), None):
             return role
         return "feature" if field.path in self._learned else "ignored"
@@ -86,7 +86,7 @@ class Proposal:
         ]
         return [*self.sample.notes, *errors, *self._of_roles(), *self._of_features()]
 
-    def _setting_for(self, field: Field) -> str | None:
+    def _setting_for(self, field: SampledField) -> str | None:
         values = list(field.values.values())
         if field.seconds:
             return None if field.kind == "time" else "times"
@@ -197,14 +197,14 @@ def propose(
     return Proposal(sample, labels, fields, roles, feed, given)
 
 
-def _checked(role: str, path: str, fields: dict[str, Field]) -> str | None:
+def _checked(role: str, path: str, fields: dict[str, SampledField]) -> str | None:
     special = {"id": (KAFKA_KEY, KAFKA_HEADER), "time": (KAFKA_TIMESTAMP, KAFKA_HEADER)}
     if not path or path.startswith(special.get(role, ())):
         return path or None
     return find_column(path, list(fields), "--target" if role == "label" else f"--{role}")
 
 
-def _ids(sample: Sample, fields: dict[str, Field], path: str | None) -> dict[int, str]:
+def _ids(sample: Sample, fields: dict[str, SampledField], path: str | None) -> dict[int, str]:
     if path in fields:
         return {place: str(value) for place, value in fields[path].values.items()}
     return guesses.key_fields(sample).get(path or "", {})

@@ -31,7 +31,7 @@ _CONNECTIONS = {
 _SECRETS = ("password", "key_password", "properties")
 
 
-class Entry(NamedTuple):
+class Setting(NamedTuple):
     """One setting. If it is only a `suggestion`, a value that the user has set stands."""
 
     table: str
@@ -41,7 +41,7 @@ class Entry(NamedTuple):
     suggestion: bool = False
 
 
-def entries(proposal: Proposal, settings: Settings) -> list[Entry]:
+def entries(proposal: Proposal, settings: Settings) -> list[Setting]:
     """The settings to write, table by table."""
     found = [
         *_top(proposal, settings),
@@ -53,7 +53,7 @@ def entries(proposal: Proposal, settings: Settings) -> list[Entry]:
     return [entry for entry in found if entry.value is not None]
 
 
-def render(found: Iterable[Entry], proposal: Proposal) -> str:
+def render(found: Iterable[Setting], proposal: Proposal) -> str:
     sample = proposal.sample
     about = f"Written by `driftloop init` from {len(sample.events):,} events of {sample.name}."
     lines = _comment(f"{about} `driftloop doctor` checks it, and `driftloop worker` runs it.")
@@ -64,7 +64,7 @@ def render(found: Iterable[Entry], proposal: Proposal) -> str:
     return "\n".join(lines) + "\n"
 
 
-def merge(text: str, found: Iterable[Entry], path: Path) -> str:
+def merge(text: str, found: Iterable[Setting], path: Path) -> str:
     """The text with the settings that it lacks. All that it has stays, secrets and comments too."""
     remedy = "Pass --force to replace it, or --output to write another file."
     existing, lines = tomllib.loads(text), text.splitlines()
@@ -91,13 +91,15 @@ def merge(text: str, found: Iterable[Entry], path: Path) -> str:
     return merged
 
 
-def _top(proposal: Proposal, settings: Settings) -> Iterator[Entry]:
-    def suggest(key: str, default: Any, comment: str) -> Entry:
+def _top(proposal: Proposal, settings: Settings) -> Iterator[Setting]:
+    def suggest(key: str, default: Any, comment: str) -> Setting:
         given = getattr(settings, key) if key in settings.model_fields_set else None
-        return Entry("", key, default if given is None else given, comment, suggestion=True)
+        return Setting("", key, default if given is None else given, comment, suggestion=True)
 
-    yield Entry("", "bootstrap", settings.bootstrap, suggestion=True)
-    yield Entry("", "pipeline", settings.pipeline, f"Results go to {settings.pipeline}.predictions")
+    yield Setting("", "bootstrap", settings.bootstrap, suggestion=True)
+    yield Setting(
+        "", "pipeline", settings.pipeline, f"Results go to {settings.pipeline}.predictions"
+    )
     yield suggest("learner", "committee", "`driftloop evaluate --learner A,B` compares learners")
     yield suggest("models", "shared", "One model learns from all partitions")
     yield suggest("budget", 0.1, "The share of rows whose labels may be asked for")
@@ -110,33 +112,33 @@ def _top(proposal: Proposal, settings: Settings) -> Iterator[Entry]:
         yield suggest("hold", wait, "How long a row waits for its label, on disk")
 
 
-def _topics(proposal: Proposal, settings: Settings) -> Iterator[Entry]:
-    yield Entry("topics", "instances", settings.topics.instances, "Only read")
+def _topics(proposal: Proposal, settings: Settings) -> Iterator[Setting]:
+    yield Setting("topics", "instances", settings.topics.instances, "Only read")
     if proposal.labels:
         answers = settings.topics.answers or f"{settings.pipeline}.answers"
-        yield Entry("topics", "labels", settings.topics.labels, "Only read")
-        yield Entry("topics", "answers", answers, "Where oracles and the inbox write")
+        yield Setting("topics", "labels", settings.topics.labels, "Only read")
+        yield Setting("topics", "answers", answers, "Where oracles and the inbox write")
 
 
-def _instances(proposal: Proposal) -> Iterator[Entry]:
+def _instances(proposal: Proposal) -> Iterator[Setting]:
     roles, sample = proposal.roles, proposal.sample
-    yield Entry("instances", "envelope", sample.envelope, "Paths start at the row inside")
+    yield Setting("instances", "envelope", sample.envelope, "Paths start at the row inside")
     root = "features" if sample.wrapped else WHOLE_EVENT
-    yield Entry("instances", "features", root, "Every field in here, new ones too, is a feature")
-    yield Entry("instances", "id", roles["id"], "Predictions and labels name an event by this")
-    yield Entry("instances", "time", _times(proposal)[0], "Orders events, and times the waits")
-    yield Entry("instances", "label", roles["label"], "Learned where it is set; never a feature")
+    yield Setting("instances", "features", root, "Every field in here, new ones too, is a feature")
+    yield Setting("instances", "id", roles["id"], "Predictions and labels name an event by this")
+    yield Setting("instances", "time", _times(proposal)[0], "Orders events, and times the waits")
+    yield Setting("instances", "label", roles["label"], "Learned where it is set; never a feature")
     for name, comment in LISTS.items():
-        yield Entry("instances", name, proposal.declared.get(name), comment, suggestion=True)
+        yield Setting("instances", name, proposal.declared.get(name), comment, suggestion=True)
 
 
-def _labels(proposal: Proposal, feed: LabelFeed) -> Iterator[Entry]:
+def _labels(proposal: Proposal, feed: LabelFeed) -> Iterator[Setting]:
     assert proposal.labels is not None
-    yield Entry("labels", "envelope", proposal.labels.envelope)
-    yield Entry("labels", "id", feed.id, "The event that a record is about")
-    yield Entry("labels", "time", _times(proposal)[1], "When the label became known")
-    yield Entry("labels", "label", feed.label)
-    yield Entry("labels", "constant", feed.constant, "Every record here means this class", True)
+    yield Setting("labels", "envelope", proposal.labels.envelope)
+    yield Setting("labels", "id", feed.id, "The event that a record is about")
+    yield Setting("labels", "time", _times(proposal)[1], "When the label became known")
+    yield Setting("labels", "label", feed.label)
+    yield Setting("labels", "constant", feed.constant, "Every record here means this class", True)
 
 
 def _times(proposal: Proposal) -> tuple[str | None, str | None]:
@@ -149,7 +151,7 @@ def _times(proposal: Proposal) -> tuple[str | None, str | None]:
     return KAFKA_TIMESTAMP, KAFKA_TIMESTAMP
 
 
-def _connections(settings: Settings) -> Iterator[Entry]:
+def _connections(settings: Settings) -> Iterator[Setting]:
     for table, keys in _CONNECTIONS.items():
         given = getattr(settings, table)
         secrets = [name for name in _SECRETS if getattr(given, name, None)]
@@ -158,11 +160,11 @@ def _connections(settings: Settings) -> Iterator[Entry]:
         for key in keys:
             if (value := getattr(given, key)) is not None:
                 value = str(value.absolute()) if isinstance(value, Path) else value
-                yield Entry(table, key, value, comment, suggestion=True)
+                yield Setting(table, key, value, comment, suggestion=True)
                 comment = ""
 
 
-def _lines(group: Iterable[Entry]) -> list[str]:
+def _lines(group: Iterable[Setting]) -> list[str]:
     lines = []
     for entry in group:
         setting = f"{entry.key} = {_literal(entry.value)}"
