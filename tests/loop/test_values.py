@@ -219,3 +219,10 @@ def test_a_byte_order_mark_is_no_error():
     rows = list(stream(50))
     marked = [json.dumps(row).encode("utf-8-sig") for row in rows]
     assert Driver().send(marked) == Driver().send(rows)
+
+
+@pytest.mark.parametrize(("kind", "warned"), [("vfdt", True), ("committee", False)])
+def test_a_learner_that_cannot_use_free_text_says_so(kind, warned):
+    driver = Driver(kind)
+    driver.send({"features": {"note": f"parcel {n} never came to my door"}} for n in range(300))
+    assert any("'note' is free text" in each for each in driver.warnings) == warned

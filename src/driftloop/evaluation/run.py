@@ -19,6 +19,7 @@ from driftloop.labelling.rehearsal import Rehearsal
 from driftloop.learners import registry
 from driftloop.learners.spec import ACTIVE_KINDS, LearnerSpec
 from driftloop.loop.config import LoopConfig
+from driftloop.loop.health import about_features
 from driftloop.loop.learner import Learner
 from driftloop.loop.outputs import Outbox
 from driftloop.loop.runs import Extras, Ids, Run
@@ -143,7 +144,7 @@ class Evaluation:
     def result(self) -> Result:
         learner = self._learner
         status = learner.engine.status(learner.classes.values)
-        notes = [*learner.features.warnings(), *self.truths.warnings()]
+        notes = [*about_features(learner, self.config), *self.truths.warnings()]
         return Result.of(
             self.config,
             status | {"warnings": notes},

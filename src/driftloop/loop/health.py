@@ -10,6 +10,7 @@ from driftloop.reading.mapping import Reader, covers
 _MOST_WARNINGS = 20
 _ENOUGH_LABELS = 20
 _ENOUGH_ROWS = 1000
+UNUSED_TEXT = "is free text, which this learner does not use. Choose committee, or set embedding."
 
 
 def bounds(desk: LabelDesk) -> list[str]:
@@ -26,7 +27,17 @@ def bounds(desk: LabelDesk) -> list[str]:
 def warnings(desk: LabelDesk, config: LoopConfig, reader: Reader) -> list[str]:
     learner = desk.learner
     found = [*_about_labels(learner, config), *_about_use(learner, reader)]
-    return (found + learner.features.warnings() + learner.classes.warnings())[:_MOST_WARNINGS]
+    return (found + about_features(learner, config) + learner.classes.warnings())[:_MOST_WARNINGS]
+
+
+def about_features(learner: Learner, config: LoopConfig) -> list[str]:
+    spec, features = config.learner, learner.features
+    reads_text = spec.needs_pickle or "committee" in (spec.kind, *spec.options.values())
+    if reads_text or features.embedding:
+        return features.warnings()
+    return features.warnings() + [
+        f"Feature {name!r} {UNUSED_TEXT}" for name, kind in features.kinds.items() if kind == "text"
+    ]
 
 
 def _about_labels(learner: Learner, config: LoopConfig) -> Iterator[str]:

@@ -7,6 +7,7 @@ from typing import Any
 import orjson
 
 from driftloop.loop import Loop
+from driftloop.loop.health import UNUSED_TEXT
 from driftloop.reading.config import EventMapping
 from driftloop.reading.mapping import Reader
 from driftloop.reading.records import Record, Skipped, headers_of
@@ -53,7 +54,9 @@ def check_sample(settings: Settings, size: int, with_labels: bool) -> Iterator[F
     if with_labels and (labels := _latest(settings, topics.labels, size)):
         yield from _reading("labels", reader, labels)
         yield from _labels(loop, reader, topics.labels, labels)
-    yield from (Finding("warning", "sample", message) for message in loop.status()["warnings"])
+    # That one is about the stand-in.
+    warnings = (each for each in loop.status()["warnings"] if not each.endswith(UNUSED_TEXT))
+    yield from (Finding("warning", "sample", message) for message in warnings)
 
 
 def _latest(settings: Settings, topic: str, size: int) -> list[Record]:
