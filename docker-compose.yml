@@ -112,7 +112,8 @@ services:
   payments-learner:
     <<: *agent
     command: >-
-      driftloop worker --pipeline payments --models shared --learner committee --positive-label fraud
+      driftloop worker --pipeline payments --models shared --learner committee --challenger hat
+      --positive-label fraud --explain 3
 
   payments-oracle:
     <<: *agent

@@ -10,7 +10,7 @@ import orjson
 import psutil
 import pytest
 
-from driftloop.cli.demo.plan import LEARNERS, Plan, connection_settings, free_port_or
+from driftloop.cli.demo.plan import LEARNERS, DemoPlan, connection_settings, free_port_or
 from driftloop.cli.demo.processes import Supervisor
 from driftloop.errors import DriftloopError, SettingsError
 from driftloop.settings import Settings, load_settings
@@ -83,13 +83,13 @@ def test_a_killed_worker_comes_back_and_ctrl_c_leaves_nothing(tmp_path):
 def test_a_used_pipeline_is_refused_with_rows(broker, pipeline):
     send(broker.bootstrap, create_topics(broker.bootstrap, pipeline).instances, [{"features": {}}])
     settings = Settings(bootstrap=broker.bootstrap, pipeline=pipeline)
-    plan = Plan(settings, False, dataset=None, target=None, nominal=(), rows=10, rate=None)
+    plan = DemoPlan(settings, False, dataset=None, target=None, nominal=(), rows=10, rate=None)
     with pytest.raises(SettingsError, match="already has records"):
         plan.check_fresh()
 
 
 def test_only_payments_are_left_for_the_inbox_and_the_dashboard_opens_on_them():
-    plan = Plan(Settings(), True, dataset=None, target=None, nominal=(), rows=None, rate=None)
+    plan = DemoPlan(Settings(), True, dataset=None, target=None, nominal=(), rows=None, rate=None)
     services = plan.services()
     leaving = [c[1] for c in services.values() if c[0] == "oracle" and "--drop=0" not in c]
     assert leaving == ["--pipeline=payments"]

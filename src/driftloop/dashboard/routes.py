@@ -1,5 +1,6 @@
 """The page, its JSON calls, the metrics and the health check."""
 
+import asyncio
 import time
 from collections.abc import Sequence
 from importlib.util import find_spec
@@ -16,7 +17,9 @@ from driftloop.dashboard.figures.prometheus import PipelineCollector
 from driftloop.dashboard.inbox.calls import InboxCall, respond
 from driftloop.dashboard.inbox.desk import Refused
 from driftloop.dashboard.pipeline import Pipeline
+from driftloop.errors import DriftloopError
 from driftloop.streaming.kafka.reader import objects
+from driftloop.tools.promote import promote
 from driftloop.tools.web.access import Access
 from driftloop.tools.web.server import (
     check_host,
@@ -57,6 +60,7 @@ def create_app(pipelines: Sequence[Pipeline], access: Access) -> web.Application
             web.get("/api/pipelines", _pipelines),
             web.get("/api/{pipeline}/overview", _overview),
             web.post("/api/{pipeline}/inbox/{action}", _inbox),
+            web.post("/api/{pipeline}/promote", _promote),
             web.static("/static", STATIC),
         ]
     )
@@ -112,6 +116,20 @@ async def _inbox(request: web.Request) -> web.Response:
         raise web.HTTPBadRequest(text=f"{(first['loc'] or ['body'])[0]}: {first['msg']}") from None
     except Refused as refusal:
         raise web.HTTPConflict(text=str(refusal)) from None
+
+
+async def _promote(request: web.Request) -> web.Response:
+    pipeline, fields = _pipeline(request), next(iter(objects(await request.read())), {})
+    learner, model = fields.get("learner"), fields.get("model")
+    if not (isinstance(learner, str) and isinstance(model, str)):
+        raise web.HTTPBadRequest(
+            text="Give the learner's name as learner, and its model's as model."
+        )
+    try:
+        await asyncio.to_thread(promote, pipeline.settings.replace(name=learner), model)
+    except DriftloopError as error:
+        raise web.HTTPConflict(text=str(error)) from None
+    return json_response({"model": model})
 
 
 def _pipeline(request: web.Request) -> Pipeline:

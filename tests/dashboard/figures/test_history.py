@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from orjson import dumps
 
-from driftloop.dashboard.figures.history import DAY, RESOLUTIONS, History, Timeline
+from driftloop.dashboard.figures.history import DAY, RESOLUTIONS, History, TimeSeries
 from tests.support.dashboard import status
 
 
@@ -15,7 +15,7 @@ def history_of(*records):
 
 
 def test_a_timeline_stays_small_and_still_covers_each_span():
-    timeline, end = Timeline(), 2 * DAY
+    timeline, end = TimeSeries(), 2 * DAY
     for second in range(0, end, 3):
         timeline.add(second, second)
     assert len(timeline) < 2_100
@@ -26,7 +26,7 @@ def test_a_timeline_stays_small_and_still_covers_each_span():
 
 @given(st.lists(st.floats(0, 250)))
 def test_a_timeline_is_the_same_in_any_order_and_with_repeats(times):
-    ordered, jumbled = Timeline(), Timeline()
+    ordered, jumbled = TimeSeries(), TimeSeries()
     for time in sorted(times):
         ordered.add(time, time)
     for time in times * 2:

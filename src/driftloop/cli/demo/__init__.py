@@ -13,7 +13,7 @@ import orjson
 from rich.console import Console
 from rich.live import Live
 
-from driftloop.cli.demo.plan import LEARNERS, Plan, connection_settings, free_port_or
+from driftloop.cli.demo.plan import LEARNERS, DemoPlan, connection_settings, free_port_or
 from driftloop.cli.demo.processes import Supervisor
 from driftloop.cli.demo.progress import DemoProgress
 from driftloop.cli.demo.view import View, summary_table
@@ -59,7 +59,7 @@ def command(
     with ExitStack() as stack:
         try:
             settings = connection_settings(bootstrap, pipeline, config)
-            plan = Plan(settings, own_broker=bootstrap is None, **stream)
+            plan = DemoPlan(settings, own_broker=bootstrap is None, **stream)
             plan.check_source()
             broker = _start_kafka(plan, stack, console)
             progress = stack.enter_context(closing(DemoProgress(plan.watched)))
@@ -89,7 +89,7 @@ def _ignore_interrupts() -> None:
         signal.signal(number, signal.SIG_IGN)
 
 
-def _start_kafka(plan: Plan, stack: ExitStack, console: Console) -> LocalBroker | None:
+def _start_kafka(plan: DemoPlan, stack: ExitStack, console: Console) -> LocalBroker | None:
     if not plan.own_broker:
         check_cluster(plan.settings)
         plan.check_fresh()
@@ -104,7 +104,7 @@ def _start_kafka(plan: Plan, stack: ExitStack, console: Console) -> LocalBroker 
 
 
 def _run(
-    plan: Plan,
+    plan: DemoPlan,
     broker: LocalBroker | None,
     progress: DemoProgress,
     stack: ExitStack,

@@ -17,7 +17,12 @@ DATASET_RATE = 200
 # Five hours of rows that a person can judge, so the inbox and the dashboard lead with them.
 PAYMENTS = "payments:days=3600,rows=1800000"
 PAYMENTS_RATE = 100
-PAYMENTS_LEARNER = ("--learner=committee", "--positive-label=fraud")
+PAYMENTS_LEARNER = (
+    "--learner=committee",
+    "--challenger=hat",
+    "--positive-label=fraud",
+    "--explain=3",
+)
 # The share of their requests that the oracle leaves for the visitor: about one in five seconds.
 LEFT_OF_PAYMENTS = 0.02
 LEFT_OF_DATASET = 0.003
@@ -48,7 +53,7 @@ def connection_settings(
 
 
 @dataclass
-class Plan:
+class DemoPlan:
     """With `rows`, one replay into the settings' pipeline. Without, replays have pipelines of
     their own, and the settings' pipeline waits for the visitor's rows."""
 

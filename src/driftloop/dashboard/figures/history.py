@@ -28,7 +28,7 @@ STALLED_AFTER = 30.0
 T = TypeVar("T")
 
 
-class Timeline(Generic[T]):
+class TimeSeries(Generic[T]):
     """Values over time. They may come in any order, and twice."""
 
     def __init__(self) -> None:
@@ -64,8 +64,8 @@ class LearnerHistory:
         self._ends = ends
         self._score: Score | None = None
         self._recent = RecentRows()
-        self._points: Timeline[Point] = Timeline()
-        self._scores: Timeline[float] = Timeline()
+        self._points: TimeSeries[Point] = TimeSeries()
+        self._scores: TimeSeries[float] = TimeSeries()
         self._moved_at: dict[int, float] = {}
         self._unplotted: float | None = None
 

@@ -7,7 +7,7 @@ from prometheus_client import Metric
 from prometheus_client.registry import Collector
 
 from driftloop.dashboard.figures.history import LearnerHistory
-from driftloop.dashboard.figures.totals import by_class, recent_accuracy
+from driftloop.dashboard.figures.totals import by_class, challengers, recent_accuracy
 from driftloop.dashboard.pipeline import Pipeline
 from driftloop.streaming.runtime.prometheus import HELP, Sample, families, status_samples
 
@@ -20,6 +20,7 @@ DASHBOARD_HELP = HELP | {
     "learner_accuracy_ratio": "Estimated accuracy on the learner's recent rows, by bound.",
     "learner_recall_ratio": "Estimated recall over all the learner's rows, by class and bound.",
     "learner_precision_ratio": "Estimated precision over all its rows, by class and bound.",
+    "challenger_lead_ratio": "A challenger's accuracy less the champion's, by model and bound.",
     "labels_overdue": "1 if rows keep coming to the partition and labels do not.",
     "last_label_timestamp_seconds": "When the partition last reported a further label.",
 }
@@ -62,6 +63,9 @@ def _of_learner(learner: LearnerHistory, labels: dict[str, str], now: float) -> 
         return
     for bound, value in recent or ():
         yield "learner_accuracy_ratio", labels | {"bound": bound}, value
+    for each in challengers([part.status for part in parts]):
+        for bound, value in (each["difference"] or {}).items():
+            yield "challenger_lead_ratio", labels | {"model": each["name"], "bound": bound}, value
     for each in by_class([part.status for part in parts]):
         for figure in ("recall", "precision"):
             for bound, value in (each[figure] or {}).items():

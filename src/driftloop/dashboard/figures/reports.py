@@ -1,6 +1,6 @@
 """The records of the metrics topic, as far as the dashboard uses them."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
@@ -83,6 +83,9 @@ class Status(_Report):
     shards: int | None = None
     partitions: list[int] | None = None
     backfill: float | None = None
+    champion: str | None = None
+    promote: str = "manual"
+    challengers: list[dict[str, Any]] = Field(default_factory=list)
 
     @property
     def inputs(self) -> list[int]:
@@ -105,10 +108,13 @@ class Score(_Report):
 
 
 class Event(_Report):
-    type: Literal["drift", "switch", "restore", "warning"]
+    type: Literal["drift", "switch", "restore", "warning", "promotion"]
     rows: int | None = None
     mode: str | None = None
     message: str | None = None
+    model: str | None = None
+    was: str | None = None
+    by: str | None = None
 
 
 Report = Status | Heartbeat | Score | Event

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from driftloop.dashboard.figures.reports import Estimate, Shift, Status
+from driftloop.labelling import pairs
 
 MAX_CLASSES_SHOWN = 256
 MAX_SHIFTS_SHOWN = 20
@@ -90,6 +91,9 @@ def summary_of(parts: Sequence[Part]) -> dict[str, Any]:
         "bounds": sorted({bound for s in statuses for bound in s.bounds}),
         "warnings": sorted({warning for s in statuses for warning in s.warnings}),
         "classes": by_class(statuses),
+        "champion": latest.champion,
+        "promote": latest.promote,
+        "challengers": challengers(statuses),
         "shifted": [shift.model_dump() for shift in shifts(parts)],
     }
 
@@ -133,6 +137,12 @@ def by_class(statuses: Sequence[Status]) -> list[dict[str, Any]]:
         {"name": name, "recall": recall, "precision": figures["precision"].get(name)}
         for name, recall in list(figures["recall"].items())[:MAX_CLASSES_SHOWN]
     ]
+
+
+def challengers(statuses: Sequence[Status]) -> list[dict[str, Any]]:
+    """Against the newest report's champion. A partition that has yet to switch is left out."""
+    newest_first = sorted(statuses, key=lambda status: -status.time)
+    return pairs.pooled(s.model_dump(include={"champion", "challengers"}) for s in newest_first)
 
 
 def shifts(parts: Sequence[Part]) -> list[Shift]:

@@ -12,7 +12,7 @@ from driftloop.dashboard.figures.reports import Label
 from driftloop.dashboard.inbox.answers import PREFIX, Answer, AnswerBook
 from driftloop.dashboard.inbox.classes import ClassOrder
 from driftloop.dashboard.inbox.questions import Ask, describe
-from driftloop.dashboard.inbox.rows import MAX_OPEN, AskedRow, LabelPlace, OpenRows, Verdict
+from driftloop.dashboard.inbox.rows import MAX_OPEN, InboxRow, LabelPlace, OpenRows, Verdict
 from driftloop.dashboard.text import as_text
 
 ANONYMOUS = "anonymous"
@@ -46,7 +46,7 @@ class Visitor:
 
 @dataclass(slots=True)
 class Session:
-    row: AskedRow | None = None
+    row: InboxRow | None = None
     # Names the lease, so that a late or repeated key press cannot answer the next row.
     ticket: str = ""
     skipped: deque[str] = field(default_factory=lambda: deque(maxlen=_MAX_SKIPS))
@@ -126,14 +126,14 @@ class Inbox:
     def unskip(self, name: str) -> None:
         self._session(name).skipped.clear()
 
-    def held(self, name: str, ticket: str) -> AskedRow:
+    def held(self, name: str, ticket: str) -> InboxRow:
         session = self._session(name)
         row = session.row
         if row is None or session.ticket != ticket or row.holder != name:
             raise Refused("That request is no longer yours, so nothing was sent.")
         return self.still_open(row.id, row.time)
 
-    def still_open(self, id_: str, asked: float) -> AskedRow:
+    def still_open(self, id_: str, asked: float) -> InboxRow:
         """The row that a page showed, and not a later one with the same id."""
         row = self.rows.get(id_)
         same = row is not None and any(ask.time == asked for ask in row.asks.values())
@@ -141,7 +141,7 @@ class Inbox:
             raise Refused("That request was answered elsewhere or expired, so nothing was sent.")
         return row
 
-    def answer(self, visitor: Visitor, token: str, row: AskedRow, label: str, now: float) -> None:
+    def answer(self, visitor: Visitor, token: str, row: InboxRow, label: str, now: float) -> None:
         """Hold the answer for a few seconds: a model cannot unlearn what it has been sent."""
         asks, due = self.rows.unanswered(row), now + UNDO_SECONDS
         value = self._accepted(label)
@@ -229,7 +229,7 @@ class Inbox:
             self._sessions.popitem(last=False)
         return session
 
-    def _hand(self, name: str, row: AskedRow | None, now: float) -> None:
+    def _hand(self, name: str, row: InboxRow | None, now: float) -> None:
         session = self._session(name)
         if session.row is not None and session.row.holder == name:
             session.row.holder, session.row.held_until = None, 0.0

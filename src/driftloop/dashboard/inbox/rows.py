@@ -38,7 +38,7 @@ class Verdict(NamedTuple):
 
 
 @dataclass(slots=True, eq=False)
-class AskedRow:
+class InboxRow:
     id: str
     asks: dict[str, Ask] = field(default_factory=dict)
     verdicts: list[Verdict] = field(default_factory=list)
@@ -51,10 +51,10 @@ class _Shelf:
     """Rows by id, oldest first, within a count and a size."""
 
     def __init__(self, most: int) -> None:
-        self.rows: OrderedDict[str, AskedRow] = OrderedDict()
+        self.rows: OrderedDict[str, InboxRow] = OrderedDict()
         self._most, self._bytes = most, 0
 
-    def put(self, row: AskedRow, first: bool = False) -> int:
+    def put(self, row: InboxRow, first: bool = False) -> int:
         """Returns how many of the oldest had to go."""
         self.rows[row.id] = row
         self.rows.move_to_end(row.id, last=not first)
@@ -67,7 +67,7 @@ class _Shelf:
             self.take(next(iter(self.rows)))
         return before - len(self.rows)
 
-    def take(self, id_: str) -> AskedRow | None:
+    def take(self, id_: str) -> InboxRow | None:
         row = self.rows.pop(id_, None)
         self._bytes -= size_of(row.asks) if row else 0
         return row
@@ -85,26 +85,26 @@ class OpenRows:
     def __len__(self) -> int:
         return len(self._open.rows)
 
-    def __iter__(self) -> Iterator[AskedRow]:
+    def __iter__(self) -> Iterator[InboxRow]:
         return iter(self._open.rows.values())
 
-    def get(self, id_: str) -> AskedRow | None:
+    def get(self, id_: str) -> InboxRow | None:
         """The row, if it is open."""
         return self._open.rows.get(id_)
 
     def is_answered(self, id_: str) -> bool:
         return id_ in self._settled.rows
 
-    def unanswered(self, row: AskedRow) -> dict[str, Ask]:
+    def unanswered(self, row: InboxRow) -> dict[str, Ask]:
         return {name: ask for name, ask in row.asks.items() if not self._answers(row, name, ask)}
 
     def add_request(self, id_: str, learner: str, ask: Ask) -> None:
-        row = self.get(id_) or self._settled.take(id_) or AskedRow(id_)
+        row = self.get(id_) or self._settled.take(id_) or InboxRow(id_)
         if learner in row.asks:
             # Another row under the same id. What was said of the first does not hold for it.
             self._open.take(id_)
             later = [verdict for verdict in row.verdicts if verdict.time >= ask.time]
-            row = AskedRow(id_, verdicts=later)
+            row = InboxRow(id_, verdicts=later)
         row.asks[learner], row.time = ask, min(row.time, ask.time)
         if self.get(id_):
             self.dropped += self._open.grow(len(ask.value))
@@ -113,7 +113,7 @@ class OpenRows:
 
     def add_verdict(self, id_: str, verdict: Verdict, asks: Asks | None = None) -> None:
         """`asks` stand in for the row's requests, should those have been forgotten."""
-        row = self.get(id_) or self._settled.take(id_) or AskedRow(id_)
+        row = self.get(id_) or self._settled.take(id_) or InboxRow(id_)
         if asks and not row.asks:
             row.asks, row.time = dict(asks), min(ask.time for ask in asks.values())
         if all(verdict.place != each.place for each in row.verdicts):
@@ -139,13 +139,13 @@ class OpenRows:
         self.dropped += len(self)
         self.expire(inf)
 
-    def _shelve(self, row: AskedRow, first: bool = False) -> None:
+    def _shelve(self, row: InboxRow, first: bool = False) -> None:
         if self.unanswered(row):
             self.dropped += self._open.put(row, first)
         else:
             self._settled.put(row)
 
-    def _answers(self, row: AskedRow, learner: str, ask: Ask) -> bool:
+    def _answers(self, row: InboxRow, learner: str, ask: Ask) -> bool:
         for verdict in reversed(row.verdicts):
             if (
                 verdict.learner in (None, learner)

@@ -1,3 +1,4 @@
+import { showChallengers } from "./challengers.js";
 import { accuracyRange, drawAccuracy, drawSpark, drawVolatility } from "./charts.js";
 import { bold, byId, element, renderList, setState, setText } from "./dom.js";
 import { amount, bytes, count, duration, figure, percent, plural } from "./format.js";
@@ -148,9 +149,12 @@ function fill({ fields }, learner, now) {
   fields.classes.parentElement.hidden = !learner.classes.length;
 }
 
-export async function showLearners(learners, now, span) {
+export async function showLearners({ pipeline, learners, now, span }) {
   placeCards(learners.map(({ name }) => name));
-  learners.forEach((learner) => fill(cards.get(learner.name), learner, now));
+  for (const learner of learners) {
+    fill(cards.get(learner.name), learner, now);
+    showChallengers(cards.get(learner.name).fields, pipeline, learner);
+  }
   byId("legend").hidden = byId("spans").hidden = !learners.length;
   byId("legend-true").hidden = learners.every(({ series }) => !series.true_time.length);
 

@@ -24,7 +24,8 @@ export function showDeadLetters(letters) {
   });
 }
 
-function happening({ type, mode, rows, message }) {
+function happening({ type, mode, rows, message, model, was, by }) {
+  if (type === "promotion") return `: ${model} took over from ${was}${by === "auto" ? ", automatically" : ""}`;
   if (type === "switch") return ` switched to ${mode} volatility`;
   return type === "restore" ? ` resumed at row ${count(rows ?? 0)}` : `: ${message}`;
 }

@@ -48,7 +48,7 @@ function choose(change) {
 // Nothing of one pipeline may stay on screen under another's name.
 function clearPage(next) {
   shown = {};
-  showLearners([], 0, 0);
+  showLearners({ learners: [] });
   showOpenCount({});
   for (const id of ["dead-letters", "events"]) renderList(byId(id), "cleared", () => []);
   byId("no-learners").hidden = byId("no-rows").hidden = true;
@@ -122,7 +122,7 @@ async function refresh() {
   showOpenCount(overview.inbox);
   showDeadLetters(overview.dead_letters);
   showEvents(overview.events);
-  await showLearners(overview.learners, overview.now, overview.span);
+  await showLearners(overview);
 }
 
 addEventListener("hashchange", takeToken);
