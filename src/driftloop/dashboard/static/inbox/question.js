@@ -15,7 +15,7 @@ const LONG_TEXT = 60;
 
 function askLine({ learner, reason, prediction, probability, reasons }) {
   const why = REASONS.get(reason) ?? `asked (${reason})`;
-  const odds = typeof probability === "number" ? `\u00a0(${count(100 * probability)}%)` : "";
+  const odds = typeof probability === "number" ? `\u00a0(${Math.floor(100 * probability + 1e-9)}%)` : "";
   const guess = prediction === null ? ["It has no guess yet."] : ["Its guess: ", bold(prediction), odds];
   const weighed = reasons.map(({ feature, weight }) =>
     element("span", { className: "reason" }, `${feature} ${weight < 0 ? "−" : "+"}${Math.abs(weight).toFixed(2)}`));
