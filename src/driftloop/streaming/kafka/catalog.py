@@ -111,7 +111,12 @@ class Catalog:
             found = self.admin.list_offsets(
                 wanted, isolation_level=isolation, request_timeout=seconds
             )
-            return {(at.topic, at.partition): each.result().offset for at, each in found.items()}
+            try:
+                return {(at.topic, at.partition): f.result().offset for at, f in found.items()}
+            except KafkaException:
+                # After a broker's restart, a client goes on quoting the old leader's epoch.
+                self.admin = clients.admin(self._settings)
+                raise
 
         return _persist(ask, name_of(min(sources)), timeout) if sources else {}
 
