@@ -20,7 +20,7 @@ _MOST_VALUES, _FEWEST_ROWS = 2**20, 128
 _EVICTION_TRIES = 16
 
 
-class Archive(State):
+class LabelSample(State):
     """Once full, a new row replaces a random one, so old rows thin out but have no last day.
 
     A class with few rows keeps them.

@@ -20,7 +20,7 @@ from driftloop.kernels.arrays import (
     Singles2,
     resized,
 )
-from driftloop.kernels.committee.lasting.archive import BINS, Archive
+from driftloop.kernels.committee.lasting.archive import BINS, LabelSample
 from driftloop.kernels.committee.lasting.splits import CANDIDATES, CURVATURE, GRADIENT, best_split
 from driftloop.kernels.jit.compile import inlined, inner
 from driftloop.kernels.jit.lanes import load, padded, spread, store, where
@@ -105,11 +105,11 @@ class BoostedTrees(State):
             out[label] = self._sum[label] * _UNIT
 
     @inlined
-    def rescore(self, archive: Archive, slot: int) -> None:
+    def rescore(self, archive: LabelSample, slot: int) -> None:
         self._add_up(archive._bins[slot], self._scores[slot])
 
     @inner
-    def learn(self, archive: Archive, slot: int) -> None:
+    def learn(self, archive: LabelSample, slot: int) -> None:
         """Take note of the archive's newest row, and replace a tree if one is due."""
         self.rescore(archive, slot)
         self.waited += 1
@@ -123,7 +123,7 @@ class BoostedTrees(State):
         self.fitted, self.waited = self.fitted + 1, 0
 
     @inner
-    def _drop(self, archive: Archive, tree: int) -> None:
+    def _drop(self, archive: LabelSample, tree: int) -> None:
         nodes = self._node[: archive.used]
         nodes.fill(1)
         for _ in range(_DEPTH):
@@ -131,7 +131,7 @@ class BoostedTrees(State):
         self._credit(tree, nodes, -1.0)
 
     @inner
-    def _descend(self, archive: Archive, tree: int) -> None:
+    def _descend(self, archive: LabelSample, tree: int) -> None:
         for slot in range(archive.used):
             self._node[slot] = self._child(tree, self._node[slot], archive._bins[slot])
 
@@ -143,7 +143,7 @@ class BoostedTrees(State):
                 store(scores, start, load(scores, start) + sign * load(leaf, start))
 
     @inner
-    def _find_slopes(self, archive: Archive) -> None:
+    def _find_slopes(self, archive: LabelSample) -> None:
         """The loss's derivatives along one random mix of the classes, which shapes the tree."""
         direction, n_classes = self._direction, self._n_classes
         for label in range(n_classes):
@@ -169,7 +169,7 @@ class BoostedTrees(State):
             self._slopes[slot, CURVATURE] = total(squares) * inverse - mean * mean
 
     @inner
-    def _draw_candidates(self, archive: Archive) -> int:
+    def _draw_candidates(self, archive: LabelSample) -> int:
         """Choose the features that a tree may test, favouring those that have been of use."""
         merit, luck, summed = self.merit, self._luck, 1e-9
         for feature in range(len(merit)):
@@ -185,7 +185,7 @@ class BoostedTrees(State):
         return count
 
     @inner
-    def _grow(self, archive: Archive, tree: int, count: int) -> None:
+    def _grow(self, archive: LabelSample, tree: int, count: int) -> None:
         histograms, candidates = self._histograms, self._candidates[:count]
         self._node.fill(1)
         for depth in range(_DEPTH):
@@ -207,7 +207,7 @@ class BoostedTrees(State):
             self._descend(archive, tree)
 
     @inner
-    def _fill_leaves(self, archive: Archive, tree: int) -> None:
+    def _fill_leaves(self, archive: LabelSample, tree: int) -> None:
         """A shortened Newton step for each class."""
         nodes, n_classes = self._node[: archive.used], self._n_classes
         self._errors.fill(0.0)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from driftloop.kernels.arrays import Bytes, Codes, Floats
-from driftloop.kernels.committee.lasting.archive import Archive
+from driftloop.kernels.committee.lasting.archive import LabelSample
 from driftloop.kernels.committee.lasting.boosting import BoostedTrees
 from driftloop.kernels.committee.lasting.sparse import SparseLinear
 from driftloop.kernels.committee.lasting.terms import Terms
@@ -19,7 +19,7 @@ class LongMemory(State):
     labels: int
     # The count of labels at which the bins are next fitted, and ids looked for.
     next_survey: int
-    archive: Archive
+    archive: LabelSample
     terms: Terms
     boosted: BoostedTrees
     sparse: SparseLinear
@@ -28,7 +28,7 @@ class LongMemory(State):
     _bins: Bytes
 
     def __init__(self, size: int, seed: int) -> None:
-        self.archive, self.terms = Archive(size, seed), Terms()
+        self.archive, self.terms = LabelSample(size, seed), Terms()
         self.boosted, self.sparse = BoostedTrees(), SparseLinear()
         self.next_survey = _FIRST_SURVEY
         self.declare(np.zeros(0, np.int32), 0)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from driftloop.kernels.arrays import Bytes, Codes, Flags, Floats, Ints, resized
-from driftloop.kernels.committee.lasting.archive import MISSING, Archive
+from driftloop.kernels.committee.lasting.archive import MISSING, LabelSample
 from driftloop.kernels.jit.compile import inlined, inner
 from driftloop.kernels.jit.state import State
 from driftloop.kernels.kinds import CELL_BYTES, CONTINUED, HASHED, TEXT, VECTOR
@@ -75,7 +75,7 @@ class Terms(State):
             self.varied[feature] |= 1 < bins[feature] < MISSING
 
     @inner
-    def read(self, archive: Archive, row: Floats, bins: Bytes) -> None:
+    def read(self, archive: LabelSample, row: Floats, bins: Bytes) -> None:
         keys, values, count = self._key, self._value, 1
         keys[0], values[0] = 0, _BIAS
         for feature in range(len(self._offsets)):
@@ -176,7 +176,7 @@ class Terms(State):
         for index in range(first, self._count):
             self._value[index] *= factor
 
-    def find_ids(self, archive: Archive) -> None:
+    def find_ids(self, archive: LabelSample) -> None:
         """Ids are only ever added, since the weights of their pairs have been learned."""
         ids = self.ids.tolist()
         for column in np.flatnonzero((self._kinds > 0) | (self._kinds == HASHED)).tolist():
