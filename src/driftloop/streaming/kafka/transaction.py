@@ -108,12 +108,15 @@ class Transactions:
             producer.poll(0)
         except KafkaException as error:
             # This brings the reports of refused records, and raises again once fenced.
-            with suppress(KafkaException):
+            with suppress(KafkaException, SystemError):
                 producer.poll(0)
             if any(why.code() in _TOO_LARGE for why in self._refused.values()):
                 self.allowance.note_too_large()
             causes = "".join(f" ({topic}: {why.str()})" for topic, why in self._refused.items())
             raise _explain(f"The commit failed{causes}", error) from None
+        except SystemError as error:
+            # What the client raises when a fatal error and a delivery report come in one flush.
+            raise ClusterError(f"The commit failed: {error.__cause__}") from None
 
     def close(self) -> None:
         if self._open:
