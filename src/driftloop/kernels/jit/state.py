@@ -97,6 +97,8 @@ class _ObjectField:
 
     def __set__(self, state: "State", value: Any) -> None:
         field, expected = self.field, self.field.numba_type
+        if value is not None and state.__dict__.get(field.name) is value:
+            return
         if field.member_class:
             if not isinstance(value, field.member_class):
                 raise TypeError(f"{field.name} must be a {expected}, not {type(value).__name__}")

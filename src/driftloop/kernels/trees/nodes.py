@@ -216,14 +216,17 @@ class Nodes(State):
         if spare_bytes < 0:
             self.clear()
             self.was_full = True
-        fitting = max(spare_bytes, 0) // (8 * ProfileLayout(rooms).size)
+        layout = ProfileLayout(rooms)
+        fitting = max(spare_bytes, 0) // (8 * layout.size)
         if pool.used > fitting:
             self.profile_of[self.profile_of >= fitting] = NONE
             self.was_full = True
-        self.profiles.resize(min(pool.used, fitting))
+        if pool.capacity() > fitting:
+            self.profiles.resize(min(pool.used, fitting))
         if not np.array_equal(rooms, self.profiles.rooms):
-            self.profiles.widen(rooms)
-        self._resize(self.pool.used, n_classes)
+            self.profiles.widen(rooms, layout)
+        if n_classes != self.counts.shape[1]:
+            self._resize(self.pool.used, n_classes)
         self.make_room()
 
     def make_room(self) -> None:

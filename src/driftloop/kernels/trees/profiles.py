@@ -253,10 +253,10 @@ class Profiles(State):
         self.table = resized(self.table, (capacity, self.table.shape[1]))
         self._absent = resized(self._absent, (capacity, self._absent.shape[1]))
 
-    def widen(self, rooms: Ints) -> None:
+    def widen(self, rooms: Ints, layout: ProfileLayout) -> None:
         """Move every profile to the layout for more features or categories."""
         old_table, old_layout = self.table[: self.pool.used], self.layout
-        self._lay_out(rooms)
+        self._lay_out(rooms, layout)
         self.table = np.zeros((self.pool.capacity(), self.layout.size))
         self.layout.fill(self.table[: len(old_table)], old_layout, old_table)
         if self.use_missing:
@@ -265,8 +265,8 @@ class Profiles(State):
             sizes = [each.n_numeric + each.n_nominal for each in (old_layout, self.layout)]
             self._any_absent |= len(old_table) > 0 and sizes[0] < sizes[1]
 
-    def _lay_out(self, rooms: Ints) -> None:
-        self.rooms, self.layout = rooms, ProfileLayout(rooms)
+    def _lay_out(self, rooms: Ints, layout: ProfileLayout | None = None) -> None:
+        self.rooms, self.layout = rooms, layout or ProfileLayout(rooms)
         self._values = np.zeros(self.layout.numeric_columns.shape)
         self._cells = np.zeros_like(self.layout.nominal_columns)
 
