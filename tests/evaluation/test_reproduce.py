@@ -10,7 +10,7 @@ from click.testing import CliRunner
 from driftloop.cli import main
 from driftloop.evaluation.reproduce import measure, runner
 from driftloop.evaluation.reproduce.journal import Journal
-from driftloop.evaluation.reproduce.plan import Stream, Trial
+from driftloop.evaluation.reproduce.plan import PaperRun, Stream
 from driftloop.evaluation.run import Evaluation
 from driftloop.learners.spec import LearnerSpec
 from driftloop.sources import open_source
@@ -47,7 +47,7 @@ def figure(paper, **wanted):
 def test_the_papers_metrics_agree_with_a_row_by_row_count():
     stream = Stream("", "synthetic:block=60000,drifts=30", 185_500)
     spec = LearnerSpec("vacs", options={"volatility_window": 20_000, "min_difference": 3})
-    (outcome,) = measure.measure([Trial(stream, spec)], lambda rows: None)
+    (outcome,) = measure.measure([PaperRun(stream, spec)], lambda rows: None)
 
     source, run, correct, high = (
         open_source(stream.source, rows=stream.rows),
@@ -122,7 +122,9 @@ def test_an_interrupted_run_resumes_and_repeats_only_what_is_unfinished(monkeypa
 
 
 def test_processes_give_the_figures_that_one_does(tmp_path):
-    trials = [Trial(Stream("", "sea", 20_000), LearnerSpec("vfdt", seed=seed)) for seed in (0, 1)]
+    trials = [
+        PaperRun(Stream("", "sea", 20_000), LearnerSpec("vfdt", seed=seed)) for seed in (0, 1)
+    ]
     found = []
     for jobs in (1, 2):
         journal, rows = Journal(tmp_path / str(jobs)), []

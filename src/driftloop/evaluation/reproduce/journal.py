@@ -7,7 +7,7 @@ from pathlib import Path
 
 import orjson
 
-from driftloop.evaluation.reproduce.plan import Outcome, Trial
+from driftloop.evaluation.reproduce.plan import Outcome, PaperRun
 
 
 class Journal:
@@ -17,11 +17,11 @@ class Journal:
         self._folder, self._release = folder, version("driftloop")
         folder.mkdir(parents=True, exist_ok=True)
 
-    def save(self, trial: Trial, outcome: Outcome) -> None:
+    def save(self, trial: PaperRun, outcome: Outcome) -> None:
         record = {"release": self._release, "trial": trial.key, "outcome": outcome}
         self._path(trial).write_bytes(orjson.dumps(record))
 
-    def load(self, trials: Iterable[Trial]) -> dict[str, Outcome]:
+    def load(self, trials: Iterable[PaperRun]) -> dict[str, Outcome]:
         """The outcomes by key, without any that were cut short in the writing."""
         outcomes = {}
         for trial in trials:
@@ -33,5 +33,5 @@ class Journal:
                 continue
         return outcomes
 
-    def _path(self, trial: Trial) -> Path:
+    def _path(self, trial: PaperRun) -> Path:
         return self._folder / f"{hashlib.sha256(trial.key.encode()).hexdigest()[:16]}.json"

@@ -9,14 +9,14 @@ from driftloop.evaluation.reproduce.look_ahead import (
     run_paper_protocol,
 )
 from driftloop.evaluation.reproduce.meter import fully_labelled
-from driftloop.evaluation.reproduce.plan import Advance, Outcome, Trial, in_percent
+from driftloop.evaluation.reproduce.plan import Advance, Outcome, PaperRun, in_percent
 from driftloop.evaluation.result import Result
 from driftloop.evaluation.run import Evaluation
 from driftloop.learners.spec import LearnerSpec
 from driftloop.sources import open_source
 
 
-def measure(trials: Sequence[Trial], advance: Advance) -> list[Outcome]:
+def measure(trials: Sequence[PaperRun], advance: Advance) -> list[Outcome]:
     """The trials share a stream, a seed and a protocol. `advance` hears of each row of each."""
     first, specs = trials[0], [trial.spec for trial in trials]
     source = open_source(first.stream.source, rows=first.stream.rows, seed=first.spec.seed)

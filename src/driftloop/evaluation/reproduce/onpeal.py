@@ -5,7 +5,7 @@ from typing import Any
 
 from driftloop.evaluation.reporting.page import COLOURS, GREY, Chart, HtmlTable, Section
 from driftloop.evaluation.reproduce import published
-from driftloop.evaluation.reproduce.plan import Figure, Outcomes, Stream, Trial
+from driftloop.evaluation.reproduce.plan import Figure, Outcomes, PaperRun, Stream
 from driftloop.evaluation.reproduce.tables import (
     HOW_TO_READ,
     METRICS,
@@ -42,18 +42,20 @@ def figures(rows: int | None, quick: bool) -> list[Figure]:
     rows = rows or (_QUICK_ROWS if quick else None)
     streams = [Stream(published.DATASET_TITLES[name], name, rows) for name in _DATASETS]
     found = [f for stream in streams for f in (*_budgets(stream), *_chunk_sizes(stream))]
-    return found + baseline_figures(Trial(s, LearnerSpec("onpeal", _BUDGETS[0])) for s in streams)
+    return found + baseline_figures(
+        PaperRun(s, LearnerSpec("onpeal", _BUDGETS[0])) for s in streams
+    )
 
 
 def _budgets(stream: Stream) -> Iterator[Figure]:
     for budget in _BUDGETS:
         trials = {
-            PAPER: Trial(stream, LearnerSpec("onpeal", budget), look_ahead=True),
-            LIVE: Trial(stream, LearnerSpec("onpeal", budget)),
-            "PEFAL": Trial(stream, LearnerSpec("pefal", budget)),
+            PAPER: PaperRun(stream, LearnerSpec("onpeal", budget), look_ahead=True),
+            LIVE: PaperRun(stream, LearnerSpec("onpeal", budget)),
+            "PEFAL": PaperRun(stream, LearnerSpec("pefal", budget)),
         }
         for name, strategy in _STRATEGIES.items():
-            trials[name] = Trial(stream, LearnerSpec("vfdt", budget, strategy=strategy))
+            trials[name] = PaperRun(stream, LearnerSpec("vfdt", budget, strategy=strategy))
         for learner, trial in trials.items():
             for metric in ("accuracy", "labelled"):
                 yield Figure("Figure 5", learner, f"Budget {budget}", metric, trial)
@@ -63,8 +65,8 @@ def _chunk_sizes(stream: Stream) -> Iterator[Figure]:
     printed = (published.ONPEAL_ACCURACY[stream.source], published.ONPEAL_LABELLED[stream.source])
     for size, accuracy, labelled in zip(published.ONPEAL_CHUNKS, *printed, strict=True):
         options, setting = {"chunk_size": size}, f"W = {size}"
-        ahead = Trial(stream, LearnerSpec("onpeal", options=options), look_ahead=True)
-        live = Trial(stream, LearnerSpec("onpeal", round(labelled / 100, 5), options=options))
+        ahead = PaperRun(stream, LearnerSpec("onpeal", options=options), look_ahead=True)
+        live = PaperRun(stream, LearnerSpec("onpeal", round(labelled / 100, 5), options=options))
         yield Figure("Table 2", PAPER, setting, "accuracy", ahead, accuracy)
         yield Figure("Table 2", PAPER, setting, "labelled", ahead, labelled)
         yield Figure("Table 2", LIVE, setting, "accuracy", live)

@@ -32,14 +32,14 @@ class Stream:
 
 
 @dataclass(frozen=True)
-class Trial:
+class PaperRun:
     """One learner on one stream. The learner's seed is the stream's too."""
 
     stream: Stream
     spec: LearnerSpec
     look_ahead: bool = False
 
-    def seeded(self, seed: int) -> "Trial":
+    def seeded(self, seed: int) -> "PaperRun":
         return replace(self, spec=replace(self.spec, seed=seed))
 
     @property
@@ -54,7 +54,7 @@ class Figure(NamedTuple):
     learner: str
     setting: str
     metric: str
-    trial: Trial
+    trial: PaperRun
     paper: float | None = None
 
 
@@ -71,16 +71,16 @@ class Outcomes:
     outcomes: Mapping[str, Outcome]
     seeds: int
 
-    def of(self, trial: Trial) -> list[Outcome]:
+    def of(self, trial: PaperRun) -> list[Outcome]:
         keys = (trial.seeded(seed).key for seed in range(self.seeds))
         return [self.outcomes[key] for key in keys if key in self.outcomes]
 
-    def measured(self, trial: Trial, metric: str) -> Measured | None:
+    def measured(self, trial: PaperRun, metric: str) -> Measured | None:
         values = [outcome[metric] for outcome in self.of(trial) if outcome.get(metric) is not None]
         if not values:
             return None
         return Measured(fmean(values), stdev(values) if len(values) > 1 else None, len(values))
 
-    def mean(self, trial: Trial, metric: str) -> float | None:
+    def mean(self, trial: PaperRun, metric: str) -> float | None:
         found = self.measured(trial, metric)
         return found.mean if found else None

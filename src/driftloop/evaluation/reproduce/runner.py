@@ -13,7 +13,7 @@ from typing import Any
 from driftloop.errors import DriftloopError
 from driftloop.evaluation.reproduce.journal import Journal
 from driftloop.evaluation.reproduce.measure import measure
-from driftloop.evaluation.reproduce.plan import Advance, Outcome, Trial
+from driftloop.evaluation.reproduce.plan import Advance, Outcome, PaperRun
 from driftloop.learners.registry import build
 
 _POLL_SECONDS = 0.5
@@ -21,7 +21,7 @@ _POLL_SECONDS = 0.5
 _shared: dict[str, Any] = {}
 
 
-def run_trials(trials: Sequence[Trial], journal: Journal, jobs: int, advance: Advance) -> None:
+def run_trials(trials: Sequence[PaperRun], journal: Journal, jobs: int, advance: Advance) -> None:
     """Run the trials, saving those of each stream and seed as soon as they end."""
     groups = _sharing_a_reading(trials)
     if min(jobs, len(groups)) <= 1:
@@ -40,20 +40,20 @@ def run_trials(trials: Sequence[Trial], journal: Journal, jobs: int, advance: Ad
         ) from None
 
 
-def _sharing_a_reading(trials: Iterable[Trial]) -> list[list[Trial]]:
+def _sharing_a_reading(trials: Iterable[PaperRun]) -> list[list[PaperRun]]:
     groups = defaultdict(list)
     for trial in sorted(trials, key=lambda trial: trial.spec.seed):
         groups[trial.stream, trial.spec.seed, trial.look_ahead].append(trial)
     return list(groups.values())
 
 
-def _save(journal: Journal, group: Sequence[Trial], outcomes: Sequence[Outcome]) -> None:
+def _save(journal: Journal, group: Sequence[PaperRun], outcomes: Sequence[Outcome]) -> None:
     for trial, outcome in zip(group, outcomes, strict=True):
         journal.save(trial, outcome)
 
 
 def _run_in_processes(
-    groups: Sequence[Sequence[Trial]], journal: Journal, jobs: int, advance: Advance
+    groups: Sequence[Sequence[PaperRun]], journal: Journal, jobs: int, advance: Advance
 ) -> None:
     context = multiprocessing.get_context("spawn")
     rows, stop, shown = context.Value("q", 0), context.Event(), 0

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from driftloop.evaluation.reporting.page import HtmlTable
-from driftloop.evaluation.reproduce.plan import Figure, Outcomes, Trial
+from driftloop.evaluation.reproduce.plan import Figure, Outcomes, PaperRun
 
 NOT_RUN = "not run"
 HOW_TO_READ = "A cell gives our mean over the seeds, ± its deviation, then the paper's in brackets."
@@ -54,7 +54,7 @@ def pivot(
     return HtmlTable([*headings, *map(str, columns)], body, len(headings))
 
 
-def baseline_figures(trials: Iterable[Trial]) -> list[Figure]:
+def baseline_figures(trials: Iterable[PaperRun]) -> list[Figure]:
     """The trivial baselines, which every run on a stream measures in passing."""
     return [
         Figure("Baselines", "", "", metric, trial)

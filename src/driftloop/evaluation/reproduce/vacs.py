@@ -5,7 +5,7 @@ from typing import Any
 
 from driftloop.evaluation.reporting.page import COLOURS, Chart, HtmlTable, Section
 from driftloop.evaluation.reproduce import published
-from driftloop.evaluation.reproduce.plan import Figure, Outcomes, Stream, Trial
+from driftloop.evaluation.reproduce.plan import Figure, Outcomes, PaperRun, Stream
 from driftloop.evaluation.reproduce.tables import (
     HOW_TO_READ,
     NOT_RUN,
@@ -58,16 +58,16 @@ def figures(rows: int | None, quick: bool) -> list[Figure]:
     )
 
 
-def _vacs(stream: Stream, options: dict[str, Any]) -> Trial:
-    return Trial(stream, LearnerSpec("vacs", options=options))
+def _vacs(stream: Stream, options: dict[str, Any]) -> PaperRun:
+    return PaperRun(stream, LearnerSpec("vacs", options=options))
 
 
 def _performance(table: str, stream: Stream, options: dict[str, Any]) -> Iterator[Figure]:
     trials = {
         "VACS": _vacs(stream, options),
-        "VFDT-ADWIN": Trial(stream, LearnerSpec("vfdt-adwin", options={"pause": 3000})),
-        "VFDT-ADWIN, no pause": Trial(stream, LearnerSpec("vfdt-adwin")),
-        "HAT": Trial(stream, LearnerSpec("hat")),
+        "VFDT-ADWIN": PaperRun(stream, LearnerSpec("vfdt-adwin", options={"pause": 3000})),
+        "VFDT-ADWIN, no pause": PaperRun(stream, LearnerSpec("vfdt-adwin")),
+        "HAT": PaperRun(stream, LearnerSpec("hat")),
     }
     for learner, trial in trials.items():
         paper = published.VACS_PERFORMANCE[stream.source].get(learner, [None] * len(_PERFORMANCE))
