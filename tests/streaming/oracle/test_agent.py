@@ -1,6 +1,7 @@
 import signal
 import time
 from functools import partial
+from unittest.mock import ANY
 
 import pytest
 from click.testing import CliRunner
@@ -29,7 +30,7 @@ def test_each_request_is_answered_once_in_any_order_and_through_a_kill(kafka_set
     send(at, topics.requests, [request("early"), request("a"), [request("late"), request("b")]])
     with running("oracle", *flags(kafka_settings)):
         first = read(at, topics.labels, 2)
-        assert first[0] == request("a", label="class of a", by="oracle")
+        assert first[0] == request("a", label="class of a", by="oracle", label_id=ANY)
         assert [each["id"] for each in first] == ["a", "b"]
         send(at, topics.truth, [truth("early")])
         read(at, topics.labels, 3)
@@ -82,7 +83,7 @@ def test_a_function_that_hangs_or_fails_holds_up_and_loses_nothing(kafka_setting
     with running(*command, *flags(kafka_settings), cwd=tmp_path) as oracle:
         (letter,) = read(at, topics.dead_letters, 1)
         assert letter["id"] == "broken" and "2 time(s); last, it raised KeyError" in letter["error"]
-        assert read(at, topics.labels, 1) == [request("quick", label=2, by="me")]
+        assert read(at, topics.labels, 1) == [request("quick", label=2, by="me", label_id=ANY)]
         oracle.terminate()
         assert oracle.wait(60) == 0
     (tmp_path / "mended").touch()
