@@ -89,6 +89,7 @@ def restore(bootstrap, pipeline, name, folder):
         for key, value, timestamp in map(_decoded, records):
             if key in (b"journal", b"snapshot"):
                 value = value.replace(fixture["pipeline"].encode(), pipeline.encode())
+                value = value.replace(b'"build":"', b'"build":"released ')
             producer.produce(f"{pipeline}.{role}", value, key or None, timestamp=now + timestamp)
     assert producer.flush(60) == 0
     return settings
