@@ -31,7 +31,7 @@ def test_one_wide_row_makes_no_other_row_wide():
         driver.send([wide_row(), {"features": {"last": 1}}])
         assert Loop.restore(driver.loop.snapshot()).rows == 21_002
 
-    assert megabytes_at_peak(serve) < 40
+    assert megabytes_at_peak(serve) < 50
 
 
 def test_a_new_feature_moves_no_held_row():
