@@ -149,7 +149,7 @@ def eventful_input(seed, rows=800):
     return steps
 
 
-def play(loop, steps):
+def play(loop, steps, changelog=None):
     """Give a loop the steps in as few calls as can be, and return what it publishes."""
     for kind, group in groupby(steps, key=lambda step: step[0]):
         items = [item for _, item in group]
@@ -158,4 +158,7 @@ def play(loop, steps):
                 loop.tick(now)
         else:
             getattr(loop, kind)(kind, items)
-    return loop.drain()[:4]
+    output = loop.drain()
+    if changelog is not None:
+        changelog += enumerate(value for _, value in output.held)
+    return output[:4]

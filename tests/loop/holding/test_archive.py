@@ -12,7 +12,7 @@ from driftloop.errors import SettingsError, StateError
 from driftloop.loop import Loop
 from driftloop.loop.holding import archive
 from driftloop.storage.container import SNAPSHOT
-from driftloop.storage.rows.store import DiskError
+from driftloop.storage.rows.store import DiskError, RowStore
 from tests.support.fuzzing import damaged
 from tests.support.holding import Holder, unlabelled
 from tests.support.killed_worker import SIGNING_KEY
@@ -251,11 +251,12 @@ def test_after_an_outage_timeouts_are_settled_a_part_at_a_time(path, monkeypatch
 def test_a_damaged_snapshot_is_refused_or_goes_on(default):
     policy, steps = {"window": 30, "hold": 900, "label_timeout": 200}, eventful_input(0, 300)
     loop = Loop(config_for("vfdt", 0.3, policy, shared=True, default_label=default))
-    play(loop, steps[:-25])
+    play(loop, steps[:-25], changelog := [])
     snapshot, survived = loop.snapshot(), 0
     for seed in range(100):
         with suppress(StateError):
             loop = Loop.restore(damaged(random.Random(seed), SNAPSHOT, snapshot))
+            loop.attach(RowStore(), lambda offset: changelog[offset:])
             play(loop, [*steps[-25:], ("tick", 1e6)])
             survived += bool(loop.snapshot() and list(loop.held()))
     assert survived
