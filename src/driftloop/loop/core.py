@@ -6,6 +6,8 @@ from dataclasses import replace
 from typing import Any, Self
 
 from driftloop.errors import StateError
+from driftloop.kernels.fingerprints import Fingerprints
+from driftloop.kernels.labelling.visits import Visits
 from driftloop.labelling.engine import REASONS
 from driftloop.learners.base import Estimator
 from driftloop.learners.registry import build
@@ -51,6 +53,9 @@ class Loop:
         self._learner.adopt_default_label()
 
     def _assemble(self, estimator: Estimator, config: LoopConfig, partition: int) -> None:
+        # Needed only later, when compiling them would stall a worker that is in its group.
+        for state in (Fingerprints, Visits):
+            state.__new__(state)
         if config.challengers and config.champion is None:
             config = replace(config, champion=config.name)
         self.partition = partition
