@@ -67,7 +67,6 @@ def meaning(encoder, value):
         ),
         (["Engineer", "Nurse", "Cook", *SENTENCES], "nominal", "Please call me back"),
     ],
-    ids=repr,
 )
 def test_a_type_is_guessed_from_the_first_values(values, kind, last):
     encoder = after(*values)
@@ -188,7 +187,7 @@ def test_columns_are_bounded_however_many_features_want_several():
     FeatureEncoder().restore(encoder.export())
 
 
-@pytest.mark.parametrize("bad", [[1, 2], [1, 2, 3, 4], [1, 2, "x"], "text", 7], ids=repr)
+@pytest.mark.parametrize("bad", [[1, 2], [1, 2, 3, 4], [1, 2, "x"], "text", 7])
 def test_a_vector_must_be_numbers_and_keep_its_length(bad):
     encoder = after(np.array([1, 2, 3], np.float32), "[4, 5, 6]", vectors=["a"])
     assert meaning(encoder, (0.5, None, 1)) == [0.5, None, 1]
