@@ -23,7 +23,13 @@ if TYPE_CHECKING:
 _NONE = "none"
 _FIELDS_SHOWN = 200
 _LIST_FLAGS = ("nominal", "numeric", "ignore")
-_FORMATS = {"json": "JSON", "avro": "Avro", "protobuf": "Protobuf", "json-schema": "JSON Schema"}
+_FORMATS = {
+    "json": "JSON",
+    "avro": "Avro",
+    "protobuf": "Protobuf",
+    "json-schema": "JSON Schema",
+    "arrow": "Arrow",
+}
 
 
 @click.command("init")

@@ -14,6 +14,7 @@ from driftloop.cli.options import kafka_options
 from driftloop.cli.terminal import printable
 from driftloop.errors import SettingsError
 from driftloop.learners.spec import unknown
+from driftloop.reading.formats.arrow import is_arrow
 from driftloop.settings import Settings, load_settings
 from driftloop.streaming.kafka import clients
 from driftloop.streaming.kafka.diagnosis import check_cluster
@@ -70,6 +71,8 @@ def _follow(reader: TopicReader) -> Iterator[Message]:
 
 
 def _as_line(value: bytes | None) -> str:
-    if value and value[0] == 0:
+    if value and is_arrow(value):
+        value = orjson.dumps(rows) if (rows := objects(value)) else value
+    elif value and value[0] == 0:
         value = next(map(orjson.dumps, objects(value)), value)
     return "null" if value is None else printable(value.decode(errors="backslashreplace"))

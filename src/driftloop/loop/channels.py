@@ -81,6 +81,11 @@ class Channel:
             for a, b in [(first, end)] if fits else pairwise(range(first, end + 1)):
                 self.add(cause, keys[first], rows[bounds[a] : bounds[b] - 1])
 
+    def add_whole(self, key: Key, value: bytes, headers: Headers | None) -> None:
+        """A record that joins no array."""
+        self.seal()
+        self._extend([key], [value], len(value), headers)
+
     def seal(self) -> None:
         """Close the open array. Only between input records, or batching would show."""
         if self._open:

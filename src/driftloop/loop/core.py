@@ -223,7 +223,7 @@ class Loop:
 
     def _take_and_impose(self, piece: Input) -> None:
         # In parts, so that no row leaves the window before its request is opened.
-        arrays = any((record.value or b"").startswith(b"[") for record in piece.records)
+        arrays = any((record.value or b"").startswith((b"[", b"\xff")) for record in piece.records)
         size = 1 if arrays else self.config.policy.window
         for start in range(0, len(piece.records), size):
             self.instances(piece.topic, piece.records[start : start + size])

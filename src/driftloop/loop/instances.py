@@ -3,9 +3,10 @@
 import zlib
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
-from itertools import accumulate, islice
+from functools import cached_property
+from itertools import accumulate, groupby, islice
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import orjson
@@ -17,14 +18,18 @@ from driftloop.kernels.arrays import Codes, Flags
 from driftloop.labelling.engine import Asked
 from driftloop.loop.labels import LabelDesk
 from driftloop.loop.lookback import Lookback
-from driftloop.loop.outputs import MAX_ROW_BYTES, Outbox, shortened
+from driftloop.loop.outputs import MAX_ROW_BYTES, Outbox, passed_headers, shortened
 from driftloop.loop.repeats import Repeats
 from driftloop.loop.runs import Extras, Ids, Key, Run
 from driftloop.loop.scanning import Scanner
 from driftloop.loop.shift import ShiftWatch
+from driftloop.reading.formats.arrow import is_arrow
 from driftloop.reading.mapping import Features, Reader
-from driftloop.reading.records import Id, RecordLike, Relabel, headers_of, origin_of
+from driftloop.reading.records import Id, RecordLike, Relabel, origin_of
 from driftloop.storage.container import require
+
+if TYPE_CHECKING:
+    from driftloop.loop.tables import TableReader
 
 # Chunks that stay in the processor's cache, yet spread the cost of each call to the engine.
 _CHUNK_RECORDS = 1024
@@ -33,7 +38,6 @@ _CHUNK_ROWS = 512
 _CHUNK_PROBABILITIES = 2**17
 # If the scanner takes this many records before an odd one, it is tried again this many later.
 _GOOD_RUN = 32
-_LONGEST_HEADER = 8192
 _FIELDS = attrgetter("partition", "offset", "key", "value")
 
 
@@ -94,7 +98,7 @@ class Intake:
         self._repeats.restore(state["repeats"], self._learner.engine.rows_seen)
 
     def _scan(self, records: Sequence[RecordLike], values: list[bytes]) -> int:
-        if self._scanner is None or values[0].startswith(b"\0"):
+        if self._scanner is None or values[0].startswith(b"\0") or is_arrow(values[0]):
             return 0
         taken, run = self._scanner.scan(records, values)
         if run is None or self._is_awaited(run):
@@ -113,6 +117,37 @@ class Intake:
             self._arrive(part, self._find_repeats(part, part.codes))
 
     def _read_records(self, topic: str, records: Sequence[RecordLike]) -> None:
+        for are_tables, some in groupby(records, self._is_table):
+            if are_tables:
+                for record in some:
+                    with self._outbox.answering_in_arrow(record):
+                        self._read_table(topic, record)
+            else:
+                self._read_decoded(topic, list(some))
+
+    def _is_table(self, record: RecordLike) -> bool:
+        return is_arrow(record.value) and not self._reader.mapping.decode
+
+    @cached_property
+    def _tables(self) -> "TableReader":
+        from driftloop.loop.tables import TableReader
+
+        return TableReader(self._reader, self._learner.features, self._find_class)
+
+    def _read_table(self, topic: str, record: RecordLike) -> None:
+        """A column at a time for as long as that will do, and from there row by row."""
+        done, total = 0, -1
+        if self._plain_encoder and not (self._has_extras or self._desk.waiting.by_id):
+            total, runs = self._tables.read(record)
+            for run in runs:
+                self._learner.declare()
+                self._arrive_in_pieces(run)
+                done += len(run.keys)
+        if done != total:
+            self._read_record(topic, record, self._reader.rows(record), done)
+            self._flush()
+
+    def _read_decoded(self, topic: str, records: Sequence[RecordLike]) -> None:
         rows = self._reader.rows_of_each(records)
         if (run := self._usual_run(records, rows)) and not self._is_awaited(run):
             self._arrive_in_pieces(run)
@@ -147,10 +182,10 @@ class Intake:
         arrays = block, np.array(codes, np.int32)
         return Run(*arrays, Ids.of(ids), list(keys), places[0], places[1], features, places[2])
 
-    def _read_record(self, topic: str, record: RecordLike, rows: list[Any]) -> None:
+    def _read_record(self, topic: str, record: RecordLike, rows: list[Any], first: int = 0) -> None:
         reader = self._reader
         bulky = len(record.value or b"") > MAX_ROW_BYTES * len(rows)
-        for index, row in enumerate(rows):
+        for index, row in islice(enumerate(rows), first, None):
             try:
                 if type(row) is not dict and self._is_no_event(topic, record, index, row):
                     continue
@@ -190,9 +225,7 @@ class Intake:
             shortened(pick(paths, row, record)) if paths else None
             for paths in (mapping.show, mapping.copy)
         )
-        sent = dict(headers_of(record))
-        passed = [(name, sent[name]) for name in mapping.headers if name in sent]
-        return Extras(shown, copied, [h for h in passed if len(h[1] or b"") <= _LONGEST_HEADER])
+        return Extras(shown, copied, passed_headers(record, mapping))
 
     def _accept(self, row: _ValidRow, label: Any, code: int | None) -> None:
         """Queue a valid row. `code` is None if its label is of a new class."""

@@ -1,8 +1,11 @@
 """Writes the records that the loop publishes. Each fits a Kafka record, whatever came in."""
 
-from collections.abc import Collection, Sequence
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import orjson
@@ -19,12 +22,17 @@ from driftloop.loop.channels import Channel
 from driftloop.loop.channels import Message as Message
 from driftloop.loop.config import LoopConfig
 from driftloop.loop.runs import Key, Run
+from driftloop.reading.config import EventMapping
 from driftloop.reading.formats.predictions import AvroPredictions
-from driftloop.reading.records import MAX_KEY_BYTES, Id, Origin
+from driftloop.reading.records import MAX_KEY_BYTES, Headers, Id, Origin, RecordLike, headers_of
 from driftloop.reading.schemas import Schemas
+
+if TYPE_CHECKING:
+    from driftloop.reading.formats.arrow.predictions import Predicted
 
 # The features of a row that is kept, or passed on, are cut to about this size.
 MAX_ROW_BYTES = 128 * 1024
+_LONGEST_HEADER = 8192
 
 
 class Output(NamedTuple):
@@ -61,11 +69,13 @@ class Outbox:
         self._routed: list[tuple[int, Key, bytes]] = []
         self._events: list[dict[str, Any]] = []
         self._avro: AvroPredictions | None = None
+        self._table: list[Predicted] | None = None
         self.name_model(config.champion, ClassEncoder())
 
     def name_model(self, model: str | None, classes: ClassEncoder) -> None:
         """Predictions name their model, if there is a choice of them."""
         self._signature = _json(self._learner) + (b',"model":%b' % _json(model) if model else b"")
+        self._names = {"learner": self._learner} | ({"model": model} if model else {})
         self.name_classes(classes)
 
     def prepare(self, schemas: Schemas | None) -> None:
@@ -80,6 +90,9 @@ class Outbox:
 
     def predict(self, arrivals: Arrivals, run: Run) -> None:
         if self.muted:
+            return
+        if self._table is not None:
+            self._add_to_table(self._table, arrivals, run)
             return
         shares = orjson.dumps(arrivals.probabilities.ravel(), option=orjson.OPT_SERIALIZE_NUMPY)
         decisions = arrivals.predictions, arrivals.requested, arrivals.versions
@@ -104,6 +117,36 @@ class Outbox:
             value = self._avro.encode(text) if self._avro else text
             headers = extras.headers if extras and self._mapping.headers else None
             self._predictions.add(cause, run.keys[row], value, headers)
+
+    @contextmanager
+    def answering_in_arrow(self, record: RecordLike) -> Iterator[None]:
+        """Meanwhile predictions are gathered into columns, unless the settings ask for Avro."""
+        from driftloop.reading.formats.arrow.predictions import write_predictions
+
+        parts: list[Predicted] = []
+        self._table = None if self._avro else parts
+        try:
+            yield
+        finally:
+            self._table = None
+        if parts:
+            place = record.partition, record.offset
+            headers = passed_headers(record, self._mapping) if self._mapping.headers else None
+            about = self._names, self._classes, place, MAX_OUTPUT_BYTES
+            for value in write_predictions(parts, *about):
+                self._predictions.add_whole(record.key, value, headers)
+
+    def _add_to_table(self, parts: list[Predicted], arrivals: Arrivals, run: Run) -> None:
+        from driftloop.reading.formats.arrow.predictions import Predicted, id_column
+
+        ids = id_column(run.ids.values) if run.ids.column is None else run.ids.column
+        details: dict[str, Sequence[Any]] = {}
+        if self._mapping.copy and run.extras:
+            details["copied"] = [each.copied for each in run.extras]
+        if self._mapping.explain:
+            details["reasons"] = arrivals.explanations or [[]] * len(ids)
+        decisions = arrivals.predictions, arrivals.probabilities, arrivals.requested
+        parts.append(Predicted(ids, *decisions, arrivals.versions, run.indexes, details))
 
     def ask(self, asked: Asked, rows: list[AskedRow | None], causes: Sequence[object]) -> None:
         if self.muted:
@@ -172,6 +215,12 @@ class Outbox:
         output = Output(predictions, requests, dead_letters, self._routed, self._events)
         self._routed, self._events = [], []
         return output
+
+
+def passed_headers(record: RecordLike, mapping: EventMapping) -> Headers:
+    sent = dict(headers_of(record))
+    passed = [(name, sent[name]) for name in mapping.headers if name in sent]
+    return [each for each in passed if len(each[1] or b"") <= _LONGEST_HEADER]
 
 
 def shortened(features: dict[str, Any]) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from driftloop.loop.config import LoopConfig
 from driftloop.loop.core import Loop
 from driftloop.loop.instances import Intake
 from driftloop.loop.runs import Run
+from driftloop.reading.formats.predictions import read_prediction
 from driftloop.reading.mapping import id_from_position
 from driftloop.reading.records import Headers, Record, RecordLike, Relabel
 
@@ -80,7 +81,9 @@ class Predictor(Loop):
         with self._learner.engine.not_asking():
             self.instances("request", [record])
         output = self._outbox.drain()
-        results = [orjson.loads(each[1]) | dict.fromkeys(_PLACE) for each in output.predictions]
+        written = (read_prediction(each[1]) for each in output.predictions)
+        rows = (row for each in written for row in (each if type(each) is list else [each]))
+        results = [row | dict.fromkeys(_PLACE) for row in rows]
         for letter in (orjson.loads(each[1]) for each in output.dead_letters):
             results.append({name: letter[name] for name in ("id", "index", "error", "field")})
         for result in results:

@@ -1,5 +1,6 @@
 """Valid rows on their way to the engine. What is seldom needed stays as JSON until it is."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -14,6 +15,9 @@ Key = bytes | None
 
 class Ids:
     """Made from `lines`, each a JSON value that ends in a newline."""
+
+    # The same ids as an Arrow array, if they came as one.
+    column: Any = None
 
     def __init__(self, lines: bytes) -> None:
         self.lines = lines
@@ -58,7 +62,7 @@ class Run(NamedTuple):
     keys: list[Key]
     offsets: Ints
     indexes: Ints
-    features: list[Features] | Spans
+    features: Sequence[Features] | Spans
     partitions: Ints
     # Only if the mapping asks for any.
     extras: list[Extras] | None = None

@@ -118,7 +118,7 @@ def _excerpt(value: bytes | None, row: Any) -> str | None:
         return None
     start = value[:EXCERPT_BYTES]
     whole = isinstance(row, Unreadable) and row.row is None
-    if not whole and start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith((b"[", b"\0")):
+    if not whole and start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith((b"[", b"\0", b"\xff")):
         try:
             text = json.dumps(getattr(row, "row", row), ensure_ascii=False)
         except RecursionError:

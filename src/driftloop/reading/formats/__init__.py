@@ -6,6 +6,7 @@ from itertools import repeat
 from typing import Any
 
 from driftloop.errors import InvalidValue
+from driftloop.reading.formats.arrow import is_arrow
 from driftloop.reading.formats.plain_json import decode_json
 from driftloop.reading.records import Unreadable
 from driftloop.reading.schemas import AVRO, PROTOBUF, RegisteredSchema, Schemas
@@ -33,7 +34,7 @@ def schema_id(frame: bytes) -> int:
 
 
 class Decoder:
-    """Reads framed bytes by their own schema, and any others as JSON."""
+    """Reads framed bytes by their own schema, Arrow as Arrow, and any others as JSON."""
 
     def __init__(self, schemas: Schemas | None) -> None:
         self.schemas = schemas
@@ -52,6 +53,10 @@ class Decoder:
 
     def decode(self, data: bytes) -> Any:
         """A plain value, or `Unreadable`."""
+        if is_arrow(data):
+            from driftloop.reading.formats.arrow.rows import decode_arrow
+
+            return decode_arrow(data)
         if not is_framed(data):
             return decode_json(data)
         found = self._format(data[:FRAME_BYTES])

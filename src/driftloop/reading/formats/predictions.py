@@ -1,4 +1,4 @@
-"""Predictions as Avro, and reading them back in either format."""
+"""Predictions as Avro, and reading them back in any format."""
 
 import io
 from functools import cache
@@ -7,6 +7,7 @@ from typing import Any
 import orjson
 
 from driftloop.reading.formats import FRAME_BYTES, is_framed
+from driftloop.reading.formats.arrow import is_arrow
 from driftloop.reading.schemas import Schemas
 
 _VALUE = ["null", "boolean", "long", "double", "string"]
@@ -65,6 +66,10 @@ class AvroPredictions:
 
 def read_prediction(value: bytes) -> Any:
     """What a record on the predictions topic holds. Raises ValueError if it is not driftloop's."""
+    if is_arrow(value):
+        from driftloop.reading.formats.arrow.predictions import read_predictions
+
+        return read_predictions(value)
     if not is_framed(value):
         return orjson.loads(value)
     from fastavro import schemaless_reader

@@ -204,7 +204,7 @@ def objects(value: bytes | None) -> list[dict[str, Any]]:
     """The objects in a value: one or an array in JSON, or an Avro prediction. No others."""
     value = value or b""
     try:
-        parsed = _avro_prediction(value) if value.startswith(b"\0") else orjson.loads(value)
+        parsed = _binary(value) if value.startswith((b"\0", b"\xff")) else orjson.loads(value)
     except ValueError:
         return []
     rows = parsed if isinstance(parsed, list) else [parsed]
@@ -214,7 +214,7 @@ def objects(value: bytes | None) -> list[dict[str, Any]]:
     return list(filter(_is_writable, found))
 
 
-def _avro_prediction(value: bytes) -> Any:
+def _binary(value: bytes) -> Any:
     from driftloop.reading.formats.predictions import read_prediction
 
     return read_prediction(value)

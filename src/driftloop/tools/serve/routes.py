@@ -6,6 +6,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from driftloop.errors import ClusterError
+from driftloop.reading.formats.arrow import is_arrow
 from driftloop.reading.records import Headers
 from driftloop.tools.serve.champion import Champion
 from driftloop.tools.web.access import Access
@@ -64,7 +65,7 @@ async def _predict(request: web.Request) -> web.Response:
 
 def _reply(results: list[dict[str, Any]], body: bytes) -> web.Response:
     status = 400 if results and all("error" in result for result in results) else 200
-    if len(results) > 1 or body.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"["):
+    if len(results) > 1 or is_arrow(body) or body.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"["):
         return json_response(results, status)
     return json_response(results[0], status) if results else web.Response(status=204)
 

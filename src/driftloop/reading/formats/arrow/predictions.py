@@ -1,0 +1,117 @@
+"""Predictions as an Arrow stream, with a column for each field that they have as JSON."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import orjson
+import pyarrow as pa
+from pyarrow import ipc
+
+from driftloop.encoding.classes import label_text
+from driftloop.encoding.columns import Label
+from driftloop.kernels.arrays import Flags, Floats2, Ints
+from driftloop.reading.formats.arrow.rows import decode_arrow
+from driftloop.reading.records import Id, Unreadable
+
+# Their values differ in type from row to row, so each is JSON text.
+_JSON_COLUMNS = ("copied", "reasons")
+_PLAIN_TYPES = {frozenset({int}): pa.int64(), frozenset({bool}): pa.bool_()}
+
+
+class Predicted(NamedTuple):
+    """Consecutive rows of one record. A prediction of -1 is null."""
+
+    ids: Any
+    predictions: Ints
+    probabilities: Floats2
+    requested: Flags
+    versions: Ints
+    indexes: Ints
+    details: dict[str, Sequence[Any]]
+
+
+def id_column(ids: list[Id]) -> Any:
+    fits = all(type(each) is int and each < 2**63 for each in ids)
+    return pa.array(ids, pa.int64()) if fits else pa.array(map(str, ids), pa.string())
+
+
+def write_predictions(
+    parts: list[Predicted],
+    names: dict[str, str],
+    classes: list[Label],
+    place: tuple[int, int],
+    most_bytes: int,
+) -> Iterator[bytes]:
+    """One stream, or as many as keep each within `most_bytes`. `names` are constant columns."""
+    ids = [part.ids for part in parts]
+    if len({each.type for each in ids}) > 1:
+        ids = [each.cast(pa.string()) for each in ids]
+    predictions, requested, versions, indexes = (
+        np.concatenate([getattr(part, name) for part in parts])
+        for name in ("predictions", "requested", "versions", "indexes")
+    )
+    count, unknown = len(predictions), predictions < 0
+    first = pa.array(np.zeros(count, np.int8))
+    codes = pa.array(predictions.astype(np.int16), mask=unknown if unknown.any() else None)
+    columns = {
+        "id": pa.concat_arrays(ids),
+        **{key: pa.DictionaryArray.from_arrays(first, [name]) for key, name in names.items()},
+        "prediction": pa.DictionaryArray.from_arrays(codes, _class_column(classes), safe=False),
+        "probabilities": _probabilities(parts, classes, unknown),
+        "requested": pa.array(requested.astype(bool)),
+        "model_version": pa.array(versions),
+        "partition": pa.array(np.full(count, place[0], np.int32)),
+        "offset": pa.array(np.full(count, place[1], np.int64)),
+        "index": pa.array(indexes.astype(np.int32)),
+    }
+    for name in parts[0].details:
+        texts = [orjson.dumps(each).decode() for part in parts for each in part.details[name]]
+        columns[name] = pa.array(texts, pa.string())
+    return _streams(pa.record_batch(columns), most_bytes)
+
+
+def _class_column(classes: list[Label]) -> Any:
+    kind = _PLAIN_TYPES.get(frozenset(map(type, classes)))
+    return pa.array(classes, kind) if kind else pa.array(map(label_text, classes), pa.string())
+
+
+def _probabilities(parts: list[Predicted], classes: list[Label], unknown: Flags) -> Any:
+    """A field for each class, which is null in rows that came before the class did."""
+    shares, start = np.full((len(classes), len(unknown)), np.nan), 0
+    for part in parts:
+        count, width = part.probabilities.shape
+        shares[:width, start : start + count] = part.probabilities.T
+        start += count
+    shares[:, unknown] = np.nan
+    if not classes:
+        return pa.array([{}] * len(unknown), pa.struct([]))
+    fields = [pa.array(each, from_pandas=bool(np.isnan(each).any())) for each in shares]
+    return pa.StructArray.from_arrays(fields, names=list(map(label_text, classes)))
+
+
+def _streams(batch: Any, most_bytes: int) -> Iterator[bytes]:
+    sink = pa.BufferOutputStream()
+    with ipc.new_stream(sink, batch.schema) as writer:
+        writer.write_batch(batch)
+    stream = sink.getvalue()
+    if stream.size <= most_bytes or batch.num_rows == 1:
+        yield stream.to_pybytes()
+        return
+    step = max(batch.num_rows // (stream.size // most_bytes + 1), 1)
+    for start in range(0, batch.num_rows, step):
+        yield from _streams(batch.slice(start, step), most_bytes)
+
+
+def read_predictions(value: bytes) -> list[dict[str, Any]]:
+    """The rows as JSON would have them. Raises ValueError for a record that is not sound."""
+    rows = decode_arrow(value)
+    if isinstance(rows, Unreadable):
+        raise ValueError(str(rows.error))
+    for row in rows:
+        if type(shares := row.get("probabilities")) is dict:
+            row["probabilities"] = {k: share for k, share in shares.items() if share is not None}
+        for name in _JSON_COLUMNS:
+            if isinstance(text := row.get(name), str):
+                row[name] = orjson.loads(str(text))
+    return rows

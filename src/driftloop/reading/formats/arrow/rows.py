@@ -1,0 +1,114 @@
+"""Arrow's columns as the plain rows that every other format comes to."""
+
+from contextlib import suppress
+from datetime import datetime, tzinfo
+from functools import partial
+from typing import Any
+from uuid import UUID
+
+import pyarrow as pa
+
+from driftloop.errors import InvalidValue
+from driftloop.reading.formats import logical
+from driftloop.reading.formats.arrow.batches import BINARIES, LISTS, TEXTS, read_batches
+from driftloop.reading.records import Unreadable
+
+_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_DAY_MS = 86_400_000
+
+
+def decode_arrow(data: bytes) -> list[dict[str, Any]] | Unreadable:
+    try:
+        return [row for batch in read_batches(data) for row in rows_of(batch)]
+    except InvalidValue as error:
+        return Unreadable(error.with_traceback(None))
+
+
+def rows_of(batch: Any) -> list[dict[str, Any]]:
+    return _objects(batch.schema.names, batch.columns, batch.num_rows)
+
+
+def plain_values(array: Any) -> list[Any]:
+    kind = array.type
+    if isinstance(kind, pa.UuidType):
+        return _converted(array.storage, lambda value: logical.text(str(UUID(bytes=value))))
+    if isinstance(kind, pa.Bool8Type):
+        return _converted(array.storage, bool)
+    if isinstance(kind, pa.BaseExtensionType):
+        return plain_values(array.storage)
+    if isinstance(kind, pa.DictionaryType):
+        return _converted(array.indices, plain_values(array.dictionary).__getitem__)
+    if isinstance(kind, pa.StructType):
+        children = list(map(array.field, range(len(kind))))
+        return _where_valid(array, _objects(kind.names, children, len(array)))
+    if isinstance(kind, LISTS):
+        return _lists(array)
+    if pa.types.is_temporal(kind):
+        ticks = array.view(pa.int32() if kind.bit_width == 32 else pa.int64())
+        return _converted(ticks, _from_ticks(kind))
+    if kind in TEXTS:
+        return _converted(array, logical.text)
+    if kind in BINARIES or pa.types.is_fixed_size_binary(kind):
+        return _converted(array, logical.hexadecimal)
+    if pa.types.is_decimal(kind):
+        digits = array.view(pa.binary(kind.byte_width))
+        return _converted(digits, lambda value: logical.decimal(kind.scale, value[::-1]))
+    values: list[Any] = array.to_pylist()
+    return values
+
+
+def _converted(array: Any, convert: logical.Convert) -> list[Any]:
+    return [None if value is None else convert(value) for value in array.to_pylist()]
+
+
+def _objects(names: list[str], arrays: list[Any], count: int) -> list[dict[str, Any]]:
+    cells = zip(*map(plain_values, arrays), strict=True) if arrays else [()] * count
+    return [dict(zip(names, row, strict=True)) for row in cells]
+
+
+def _where_valid(array: Any, values: list[Any]) -> list[Any]:
+    if not array.null_count:
+        return values
+    pairs = zip(values, array.is_valid().to_pylist(), strict=True)
+    return [value if valid else None for value, valid in pairs]
+
+
+def _lists(array: Any) -> list[Any]:
+    if isinstance(array.type, pa.MapType):
+        # Cutting the entries from a map's own array is not implemented, but it is such a list.
+        entry = pa.struct([array.type.key_field, array.type.item_field])
+        pairs = _lists(array.cast(pa.list_(entry)))
+        return [each if each is None else dict(map(_entry, each)) for each in pairs]
+    items, lists, start = plain_values(array.flatten()), list[Any](), 0
+    for length in array.value_lengths().to_pylist():
+        lists.append(None if length is None else items[start : start + length])
+        start += length or 0
+    return lists
+
+
+def _entry(pair: dict[str, Any]) -> tuple[str, Any]:
+    key, value = pair.values()
+    return str(key), value
+
+
+def _from_ticks(kind: Any) -> logical.Convert:
+    if pa.types.is_date(kind):
+        return logical.day if kind.bit_width == 32 else lambda ms: logical.day(ms // _DAY_MS)
+    per_second = _PER_SECOND[kind.unit]
+    if not pa.types.is_timestamp(kind):
+        return lambda ticks: ticks / per_second
+    try:
+        if kind.tz in (None, "UTC"):
+            return partial(logical.moment, per_second)
+        return partial(_local_moment, per_second, pa.lib.string_to_tzinfo(kind.tz))
+    except (pa.ArrowException, LookupError, OSError, ValueError):
+        problem = "An Arrow column's time zone is not known. Use UTC, or an IANA name."
+        raise InvalidValue(problem) from None
+
+
+def _local_moment(per_second: int, zone: tzinfo, ticks: int) -> str | None:
+    """In the column's own zone, as in a Parquet file, since the hour of the day is a feature."""
+    with suppress(OverflowError):
+        if text := logical.moment(per_second, ticks):
+            return datetime.fromisoformat(text).astimezone(zone).isoformat()
+    return None
