@@ -7,7 +7,6 @@ BENCHMARKS = {
     "pipeline": "pipeline.speed",
     "bounds": "pipeline.bounds",
     "partitions": "pipeline.partitions",
-    "formats": "pipeline.formats",
     "resume": "pipeline.resume",
     "hold": "pipeline.hold",
     "learners": "learners.speed",

@@ -25,7 +25,7 @@ from driftloop.streaming.kafka import clients
 from driftloop.streaming.kafka.reader import TopicReader, objects
 from driftloop.streaming.kafka.topics import Topics, ensure_topics
 from driftloop.tools.broker.local import LocalBroker
-from scripts.benchmarks.pipeline.speed import driftloop
+from scripts.benchmarks.pipeline.rig import driftloop
 
 TIMEOUT = timedelta(days=31)
 COMMON = 'learner = "committee"\nmodels = "shared"\nbudget = 0\n'

@@ -17,7 +17,7 @@ from driftloop.streaming.kafka.topics import Topics
 from driftloop.tools.broker.local import LocalBroker
 from driftloop.tools.replay.producer import PACE_ROWS, Replay
 from driftloop.tools.status import pipeline_progress
-from scripts.benchmarks.pipeline.speed import Bench, driftloop
+from scripts.benchmarks.pipeline.rig import Bench, driftloop
 
 WAYS = ("inline-backlog", "inline-live", "oracle-backlog", "oracle-live")
 LIVE_RATE = 500
@@ -27,7 +27,7 @@ def run(bootstrap, learner, source, way, layout, rows):
     """Accuracy, the recall of the rarest class, and the share of rows asked about."""
     (labels, timing), (partitions, shards) = way.split("-"), layout
     settings, stream = (
-        Bench(bootstrap, "", 0, None).pipeline(None, partitions),
+        Bench(bootstrap, "", 0).pipeline(None, partitions),
         open_source(source, rows=rows),
     )
     truth = np.array(

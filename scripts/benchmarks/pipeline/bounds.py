@@ -18,7 +18,7 @@ from driftloop.streaming.kafka.topics import Topics
 from driftloop.streaming.state.follower import saved_loop
 from driftloop.tools.broker.local import LocalBroker
 from driftloop.tools.replay.producer import Replay
-from scripts.benchmarks.pipeline.speed import Bench, commits
+from scripts.benchmarks.pipeline.rig import Bench, commits
 
 ARRAY_ROWS = 500
 TOLERANCE = 1.2
@@ -72,7 +72,7 @@ def measure(bench, learner, rows, tail, flags):
 def main(bootstrap, source, learner, max_bytes, rows):
     with ExitStack() as stack:
         bootstrap = bootstrap or stack.enter_context(LocalBroker()).bootstrap
-        bench, flags = Bench(bootstrap, source, 0.02, None), ["--set", f"max_bytes={max_bytes}"]
+        bench, flags = Bench(bootstrap, source, 0.02), ["--set", f"max_bytes={max_bytes}"]
         short, long = (
             measure(bench, learner, count, rows // 10, flags) for count in (rows, 10 * rows)
         )

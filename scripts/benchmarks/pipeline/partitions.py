@@ -14,7 +14,7 @@ from driftloop.streaming.kafka.reader import TopicReader
 from driftloop.streaming.kafka.topics import Topics, ensure_topics
 from driftloop.tools.broker.local import LocalBroker
 from driftloop.tools.status import pipeline_progress
-from scripts.benchmarks.pipeline.speed import Bench, commits, cpu_seconds, driftloop
+from scripts.benchmarks.pipeline.rig import Bench, commits, cpu_seconds, driftloop
 
 LAYOUTS = ((1, 1), (12, 1), (12, 2))
 LABEL_EVERY = 10
@@ -106,7 +106,7 @@ def report_idle(bench, learner):
 @click.option("--rounds", default=3)
 def main(bootstrap, only, source, learner, rows, rounds):
     with ExitStack() as stack:
-        bench = Bench(bootstrap or stack.enter_context(LocalBroker()).bootstrap, source, 0.1, None)
+        bench = Bench(bootstrap or stack.enter_context(LocalBroker()).bootstrap, source, 0.1)
         if only != "idle":
             report_cost(bench, learner, rows, rounds)
         if only != "cost":

@@ -1,13 +1,15 @@
 """The contenders that the pipeline benchmark sets against driftloop, one to a process.
 
-Each reads labelled instances and writes one prediction for each. They keep their model in memory
-only, and validate nothing, so they do less than driftloop does.
+Each writes one prediction for each event. They keep their model and their unlabelled rows in
+memory only, and validate nothing, so they do less than driftloop does.
 """
 
-import asyncio
 import sys
 import tempfile
 import time
+from collections import defaultdict
+from datetime import datetime
+from functools import partial
 from operator import attrgetter
 
 import orjson
@@ -16,37 +18,80 @@ import orjson
 BATCH_RECORDS = 9_000
 
 
-def river_classifier():
-    """With only numeric features, river runs this tree in Rust."""
-    from river.tree import HoeffdingTreeClassifier
+class Model:
+    """river's tree, with the least glue that joins labels to rows, whichever come first."""
 
-    tree = HoeffdingTreeClassifier()
+    def __init__(self):
+        from river.tree import HoeffdingTreeClassifier
 
-    def classify(event):
-        features = event["features"]
-        probabilities = tree.predict_proba_one(features)
-        tree.learn_one(features, event["label"])
+        self.tree, self.rows, self.early, self.learned = HoeffdingTreeClassifier(), {}, {}, 0
+
+    def classify(self, identifier, features, label):
+        probabilities = self.tree.predict_proba_one(features)
+        if label is None and (label := self.early.pop(identifier, None)) is None:
+            self.rows[identifier] = features
+        else:
+            self.tree.learn_one(features, label)
+            self.learned += 1
         return {
-            "id": event["id"],
+            "id": identifier,
             "prediction": max(probabilities, key=probabilities.get, default=None),
             "probabilities": {str(label): p for label, p in probabilities.items()},
+            "model_version": self.learned,
         }
 
-    return classify
+    def label(self, verdict):
+        if (features := self.rows.pop(verdict["payment_id"], None)) is None:
+            self.early[verdict["payment_id"]] = verdict["fraud"]
+        else:
+            self.tree.learn_one(features, verdict["fraud"])
+            self.learned += 1
 
 
-def quix_reading(form, registry, descriptor):
-    """Quix's own deserializer, and a function from what it gives to an event."""
+def from_flat(event):
+    return event["id"], event["features"], event["label"]
+
+
+_codes = defaultdict(lambda: float(len(_codes)))
+
+
+def from_payment(event):
+    """All as floats, since river then runs its tree in Rust, and otherwise in Python."""
+    amount, card, merchant, device = (
+        event["amount"],
+        event["card"],
+        event["merchant"],
+        event["device"],
+    )
+    moment, outcome = event["created_at"], event["outcome"]
+    moment = datetime.fromisoformat(moment) if type(moment) is str else moment
+    features = {
+        "hour": float(moment.hour),
+        "weekday": float(moment.weekday()),
+        "value": amount["value"],
+        "currency": _codes[amount["currency"]],
+        "country": _codes[card["country"]],
+        "age_days": float(card["age_days"]),
+        "present": float(card["present"]),
+        "category": _codes[merchant["category"]],
+        "risk": merchant["risk"] or 0.0,
+        "os": _codes[device["os"]],
+        "score": device["score"] or 0.0,
+    }
+    return event["payment_id"], features, outcome and outcome["fraud"]
+
+
+def quix_reading(form, nested, registry, descriptor):
+    """What makes one of Quix's own deserializers, and what takes its rows apart."""
+    if form == "json":
+        return lambda: "json", from_payment if nested else from_flat
     from quixstreams.models import SchemaRegistryClientConfig
 
     config = {"schema_registry_client_config": SchemaRegistryClientConfig(url=registry)}
     if form == "avro":
         from quixstreams.models.serializers.avro import AvroDeserializer
 
-        def from_row(row):
-            return {"id": row.pop("id"), "label": row.pop("label"), "features": row}
-
-        return AvroDeserializer(**config), from_row
+        return partial(AvroDeserializer, **config), from_payment
     from google.protobuf import descriptor_pool, message_factory
     from quixstreams.models.serializers.protobuf import ProtobufDeserializer
 
@@ -56,46 +101,36 @@ def quix_reading(form, registry, descriptor):
     values = attrgetter(*names)
 
     def from_message(row):
-        return {
-            "id": row.id,
-            "label": row.label,
-            "features": dict(zip(names, values(row), strict=True)),
-        }
+        return row.id, dict(zip(names, values(row), strict=True)), row.label
 
     # Several times faster than its default, which makes a dict and leaves zeros out.
     kind = message_factory.GetMessageClass(message)
-    return ProtobufDeserializer(kind, to_dict=False, **config), from_message
+    return partial(ProtobufDeserializer, kind, to_dict=False, **config), from_message
 
 
-def quix(bootstrap, group, source, sink, interval, *reading):
+def quix(exactly_once, bootstrap, group, source, labels, sink, interval, **reading):
+    """At its defaults it delivers at least once, and commits every five seconds."""
     from quixstreams import Application
 
-    app = Application(
-        bootstrap,
-        consumer_group=group,
-        auto_offset_reset="earliest",
-        processing_guarantee="exactly-once",
-        commit_interval=interval,
+    like_ours = {
+        "processing_guarantee": "exactly-once",
+        "commit_interval": interval,
         # It looks at the clock only between polls.
-        consumer_poll_timeout=interval,
-        consumer_extra_config={"fetch.queue.backoff.ms": 10, "socket.nagle.disable": True},
-        producer_extra_config={"linger.ms": 100, "retry.backoff.ms": 2},
-        loglevel="WARNING",
-    )
-    step = classify = river_classifier()
-    deserializer = "json"
-    if reading:
-        deserializer, as_event = quix_reading(*reading)
-
-        def step(row):
-            return classify(as_event(row))
-
-    rows = app.dataframe(app.topic(source, value_deserializer=deserializer))
-    rows.apply(step).to_topic(app.topic(sink))
+        "consumer_poll_timeout": interval,
+        "consumer_extra_config": {"fetch.queue.backoff.ms": 10, "socket.nagle.disable": True},
+        "producer_extra_config": {"linger.ms": 100, "retry.backoff.ms": 2},
+    }
+    options = {"consumer_group": group, "auto_offset_reset": "earliest", "loglevel": "WARNING"}
+    app = Application(bootstrap, **options, **(like_ours if exactly_once else {}))
+    model, (deserializer, parts_of) = Model(), quix_reading(**reading)
+    rows = app.dataframe(app.topic(source, value_deserializer=deserializer()))
+    rows.apply(lambda row: model.classify(*parts_of(row))).to_topic(app.topic(sink))
+    if labels:
+        app.dataframe(app.topic(labels, value_deserializer=deserializer())).update(model.label)
     app.run()
 
 
-def faust_per_event(bootstrap, group, source, sink, interval):
+def faust_per_event(bootstrap, group, source, sink, interval, **_):
     """At least once, which is Faust's default and its faster mode."""
     import faust
 
@@ -114,12 +149,13 @@ def faust_per_event(bootstrap, group, source, sink, interval):
             topic_allow_declare=False,
             datadir=folder,
         )
-        predictions, classify = app.topic(sink), river_classifier()
+        predictions, model = app.topic(sink), Model()
 
         @app.agent(app.topic(source), name="classifier")
         async def classifier(stream):
             async for key, value in stream.items():
-                await predictions.send(key=key, value=orjson.dumps(classify(orjson.loads(value))))
+                prediction = model.classify(*from_flat(orjson.loads(value)))
+                await predictions.send(key=key, value=orjson.dumps(prediction))
 
         app.finalize()
         faust.Worker(app, loglevel="ERROR", quiet=True).execute_from_commandline()
@@ -145,7 +181,7 @@ def constant_predictor(bootstrap, group, source, sink):
     return commit
 
 
-def floor(bootstrap, group, source, sink, interval):
+def floor(bootstrap, group, source, sink, interval, **_):
     from confluent_kafka import Consumer, TopicPartition
 
     reading = {"group.id": group, "enable.auto.commit": False, "fetch.queue.backoff.ms": 10}
@@ -159,25 +195,12 @@ def floor(bootstrap, group, source, sink, interval):
             commit(((each.key(), each.value()) for each in messages), messages[-1].offset() + 1)
 
 
-def floor_on_aiokafka(bootstrap, group, source, sink, interval):
-    """The most that a Faust app could do through its own consumer. For backlogs only."""
-    from aiokafka import AIOKafkaConsumer, TopicPartition
-
-    async def serve():
-        commit = constant_predictor(bootstrap, group, source, sink)
-        options = {"isolation_level": "read_committed", "max_partition_fetch_bytes": 4 << 20}
-        async with AIOKafkaConsumer(bootstrap_servers=bootstrap, **options) as consumer:
-            consumer.assign([partition := TopicPartition(source, 0)])
-            consumer.seek(partition, 0)
-            while True:
-                if records := (await consumer.getmany(timeout_ms=1000)).get(partition):
-                    commit(((each.key, each.value) for each in records), records[-1].offset + 1)
-
-    asyncio.run(serve())
-
-
-PEERS = {"quix": quix, "faust": faust_per_event, "floor": floor, "aiokafka": floor_on_aiokafka}
+PEERS = {
+    "quix-defaults": partial(quix, False),
+    "quix": partial(quix, True),
+    "faust": faust_per_event,
+    "floor": floor,
+}
 
 if __name__ == "__main__":
-    peer, *arguments = sys.argv[1:]
-    PEERS[peer](*arguments[:4], float(arguments[4]), *arguments[5:])
+    PEERS[sys.argv[1]](**orjson.loads(sys.argv[2]))

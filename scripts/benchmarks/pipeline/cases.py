@@ -1,0 +1,115 @@
+"""The cases of the pipeline benchmark: what is on the topics, and how each contender reads it."""
+
+import sys
+from collections import deque
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+import orjson
+
+from driftloop.streaming.kafka.topics import Topics
+from scripts.benchmarks.pipeline import events
+from scripts.benchmarks.pipeline.rig import CACHE, Bench, running
+
+PEERS = Path(__file__).with_name("peers.py")
+LABEL_EVERY = 10
+LABEL_DELAY_ROWS = 5000
+
+
+class Case(NamedTuple):
+    title: str
+    learner: str
+    form: str = "json"
+    nested: bool = False
+    partitions: int = 1
+    labels_apart: bool = False
+    rows_a_record: int = 1
+    # The case that it is compared with, if not with Quix.
+    against: str | None = None
+
+
+_REAL = {"nested": True, "partitions": 12, "labels_apart": True}
+CASES = {
+    "headline-json": Case("Headline, JSON", "committee", **_REAL),
+    "headline-avro": Case("Headline, Avro", "committee", "avro", **_REAL),
+    "inline": Case("Nested JSON, labels inline", "committee", nested=True),
+    "flat": Case("Flat JSON", "vacs"),
+    "protobuf": Case("Flat Protobuf", "vacs", "protobuf"),
+    "single": Case("Flat JSON", "vfdt", against="single"),
+    "arrays": Case("JSON arrays", "vfdt", "arrays", rows_a_record=2000, against="single"),
+    "arrow": Case("Arrow", "vfdt", "arrow", rows_a_record=5000, against="single"),
+}
+
+
+@dataclass
+class CaseBench(Bench):
+    case: Case
+    registry: str | None
+    quix_python: str | None
+
+    def topics_for(self, backlog=None):
+        """A new pipeline, which reads the topics of `backlog` if there is one."""
+        topics = backlog and Topics.of(backlog)
+        return self.pipeline(
+            topics and topics.instances, self.case.partitions, topics and topics.labels
+        )
+
+    def records(self, rows):
+        """Each record's topic's role, key and value, in the order of sending."""
+        return self._payments(rows) if self.case.nested else self._flat(rows)
+
+    def _payments(self, rows):
+        write, write_label = events.payment_writers(self.case.form, self.registry)
+        due = deque()
+        for number, (event, label) in enumerate(events.payments(rows)):
+            key = event["payment_id"]
+            event["outcome"] = None if self.case.labels_apart else {"fraud": label}
+            yield "instances", key, write(event)
+            if self.case.labels_apart and number % LABEL_EVERY == 0:
+                due.append(("labels", key, write_label({"payment_id": key, "fraud": label})))
+                if len(due) > LABEL_DELAY_ROWS // LABEL_EVERY:
+                    yield due.popleft()
+
+    def _flat(self, rows):
+        write = events.flat_writer(self.case.form, self.registry, self._names())
+        remaining, count = events.flat_events(self.source, rows), self.case.rows_a_record
+        while some := list(islice(remaining, count)):
+            yield "instances", some[0]["id"], write(some if count > 1 else some[0])
+
+    def _names(self):
+        return list(next(events.flat_events(self.source, 1))["features"])
+
+    def run(self, contender, settings):
+        """Start `driftloop`, or a peer of peers.py."""
+        if contender == "driftloop":
+            return self._worker(settings)
+        topics, case = Topics.of(settings), self.case
+        job = {
+            "bootstrap": self.bootstrap,
+            "group": f"{settings.pipeline}.{case.learner}",
+            "source": topics.instances,
+            "labels": topics.labels if case.labels_apart else None,
+            "sink": topics.predictions,
+            "interval": self.interval,
+            "form": case.form,
+            "nested": case.nested,
+            "registry": self.registry,
+            "descriptor": case.form == "protobuf" and events.protobuf_descriptor(self._names()),
+        }
+        python = self.quix_python if contender.startswith("quix") else sys.executable
+        return running([python, PEERS, contender, orjson.dumps(job).decode()])
+
+    def _worker(self, settings):
+        case, file = self.case, CACHE / "benchmark.toml"
+        text = events.PAYMENT_MAPPING if case.nested else ""
+        if case.form == "protobuf":
+            text += '[instances]\nfeatures = "."\n'
+        if case.form in ("avro", "protobuf"):
+            text += f'[schema_registry]\nurl = "{self.registry}"\n'
+        file.write_text(f'{text}[topics]\nlabels = "{Topics.of(settings).labels}"\n')
+        # The labels come unasked, for every contender alike.
+        flags = ["--models", "shared", "--budget", "0"] if case.labels_apart else []
+        flags += ["--batch-output"] if case.form == "arrays" else []
+        return self.start(case.learner, settings, "--config", str(file), *flags)
