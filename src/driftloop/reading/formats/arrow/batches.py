@@ -117,6 +117,8 @@ def _row_bytes(name: str, array: Any) -> int:
     """At least what a column's values take once each row has its own."""
     kind, own = array.type, _VALUE_BYTES * len(array)
     _require_room(own)
+    if pa.types.is_floating(kind) or pa.types.is_integer(kind):
+        return own
     if isinstance(kind, pa.BaseExtensionType):
         return _row_bytes(name, array.storage)
     if isinstance(kind, pa.StructType):
@@ -145,5 +147,6 @@ def _lengths(array: Any) -> Any:
     if kind in (pa.string_view(), pa.binary_view()):
         return np.frombuffer(array.buffers()[1] or b"", "<u4", 4 * len(array))[::4]
     if kind in TEXTS or kind in BINARIES or pa.types.is_fixed_size_binary(kind):
-        return compute.binary_length(array).fill_null(0).to_numpy().clip(0, 2**32)
+        lengths = compute.binary_length(array)
+        return (lengths.fill_null(0) if array.null_count else lengths).to_numpy().clip(0, 2**32)
     return np.broadcast_to(0, len(array))
