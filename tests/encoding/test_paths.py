@@ -19,6 +19,7 @@ from driftloop.encoding.values import MAX_CATEGORIES, flatten
 from driftloop.errors import StateError
 from driftloop.loop.scanning import Scanner
 from tests.support.loops import Record
+from tests.support.reading import reader_for
 from tests.support.values import (
     DECLARED,
     VALUES,
@@ -109,11 +110,11 @@ def crowded():
     encoder.encode({"tags": ["a", "b", "c", "é"], "ids": [0, 1, 2, 3], "said": "x" * 300})
     for number in range(MAX_CATEGORIES + 1):
         encoder.encode({"user": f"u{number}", "said": f"s{number}", "note": f"n{number}"})
-    scanner = Scanner(encoder, ClassEncoder())
+    scanner = Scanner(encoder, ClassEncoder(), reader_for())
 
     def scan(features):
         value = b'{"features":%b}' % features.encode()
-        run = scanner.scan([Record(0, 0, None, value)], [value])[1]
+        run = scanner.scan([Record(0, 0, None, value)], [value]).run
         return run and plain(run.rows[0])
 
     return encoder, scan

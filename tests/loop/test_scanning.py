@@ -11,6 +11,7 @@ from driftloop.loop import Loop
 from driftloop.loop.scanning import Scanner
 from tests.support.fuzzing import odd_record, saved
 from tests.support.loops import Record, play
+from tests.support.reading import reader_for
 
 
 @pytest.fixture(scope="module")
@@ -18,8 +19,8 @@ def scan():
     features, classes = FeatureEncoder(), ClassEncoder()
     features.encode({"a": 1, "é": "雪", "flag": True})
     classes.code(7)
-    scanner = Scanner(features, classes)
-    return lambda value: scanner.scan([Record(0, 5, None, value)], [value])[1]
+    scanner = Scanner(features, classes, reader_for())
+    return lambda value: scanner.scan([Record(0, 5, None, value)], [value]).run
 
 
 def test_ordinary_records_are_scanned_however_they_are_spaced(scan):
@@ -76,6 +77,7 @@ def test_names_that_begin_alike_are_told_apart_in_any_order():
     features.encode(dict.fromkeys(names, 1))
     rows = [rng.sample(names, rng.randrange(1, 7)) for _ in range(300)]
     value = json.dumps([{"features": {name: len(name) for name in row}} for row in rows]).encode()
-    _, run = Scanner(features, ClassEncoder()).scan([Record(0, 0, None, value)], [value])
+    scanner = Scanner(features, ClassEncoder(), reader_for())
+    run = scanner.scan([Record(0, 0, None, value)], [value]).run
     expected = [[len(name) if name in row else np.nan for name in features.names] for row in rows]
     np.testing.assert_equal(run.rows, expected)

@@ -63,6 +63,9 @@ class Schema:
     def met(self) -> Sequence[str]:
         return list(self.kinds)
 
+    def is_listed(self, name: str) -> bool:
+        return name in self._listed
+
     def declarations(self) -> dict[str, Any]:
         """The arguments with which `declare` would tell another schema the same."""
         lists = {key: [name for name, at in self.declared.items() if at == key] for key in SETTINGS}

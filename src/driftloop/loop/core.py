@@ -115,6 +115,11 @@ class Loop:
         return bool(self._desk.waiting.by_id)
 
     @property
+    def detours(self) -> dict[str, int]:
+        """How many instance records have left the compiled path, by cause. Not saved."""
+        return dict(self._intake.detours.counts)
+
+    @property
     def estimator(self) -> Estimator:
         return self._learner.estimator
 

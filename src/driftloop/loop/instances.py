@@ -3,6 +3,7 @@
 import zlib
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from itertools import accumulate, islice
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -13,8 +14,11 @@ import orjson
 from driftloop.encoding.classes import NO_LABEL
 from driftloop.encoding.features import FeatureEncoder
 from driftloop.errors import InvalidValue
-from driftloop.kernels.arrays import Codes, Flags
+from driftloop.kernels.arrays import Bytes, Codes, Flags
+from driftloop.kernels.json import outcomes
 from driftloop.labelling.engine import Asked
+from driftloop.loop.detours import Detours, stretches
+from driftloop.loop.extras import ScannedExtras, extras_of
 from driftloop.loop.labels import LabelDesk
 from driftloop.loop.lookback import Lookback
 from driftloop.loop.outputs import MAX_ROW_BYTES, Outbox, shortened
@@ -22,8 +26,9 @@ from driftloop.loop.repeats import Repeats
 from driftloop.loop.runs import Extras, Ids, Key, Run
 from driftloop.loop.scanning import Scanner
 from driftloop.loop.shift import ShiftWatch
+from driftloop.reading.compiled.outline import BeyondKernels
 from driftloop.reading.mapping import Features, Reader
-from driftloop.reading.records import Id, RecordLike, Relabel, headers_of, origin_of
+from driftloop.reading.records import SKIPS, Id, RecordLike, Relabel, origin_of
 from driftloop.storage.container import require
 
 # Chunks that stay in the processor's cache, yet spread the cost of each call to the engine.
@@ -31,9 +36,6 @@ _CHUNK_RECORDS = 1024
 _CHUNK_BYTES = 2**20
 _CHUNK_ROWS = 512
 _CHUNK_PROBABILITIES = 2**17
-# If the scanner takes this many records before an odd one, it is tried again this many later.
-_GOOD_RUN = 32
-_LONGEST_HEADER = 8192
 _FIELDS = attrgetter("partition", "offset", "key", "value")
 
 
@@ -58,8 +60,12 @@ class Intake:
         mapping = reader.mapping
         self._has_extras = bool(mapping.show or mapping.copy or mapping.headers)
         self._plain_encoder = type(learner.features) is FeatureEncoder
-        scannable = reader.standard_events and self._plain_encoder and not self._has_extras
-        self._scanner = Scanner(learner.features, learner.classes) if scannable else None
+        self.detours = Detours()
+        self._scanner: Scanner | None = None
+        with suppress(BeyondKernels):
+            if self._plain_encoder:
+                self._scanner = Scanner(learner.features, learner.classes, reader)
+        reader.compile_times()
         self._pending: list[_ValidRow] = []
         self._codes: list[int] = []
 
@@ -74,14 +80,12 @@ class Intake:
         remaining = iter(records)
         while batch := list(islice(remaining, _CHUNK_RECORDS)):
             values = [record.value or b"" for record in batch]
-            sizes, start = [0, *accumulate(map(len, values))], 0
+            start, is_small = 0, sum(map(len, values)) <= _CHUNK_BYTES
+            sizes = [] if is_small else [0, *accumulate(map(len, values))]
             while start < len(batch):
-                stop = max(bisect_right(sizes, sizes[start] + _CHUNK_BYTES) - 1, start + 1)
-                taken = self._scan(batch[start:stop], values[start:stop])
-                if taken >= _GOOD_RUN:
-                    stop = min(stop, start + taken + _GOOD_RUN)
-                self._read_records(topic, batch[start + taken : stop])
-                start = stop
+                stop = bisect_right(sizes, sizes[start] + _CHUNK_BYTES) - 1 if sizes else len(batch)
+                stop = max(stop, start + 1)
+                start += self._read_chunk(topic, batch[start:stop], values[start:stop])
 
     def export(self) -> dict[str, Any]:
         repeats = self._repeats.export(self._learner.engine.rows_seen)
@@ -93,14 +97,44 @@ class Intake:
         self._reader.skipped = skipped
         self._repeats.restore(state["repeats"], self._learner.engine.rows_seen)
 
-    def _scan(self, records: Sequence[RecordLike], values: list[bytes]) -> int:
-        if self._scanner is None or values[0].startswith(b"\0"):
-            return 0
-        taken, run = self._scanner.scan(records, values)
-        if run is None or self._is_awaited(run):
-            return 0
-        self._arrive_in_pieces(run)
-        return taken
+    def _read_chunk(self, topic: str, records: Sequence[RecordLike], values: list[bytes]) -> int:
+        """Read the first records, and say how many."""
+        if self._scanner is None:
+            self._detour(topic, records, np.full(len(records), outcomes.SETTINGS, np.uint8))
+            return len(records)
+        results, run, sources, one_each = self._scanner.scan(records, values)
+        if run and self._has_extras:
+            run = run._replace(extras=ScannedExtras(self._reader, records, sources, run.indexes))
+        if run and self._is_awaited(run):
+            awaited = self._desk.waiting.by_id
+            results[sources[[str(each) in awaited for each in run.ids.values]]] = outcomes.LABEL
+        elif run and one_each:
+            self._arrive_in_pieces(run)
+            return len(results)
+        for at in np.flatnonzero(results == outcomes.FORMAT).tolist():
+            if records[at].value is None:
+                results[at] = outcomes.TOMBSTONE
+        for start, stop, scanned in stretches(results):
+            rows = slice(*sources.searchsorted((start, stop)).tolist())
+            if not (scanned and self._take_scanned(run, rows, results[start:stop])):
+                self._detour(topic, records[start:stop], results[start:stop])
+        return len(results)
+
+    def _take_scanned(self, run: Run | None, rows: slice, results: Bytes) -> bool:
+        """Unless the records before them have since added a column, or a label that waits."""
+        if run and rows.start < rows.stop:
+            part = run if rows.stop - rows.start == len(run.keys) else run.part(rows)
+            if run.rows.shape[1] != len(self._learner.features.names) or self._is_awaited(part):
+                return False
+            self._arrive_in_pieces(part)
+        for skip, count in zip(SKIPS, np.bincount(results)[1:].tolist(), strict=False):
+            self._reader.skipped[skip.reason] += count
+        return True
+
+    def _detour(self, topic: str, records: Sequence[RecordLike], results: Bytes) -> None:
+        if not self._outbox.muted:
+            self.detours.add(results)
+        self._read_records(topic, records)
 
     def _is_awaited(self, run: Run) -> bool:
         awaited = self._desk.waiting.by_id
@@ -156,7 +190,7 @@ class Intake:
                     continue
                 identifier, features, label = reader.instance(row, record, index)
                 code = self._find_class(label)
-                extras = self._extras(row, record) if self._has_extras else None
+                extras = extras_of(reader, row, record) if self._has_extras else None
                 encoded = self._learner.features.encode(features).tobytes()
             except InvalidValue as error:
                 origin = origin_of(topic, record, index, row)
@@ -183,16 +217,6 @@ class Intake:
             return self._learner.classes.find(label)
         except InvalidValue as error:
             raise InvalidValue(str(error), self._reader.label_field) from None
-
-    def _extras(self, row: Any, record: RecordLike) -> Extras:
-        mapping, pick = self._reader.mapping, self._reader.pick
-        shown, copied = (
-            shortened(pick(paths, row, record)) if paths else None
-            for paths in (mapping.show, mapping.copy)
-        )
-        sent = dict(headers_of(record))
-        passed = [(name, sent[name]) for name in mapping.headers if name in sent]
-        return Extras(shown, copied, [h for h in passed if len(h[1] or b"") <= _LONGEST_HEADER])
 
     def _accept(self, row: _ValidRow, label: Any, code: int | None) -> None:
         """Queue a valid row. `code` is None if its label is of a new class."""

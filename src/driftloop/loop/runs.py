@@ -1,5 +1,6 @@
 """Valid rows on their way to the engine. What is seldom needed stays as JSON until it is."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -61,7 +62,7 @@ class Run(NamedTuple):
     features: list[Features] | Spans
     partitions: Ints
     # Only if the mapping asks for any.
-    extras: list[Extras] | None = None
+    extras: Sequence[Extras] | None = None
 
     def part(self, rows: slice) -> "Run":
         kept = self.features

@@ -1,69 +1,110 @@
-"""The fast way from ordinary instance records to rows. The general way gives the same result."""
+"""The fast way from instance records to rows. The general way gives the same result."""
 
 from collections.abc import Sequence
+from operator import attrgetter
+from typing import NamedTuple
 
 import numpy as np
 import orjson
 
 from driftloop.encoding.features import ClassEncoder, FeatureEncoder
-from driftloop.encoding.types.base import Feature
-from driftloop.encoding.types.categories import Category
-from driftloop.encoding.types.tags import Tags
-from driftloop.encoding.types.text import Text
-from driftloop.encoding.values import BLANK_WORDS
-from driftloop.kernels.arrays import Ints
-from driftloop.kernels.json import values as json_values
-from driftloop.kernels.json.lexicon import BLANKS, CLASSES, FEATURES, FIELDS, Lexicon
-from driftloop.kernels.json.rows import RowScanner
-from driftloop.kernels.json.words import PADDING
+from driftloop.errors import InvalidValue
+from driftloop.kernels.arrays import Bytes, Ints
+from driftloop.kernels.json import outcomes
 from driftloop.loop.outputs import MAX_ROW_BYTES
 from driftloop.loop.runs import Ids, Run, Spans
-from driftloop.reading.mapping import id_from_position
-from driftloop.reading.records import MAX_KEY_BYTES, MAX_RECORD_BYTES, RecordLike
+from driftloop.reading.compiled.features import FeaturePaths
+from driftloop.reading.compiled.outline import is_outside
+from driftloop.reading.compiled.texts import TextMaker, Texts, integers
+from driftloop.reading.compiled.trie import build_scanner
+from driftloop.reading.compiled.vocabulary import value_reader
+from driftloop.reading.mapping import Reader, id_from_position
+from driftloop.reading.records import Id, RecordLike, read_id
 
 _MOST_ROWS = 8192
 _MOST_CELLS = 2**21
-_BLANKS = sorted({"NaN", *BLANK_WORDS, *map(str.upper, BLANK_WORDS)})
-_KINDS = {
-    "numeric": json_values.NUMBER,
-    "nominal": json_values.CATEGORY,
-    "id": json_values.IDENTIFIER,
-    "time": json_values.TIME,
-    "tags": json_values.TAGS,
-    "text": json_values.PROSE,
-    "vector": json_values.NUMBERS,
-}
+# Building the tables takes about as long as the general reader does over this many bytes.
+_BUILD_BYTES, _BUILD_BYTES_AN_ENTRY = 8192, 16
+_FREE_BUILDS = 16
+_RECORDS_LEARNED_FROM = 8
+# Flattened, features may take more room than their record.
+_TEXT_ROOM, _LEAST_TEXT_ROOM = 4, 2**16
+_OFFSET, _PARTITION = attrgetter("offset"), attrgetter("partition")
+
+
+class Scan(NamedTuple):
+    """What became of the first records. The run's `rows` and `codes` last until the next scan."""
+
+    outcomes: Bytes
+    run: Run | None
+    # The record of each row.
+    sources: Ints
+    # Whether every record was taken, and held one row.
+    one_each: bool
 
 
 class Scanner:
-    def __init__(self, features: FeatureEncoder, classes: ClassEncoder) -> None:
-        self._features, self._classes = features, classes
+    """Raises `BeyondKernels` for a mapping that it cannot follow."""
+
+    def __init__(self, features: FeatureEncoder, classes: ClassEncoder, reader: Reader) -> None:
+        self._features, self._classes, self._reader = features, classes, reader
+        mapping = reader.mapping
+        self._paths = FeaturePaths(mapping, reader.choice)
+        self._maker = TextMaker(mapping, reader.decoder)
+        self._id_outside = is_outside(mapping.id_field)
+        # What is passed on is then never long enough to be cut, which could refuse its row.
+        self._longest_row = MAX_ROW_BYTES // max(8 * len(mapping.show + mapping.copy), 1)
+        self._credit = _FREE_BUILDS * _BUILD_BYTES
         self._build()
 
-    def scan(self, records: Sequence[RecordLike], values: list[bytes]) -> tuple[int, Run | None]:
-        """How many of the first records are ordinary, and their run.
+    def scan(self, records: Sequence[RecordLike], values: list[bytes]) -> Scan:
+        texts = self._maker.texts(records, values)
+        self._credit += len(texts.data)
+        if self._built_for != (self._features.revision, self._classes.revision):
+            # A schema only grows, so older tables are still right if no column has been added.
+            if self._credit > 0:
+                self._build()
+            elif self._scanner.rows.shape[1] != len(self._features.names):
+                return _left(len(records), outcomes.NEW_FIELD)
+        origins = integers([*map(_OFFSET, records), *map(_PARTITION, records)])
+        results = self._read(texts, origins)
+        while not self._scanner.one_each and self._credit > 0 and self._learn(texts, results):
+            self._build()
+            results = self._read(texts, origins)
+        return self._result(records, texts, results)
 
-        Its `rows` and `codes` are valid until the next call.
-        """
-        data, keys = bytearray(1).join([*values, PADDING]), [record.key for record in records]
-        too_long = max(map(len, filter(None, keys)), default=0) > MAX_KEY_BYTES
-        if too_long or len(data) > MAX_RECORD_BYTES or not self._is_usable(len(data)):
-            return 0, None
-        scanner, ends = self._scanner, np.array(list(map(len, values)), np.int64)
-        taken = scanner.scan(np.frombuffer(data, np.uint8), (ends + 1).cumsum() - 1)
-        if not taken:
-            return 0, None
-        count = scanner.count
-        sources, indexes, starts, stops = scanner.places[:, :count].copy()
-        offsets = np.array([record.offset for record in records], np.int64)[sources]
-        if count > taken:
-            keys = np.array(keys, object)[sources].tolist()
-        # The spans may be kept for a while, and should not hold on to records that were not taken.
-        spans = Spans(data if taken == len(records) else data[: stops[-1]], starts, stops)
+    def _read(self, texts: Texts, origins: Ints) -> Bytes:
+        walker, room = self._scanner.walker, _TEXT_ROOM * len(texts.data) + _LEAST_TEXT_ROOM
+        if len(walker.text) < room:
+            walker.text = np.empty(room, np.uint8)
+        results = np.empty(len(texts.sizes), np.uint8)
+        return results[: self._scan(texts.data, texts.sizes, origins, results)]
+
+    def _learn(self, texts: Texts, results: Bytes) -> bool:
+        """Whether the records show a way to take more of them."""
+        if 2 * np.count_nonzero(results == outcomes.ROOT) > len(results):
+            return self._paths.try_other_root()
+        strangers = np.flatnonzero(results == outcomes.NEW_KEY)[:_RECORDS_LEARNED_FROM].tolist()
+        return self._paths.learn(map(texts.decode, strangers))
+
+    def _result(self, records: Sequence[RecordLike], texts: Texts, results: Bytes) -> Scan:
+        scanner, keys = self._scanner, texts.keys
+        count, one_each = scanner.count, scanner.one_each
+        sources, indexes, offsets, partitions, starts, stops = scanner.places[:, :count].copy()
+        if not count:
+            return Scan(results, None, sources, False)
+        if self._id_outside:
+            ids = self._outer_ids(records, sources)
+            if ids is None:
+                return _left(len(results), outcomes.SHAPE)
+        else:
+            ids = self._ids(records, sources, indexes)
+        keys = keys[:count] if one_each else list(map(keys.__getitem__, sources.tolist()))
+        walker = scanner.walker
+        spans = Spans(bytearray(walker.text[: walker.text_length].data), starts, stops)
         rows, codes = scanner.rows[:count], scanner.labels[:count]
-        ids = self._ids(records, sources, indexes)
-        partitions = np.array([record.partition for record in records], np.int64)[sources]
-        return taken, Run(rows, codes, ids, keys[:count], offsets, indexes, spans, partitions)
+        run = Run(rows, codes, ids, keys, offsets, indexes, spans, partitions)
+        return Scan(results, run, sources, one_each)
 
     def _ids(self, records: Sequence[RecordLike], sources: Ints, indexes: Ints) -> Ids:
         lines = self._scanner.ids[: self._scanner.ids_length].tobytes()
@@ -77,42 +118,34 @@ class Scanner:
             ]
         )
 
-    def _schema(self) -> tuple[int, int]:
-        return self._features.revision, self._classes.revision
-
-    def _is_usable(self, size: int) -> bool:
-        """Follow the schema, but spend no longer on that than on the records since last time."""
-        self._bytes_since_built += size
-        if self._built_for != self._schema():
-            if self._bytes_since_built < 16 * len(self._scanner.lexicon.codes):
-                return False
-            self._build()
-        return True
+    def _outer_ids(self, records: Sequence[RecordLike], sources: Ints) -> Ids | None:
+        """Ids from keys or headers; None unless every row has one."""
+        field, path = self._reader.field, self._reader.mapping.id_field
+        ids: list[Id] = []
+        for source in sources.tolist():
+            try:
+                identifier = read_id(field(None, records[source], path), path)
+            except InvalidValue:
+                return None
+            if identifier is None:
+                return None
+            ids.append(identifier)
+        return Ids.of(ids)
 
     def _build(self) -> None:
-        entries = [(FIELDS, name, at) for at, name in enumerate(("id", "label", "features"))]
-        entries += [(CLASSES, text, code) for text, code in self._classes.spellings().items()]
-        entries += [(BLANKS, word, 0) for word in _BLANKS]
-        width = len(self._features.names)
-        kinds, crowded, following = np.full((3, width), -1, np.int64)
-        for feature in self._features.features.values():
-            # Only the general reader can embed a text.
-            if isinstance(feature, Text) and feature.dimensions:
-                continue
-            columns = feature.columns[-1:] if feature.kind == "numeric" else feature.columns
-            first = columns[0]
-            kinds[first], crowded[first] = _KINDS[feature.kind], feature.crowded
-            following[columns[:-1]] = columns[1:]
-            entries += [(FEATURES, feature.name, first), *_vocabulary(feature)]
-        reader = json_values.ValueReader(Lexicon(entries), kinds, crowded, following)
-        capacity = min(_MOST_ROWS, _MOST_CELLS // max(width, 1))
-        self._scanner = RowScanner(reader, capacity, MAX_ROW_BYTES)
-        self._built_for, self._bytes_since_built = self._schema(), 0
+        """Follow the schema and the records, but spend no longer on that than on reading them."""
+        paths, values = self._paths, value_reader(self._features, self._classes)
+        steps = paths.steps(self._features)
+        capacity = min(_MOST_ROWS, _MOST_CELLS // max(len(self._features.names), 1))
+        scanner = build_scanner(paths.outline, steps, values, capacity, paths.flatteners())
+        scanner.rooted, scanner.longest_row = paths.rooted, self._longest_row
+        scanner.needs_id = self._reader.mapping.id_field != "id" and not self._id_outside
+        self._scanner, self._scan = scanner, scanner.unchecked("scan")
+        self._built_for = self._features.revision, self._classes.revision
+        entries = len(values.lexicon.codes) + len(steps)
+        self._credit -= _BUILD_BYTES + _BUILD_BYTES_AN_ENTRY * entries
+        self._credit = min(self._credit, _FREE_BUILDS * _BUILD_BYTES)
 
 
-def _vocabulary(feature: Feature) -> list[tuple[int, str, int]]:
-    """Each category's code, or each tag's column."""
-    if not isinstance(feature, Category | Tags):
-        return []
-    codes = feature.columns if isinstance(feature, Tags) else range(len(feature.texts))
-    return [(feature.columns[0], *each) for each in zip(feature.texts, codes, strict=True)]
+def _left(count: int, outcome: int) -> Scan:
+    return Scan(np.full(count, outcome, np.uint8), None, np.zeros(0, np.int64), False)

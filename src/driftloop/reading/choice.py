@@ -49,16 +49,22 @@ class FeatureChoice:
         ignore_within += reserved[:1] if keyed else []
         # In driftloop's own form, `features.label` is a feature like any other.
         twin = None if (root, label) == ("features", "label") else label
-        lists = frozenset(self.names(mapping.tags + mapping.vectors))
+        self.lists = lists = frozenset(self.names(mapping.tags + mapping.vectors))
         self._of_root = _Flattener(chooser(self.use, ignore_within, twin), lists)
         self._of_event = _Flattener(chooser(self.use, [*ignore, *reserved, ENVELOPE], label), lists)
-        self._chooses = bool(self.use or ignore_within)
+        self.chooses = bool(self.use or ignore_within)
         # The keys that can lead to the label.
-        self._suspects = {*WRAPPERS, twin, unwrapped(twin).split(".")[0]} if twin else set()
+        self.suspects = {*WRAPPERS, twin, unwrapped(twin).split(".")[0]} if twin else set()
         stepped = any(mapping.steps(of_label=False))
-        mapped = stepped or self._chooses or twin is not None or mapping.id_field != "id"
-        self._whole_event_will_do = mapped and mapping.features_field is None
-        self.is_standard = not mapped
+        mapped = stepped or self.chooses or twin is not None or mapping.id_field != "id"
+        self.whole_event_will_do = mapped and mapping.features_field is None
+        # A label that is not where its path says may be beside the features.
+        beside = mapping.features_field not in (None, WHOLE_EVENT) and twin is not None
+        self.label_within = f"{root}.{label}" if beside else None
+
+    def wanted(self, name: str, rooted: bool) -> bool | None:
+        """Whether to keep a path that starts at the features' own object, or else at the event."""
+        return (self._of_root if rooted else self._of_event).wanted(name)
 
     def names(self, paths: Iterable[str]) -> list[str]:
         """Feature names, from paths that may start at the event or at its features."""
@@ -74,7 +80,7 @@ class FeatureChoice:
         features = None if self.root == WHOLE_EVENT else lookup(event, self.root)
         if type(features) is dict:
             return self.of_root(features)
-        if self.root == WHOLE_EVENT or self._whole_event_will_do:
+        if self.root == WHOLE_EVENT or self.whole_event_will_do:
             return self._of_event(event)
         if features is not None:
             raise _not_an_object(self.root, features)
@@ -85,7 +91,7 @@ class FeatureChoice:
         )
 
     def of_events(self, events: list[dict[str, Any]]) -> list[Features]:
-        rootless = self._whole_event_will_do and not any(self.root in event for event in events)
+        rootless = self.whole_event_will_do and not any(self.root in event for event in events)
         if self.root == WHOLE_EVENT or rootless:
             return self._of_event.each(events)
         return list(map(self.of_event, events))
@@ -94,8 +100,8 @@ class FeatureChoice:
         """As they are, if there is nothing to leave out."""
         if type(features) is not dict:
             raise _not_an_object("features", features)
-        suspect = self._suspects and not self._suspects.isdisjoint(features)
-        return self._of_root(features) if self._chooses or suspect else features
+        suspect = self.suspects and not self.suspects.isdisjoint(features)
+        return self._of_root(features) if self.chooses or suspect else features
 
 
 def _not_an_object(field: str, value: Any) -> InvalidValue:

@@ -52,7 +52,7 @@ class Events:
         self._decoder, self._of_label = decoder, of_label
         self._steps = steps = mapping.steps(of_label)
         self._open = OPENERS[steps.envelope] if steps.envelope else None
-        self._where = [(path, set(map(_spelling, values))) for path, values in steps.where.items()]
+        self._where = [(path, set(map(spelling, values))) for path, values in steps.where.items()]
         self._has_steps = bool(self._open or self._where or steps.transform)
         self._keeps_envelope = mapping.names(ENVELOPE)
         self._lends_id = (
@@ -121,7 +121,7 @@ class Events:
             row = row | {"id": envelope.get("id")}
         outer = {ENVELOPE: envelope} if self._keeps_envelope else {}
         for path, allowed in self._where:
-            if _spelling(self.field(row | outer if outer else row, record, path)) not in allowed:
+            if spelling(self.field(row | outer if outer else row, record, path)) not in allowed:
                 return FILTERED
         if self._steps.transform:
             row = _call(self._steps.transform, row)
@@ -140,7 +140,7 @@ def _holds_answers(value: Any) -> bool:
     return is_answer(value[0] if type(value) is list and value else value)
 
 
-def _spelling(value: Any) -> str | None:
+def spelling(value: Any) -> str | None:
     """As with classes, `1`, `1.0` and `"1"` are one value, and so are `true` and `"true"`."""
     if isinstance(value, str | int):
         return label_key(value)

@@ -1,9 +1,13 @@
 """The one reader: from a record to the id, features and label that an `EventMapping` names."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from itertools import repeat
 from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from driftloop.encoding.classes import read_label
 from driftloop.encoding.columns import Label
@@ -17,7 +21,6 @@ from driftloop.reading.config import (
     KAFKA_HEADER,
     KAFKA_KEY,
     KAFKA_TIMESTAMP,
-    WHOLE_EVENT,
     EventMapping,
 )
 from driftloop.reading.events import Events, is_answer
@@ -65,8 +68,8 @@ class Reader:
     """
 
     def __init__(self, mapping: EventMapping, learner: str, schemas: Schemas | None = None) -> None:
-        self.mapping, self._learner, self._decoder = mapping, learner, Decoder(schemas)
-        self._events = Events(mapping, False, self._decoder), Events(mapping, True, self._decoder)
+        self.mapping, self._learner, self.decoder = mapping, learner, Decoder(schemas)
+        self._events = Events(mapping, False, self.decoder), Events(mapping, True, self.decoder)
         self.field = self._events[0].field
         self.label_field = mapping.label_field
         self.skipped = {skip.reason: 0 for skip in SKIPS}
@@ -79,18 +82,13 @@ class Reader:
         # Records that were decoded for their time, by `id`, until their turn comes.
         self._read_ahead: dict[int, tuple[RecordLike, list[Any]]] = {}
         self._bytes_read_ahead = 0
-        self._choice = choice = FeatureChoice(mapping)
-        self.use, self.names, self.standard_events = choice.use, choice.names, choice.is_standard
-        # A label that is not where its path says may be beside the features.
-        beside = mapping.features_field not in (None, WHOLE_EVENT)
-        own_form = (choice.root, self.label_field) == ("features", "label")
-        self._label_within = (
-            f"{choice.root}.{self.label_field}" if beside and not own_form else None
-        )
+        self.choice = choice = FeatureChoice(mapping)
+        self.use, self.names, self._label_within = choice.use, choice.names, choice.label_within
+        self._scan_times: Callable[[Sequence[RecordLike]], NDArray[np.float64]] | None = None
 
     @property
     def schemas(self) -> Schemas | None:
-        return self._decoder.schemas
+        return self.decoder.schemas
 
     def declarations(self) -> dict[str, Any]:
         """The arguments of `FeatureEncoder.declare`."""
@@ -99,13 +97,13 @@ class Reader:
 
     def columns(self, names: Iterable[str]) -> dict[str, str]:
         """The columns of a flat table that are features, each with its feature's name."""
-        return self._choice.columns(names)
+        return self.choice.columns(names)
 
     def prepare(self, records: Sequence[RecordLike]) -> None:
         """Fetch the records' schemas, or raise `RegistryUnavailable`, before any is read."""
         if self.schemas is not None:
             keys = [record.key for record in records] if self._reads_keys else []
-            self._decoder.prepare([record.value for record in records] + keys)
+            self.decoder.prepare([record.value for record in records] + keys)
 
     def rows(self, record: RecordLike, of_label: bool = False) -> list[Any]:
         """A record's rows: dicts, and any that are `Unreadable`, `Skipped` or a `Relabel`."""
@@ -125,7 +123,7 @@ class Reader:
         return self._events[of_label].of_value(value, None)
 
     def key(self, record: RecordLike) -> Any:
-        return decode_key(record.key, self._decoder)
+        return decode_key(record.key, self.decoder)
 
     def skips(self, row: Any) -> bool:
         """Whether a row is to be passed over. If so, it is counted."""
@@ -133,6 +131,28 @@ class Reader:
             return False
         self.skipped[row.reason] += 1
         return True
+
+    def compile_times(self) -> None:
+        """Let `times` use the kernels, which are loaded now, if they can follow the mapping."""
+        from driftloop.reading.compiled.outline import BeyondKernels
+        from driftloop.reading.compiled.times import TimeScanner
+
+        if path := self.mapping.time_field:
+            with suppress(BeyondKernels):
+                self._scan_times = TimeScanner(self.mapping, path, self.decoder).times
+
+    def times(self, records: Sequence[RecordLike], of_label: bool = False) -> NDArray[np.float64]:
+        """The `time` of each record; NaN where there is none."""
+        path = self.mapping.label_time_field if of_label else self.mapping.time_field
+        if path == KAFKA_TIMESTAMP:
+            stamps = np.array([getattr(each, "timestamp", None) for each in records], np.float64)
+            return np.where(stamps > 0, stamps / 1000, np.nan)
+        if of_label or self._scan_times is None:
+            return np.array([self.time(each, of_label) for each in records], np.float64)
+        times = self._scan_times(records)
+        for at in np.isinf(times).nonzero()[0].tolist():
+            times[at] = self.time(records[at])
+        return times
 
     def time(self, record: RecordLike, of_label: bool = False) -> float | None:
         """When a record's first row with a time happened, in seconds."""
@@ -142,7 +162,7 @@ class Reader:
         rows = self.rows(record, of_label)
         if self._bytes_read_ahead > _MOST_BYTES_READ_AHEAD:
             self._read_ahead, self._bytes_read_ahead = {}, 0
-        if record.value and (of_label or not self.standard_events or record.value[0] == 0):
+        if record.value:
             self._read_ahead[id(record)] = record, rows
             self._bytes_read_ahead += len(record.value)
         for row in rows:
@@ -175,7 +195,7 @@ class Reader:
         label = lookup(event, self.label_field)
         if label is None and self._label_within:
             label = lookup(event, self._label_within)
-        return identifier, self._choice.of_event(event), label
+        return identifier, self.choice.of_event(event), label
 
     def instances(
         self, events: list[dict[str, Any]], records: Sequence[RecordLike]
@@ -185,7 +205,7 @@ class Reader:
         if self._label_within is None and field.isidentifier() and label.isidentifier():
             ids: list[Any] = [read_id(event.get(field), field) for event in events]
             if None not in ids:
-                return ids, self._choice.of_events(events), [event.get(label) for event in events]
+                return ids, self.choice.of_events(events), [event.get(label) for event in events]
         ids, features, labels = map(
             list, zip(*map(self.instance, events, records, repeat(0)), strict=True)
         )
@@ -218,14 +238,14 @@ class Reader:
 
     def own_features(self, features: Any) -> Features:
         """The features that a label brought along, less those that events would lose."""
-        return self._choice.of_root(features)
+        return self.choice.of_root(features)
 
     def pick(self, paths: Iterable[str], row: Any, record: RecordLike) -> dict[str, Any]:
         """The values at paths that may start at the event or at its features."""
         picked = {}
         for path in paths:
             value = self.field(row, record, path)
-            picked[path] = lookup(row, f"{self._choice.root}.{path}") if value is None else value
+            picked[path] = lookup(row, f"{self.choice.root}.{path}") if value is None else value
             if is_too_deep(picked[path]):
                 raise InvalidValue(f"{path!r} is nested too deeply to be passed on.", path)
         return picked

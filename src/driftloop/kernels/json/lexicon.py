@@ -1,20 +1,22 @@
 """Looks up the names, categories and classes that JSON spells."""
 
-from collections.abc import Sequence
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
 from driftloop.kernels.arrays import Bytes, Ints
 from driftloop.kernels.jit.compile import inlined
 from driftloop.kernels.jit.state import State, method
+from driftloop.kernels.json.strings import is_unescaped, string_end
 from driftloop.kernels.json.tokens import (
     NULL,
     QUOTE,
     UNUSUAL,
+    after_colon,
     bare_end,
     byte,
-    skip_space,
-    string_end,
     word_end,
 )
 from driftloop.kernels.json.words import PADDING, WORD, load_word, zero_bytes
@@ -22,11 +24,23 @@ from driftloop.kernels.json.words import PADDING, WORD, load_word, zero_bytes
 LEAN = True
 
 # What a text is looked up among. A feature's categories or tags are under its first column.
-BLANKS, FIELDS, FEATURES, CLASSES = -4, -3, -2, -1
+BLANKS, CLASSES = -2, -1
 NOT_FOUND, MISSING = -1, -2
 LONGEST_TEXT = 256
 
-_COLON = ord(":")
+Entry = tuple[int, str, int]
+_ESCAPED = re.compile(r'[^ -~]|["\\]')
+_HALF_PAIR = re.compile("[\ud800-\udfff]")
+
+
+def _spelled(entries: Iterable[Entry]) -> Iterator[tuple[int, bytes, int]]:
+    """Each text as JSON writers spell it: with the escapes that it needs, or all in ASCII."""
+    for scope, text, code in entries:
+        if not _ESCAPED.search(text):
+            yield scope, text.encode(), code
+        elif not _HALF_PAIR.search(text):
+            for spelling in {json.dumps(text), json.dumps(text, ensure_ascii=False)}:
+                yield scope, spelling[1:-1].encode(), code
 
 
 @inlined
@@ -45,17 +59,16 @@ class Lexicon(State):
     texts: Bytes
     starts: Ints
     slots: Ints
-    # For each scope, then each entry: the name that came after it last time, and likely will again.
-    followers: Ints
+    # The entry that was found last time at each place in an object, and likely will be again.
+    guesses: Ints
 
-    def __init__(self, entries: Sequence[tuple[int, str, int]]) -> None:
-        scopes, texts, codes = zip(*entries, strict=True)
-        encoded = [text.encode(errors="surrogatepass") for text in texts]
+    def __init__(self, entries: Sequence[Entry], places: int = 0) -> None:
+        scopes, encoded, codes = zip(*_spelled([(BLANKS, "", 0), *entries]), strict=True)
         self.scopes, self.codes = np.array(scopes, np.int64), np.array(codes, np.int64)
         self.texts = np.frombuffer(bytearray().join([*encoded, PADDING]), np.uint8)
         self.starts = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
-        self.slots = np.full(4 << len(entries).bit_length(), NOT_FOUND, np.int64)
-        self.followers = np.full(len(entries) - FIELDS, NOT_FOUND, np.int64)
+        self.slots = np.full(4 << len(codes).bit_length(), NOT_FOUND, np.int64)
+        self.guesses = np.full(places, NOT_FOUND, np.int64)
         self.fill()
 
     @method
@@ -83,26 +96,23 @@ class Lexicon(State):
         return end, self.find(scope, data, at + quoted, end - quoted)
 
     @inlined
-    def member(self, scope: int, previous: int, data: Bytes, at: int) -> tuple[int, int, int]:
-        """The entry and code of an object's member, and where its value starts.
-
-        `previous` is the entry of the member before, or the scope for the first.
-        """
-        entry, name_end = self.followers[previous - FIELDS], UNUSUAL
+    def member(self, scope: int, place: int, data: Bytes, at: int) -> tuple[int, int]:
+        """The code of an object's member, and where its value starts. A place has one scope."""
+        entry, name_end = self.guesses[place], UNUSUAL
         if entry != NOT_FOUND and byte(data, at) == QUOTE:
             name_end = self._text_end(entry, data, at + 1)
         if name_end >= 0 and byte(data, name_end) == QUOTE:
-            name_end += 1
-        else:
-            name_end = string_end(data, at)
-            if name_end < 0:
-                return NOT_FOUND, NOT_FOUND, UNUSUAL
-            entry = self.followers[previous - FIELDS] = self._entry(
-                scope, data, at + 1, name_end - 1
-            )
-        colon = skip_space(data, name_end)
-        start = skip_space(data, colon + 1) if byte(data, colon) == _COLON else UNUSUAL
-        return entry, self._code(entry), start
+            return int(self.codes[entry]), after_colon(data, name_end + 1)
+        name_end = string_end(data, at)
+        if name_end < 0:
+            return NOT_FOUND, UNUSUAL
+        entry = self._entry(scope, data, at + 1, name_end - 1)
+        if entry != NOT_FOUND:
+            self.guesses[place] = entry
+        elif not is_unescaped(data, at, name_end):
+            # It may be another spelling of a name that is known.
+            return NOT_FOUND, UNUSUAL
+        return self._code(entry), after_colon(data, name_end)
 
     @inlined
     def _code(self, entry: int) -> int:

@@ -1,63 +1,58 @@
-"""Reads ordinary instance records straight into rows, without making a Python object of them."""
+"""Reads instance records straight into rows, or times, without making a Python object of them."""
 
 import numpy as np
 
-from driftloop.kernels.arrays import Bytes, Codes, Floats2, Ints, Ints2
+from driftloop.kernels.arrays import Bytes, Codes, Floats, Floats2, Ints, Ints2
 from driftloop.kernels.jit.compile import inlined
 from driftloop.kernels.jit.state import State, method
-from driftloop.kernels.json.lexicon import (
-    CLASSES,
-    FEATURES,
-    FIELDS,
-    LONGEST_TEXT,
-    NOT_FOUND,
-    Lexicon,
-)
+from driftloop.kernels.json import outcomes
+from driftloop.kernels.json.conditions import TESTED, Conditions
+from driftloop.kernels.json.lexicon import CLASSES, LONGEST_TEXT, MISSING, NOT_FOUND
+from driftloop.kernels.json.strings import plain_end
+from driftloop.kernels.json.times import read_time
 from driftloop.kernels.json.tokens import (
     CLOSE_ARRAY,
+    CLOSE_OBJECT,
     NULL,
     OPEN_ARRAY,
+    OPEN_OBJECT,
     QUOTE,
     UNUSUAL,
-    bare_end,
     byte,
+    copy,
     integer_end,
-    is_ascii,
     next_member,
-    read_number,
     skip_space,
-    string_end,
     word_end,
 )
-from driftloop.kernels.json.values import CATEGORY, NUMBER, ValueReader
-from driftloop.kernels.json.words import WORD, load_word, store_word
+from driftloop.kernels.json.walking import Walker
+from driftloop.kernels.json.words import WORD
 
 LEAN = True
 
-ID, LABEL, FEATURES_FIELD = range(3)
+# The places in `RowScanner.roles`. A second choice is looked at if the first is not there.
+ROW, ROOT, ID, SECOND_ID, LABEL, SECOND_LABEL, TIME = ROLES = range(7)
 # The rows of `RowScanner.places`.
-RECORD, INDEX, FEATURES_START, FEATURES_STOP = range(4)
+RECORD, INDEX, OFFSET, PARTITION, TEXT_START, TEXT_STOP = range(6)
 
-_OPEN_OBJECT, _CLOSE_OBJECT, _NEWLINE = b"{}\n"
-
-
-@inlined
-def _ignored_end(data: Bytes, at: int) -> int:
-    end = string_end(data, at)
-    if end >= 0:
-        return end if is_ascii(data, at, end) else UNUSUAL
-    return max(read_number(data, at)[0], word_end(data, at, NULL), bare_end(data, at))
+_NEWLINE = ord("\n")
 
 
 class RowScanner(State):
-    """Takes only flat rows of known features, categories and classes, and stops at any other.
+    """Takes only rows of known features, categories and classes, and says why it left any other.
 
     So it never refuses a row or changes the schema: that is left to the general reader.
     """
 
-    lexicon: Lexicon
-    kinds: Ints
-    values: ValueReader
+    walker: Walker
+    conditions: Conditions
+    # The slot of each role.
+    roles: Ints
+    # If a row has any of these slots, its features are passed on flattened, and else as they came.
+    flatteners: Ints
+    # Whether the features are in an object at `ROOT`, which there must otherwise not be.
+    rooted: bool
+    needs_id: bool
     longest_row: int
 
     rows: Floats2
@@ -69,112 +64,205 @@ class RowScanner(State):
     ids_length: int
     # False if every row has an id.
     lacks_ids: bool
+    # True if every record was taken, and held one row.
+    one_each: bool
 
-    def __init__(self, values: ValueReader, capacity: int, longest_row: int) -> None:
-        self.values, self.lexicon, self.kinds = values, values.lexicon, values.kinds
-        self.longest_row = longest_row
-        self.rows, self.labels = np.empty((capacity, len(self.kinds))), np.empty(capacity, np.int32)
-        self.places = np.empty((FEATURES_STOP + 1, capacity), np.int64)
+    def __init__(self, walker: Walker, conditions: Conditions, roles: Ints, capacity: int) -> None:
+        self.walker, self.conditions, self.roles = walker, conditions, roles
+        self.rows = np.empty((capacity, len(walker.values.kinds)))
+        self.labels, self.flatteners = np.empty(capacity, np.int32), np.zeros(0, np.int64)
+        self.places = np.empty((TEXT_STOP + 1, capacity), np.int64)
         self.ids = np.empty(capacity * (LONGEST_TEXT + 3) + WORD, np.uint8)
 
     @method
-    def scan(self, data: Bytes, ends: Ints) -> int:
-        """Read records, each followed by a zero at its place in `ends`. Gives how many it took."""
-        self.count = self.ids_length = start = 0
-        self.lacks_ids = False
-        for record in range(len(ends)):
-            count, ids_length = self.count, self.ids_length
-            end = self._record(data, skip_space(data, start), record)
-            bulky = ends[record] - start > self.longest_row * (self.count - count)
-            if end < 0 or skip_space(data, end) != ends[record] or bulky:
-                self.count, self.ids_length = count, ids_length
-                return record
-            start = ends[record] + 1
-        return len(ends)
+    def scan(self, data: Bytes, sizes: Ints, origins: Ints, results: Bytes) -> int:
+        """Read records, each followed by a zero. Gives how many outcomes it had room for.
+
+        `origins` holds their offsets, then their partitions.
+        """
+        walker, places, start = self.walker, self.places, 0
+        self._begin()
+        for record in range(len(sizes)):
+            count, ids_length, text_length = self.count, self.ids_length, walker.text_length
+            outcome = self._record(data, start, start + sizes[record])
+            if outcome != outcomes.TAKEN:
+                self.count, self.ids_length, walker.text_length = count, ids_length, text_length
+                if outcome == outcomes.SIZE and count:
+                    return record
+            for row in range(count, self.count):
+                places[RECORD, row], places[INDEX, row] = record, row - count
+                places[OFFSET, row] = origins[record]
+                places[PARTITION, row] = origins[len(sizes) + record]
+            self.one_each &= self.count == count + 1
+            results[record] = outcome
+            start += sizes[record] + 1
+        return len(sizes)
+
+    @method
+    def scan_times(self, data: Bytes, sizes: Ints, times: Floats) -> None:
+        """Each record's seconds since 1970: NaN if it has none, and infinite if in doubt."""
+        start = 0
+        self._begin()
+        for record in range(len(sizes)):
+            times[record] = self._record_time(data, start, start + sizes[record])
+            start += sizes[record] + 1
 
     @inlined
-    def _record(self, data: Bytes, at: int, record: int) -> int:
+    def _begin(self) -> None:
+        self.count = self.ids_length = self.walker.text_length = 0
+        self.lacks_ids, self.one_each = False, True
+        starts = self.walker.starts
+        for slot in range(len(starts)):
+            starts[slot] = UNUSUAL
+
+    @inlined
+    def _record(self, data: Bytes, start: int, stop: int) -> int:
+        at, first = skip_space(data, start), self.count
         is_array = byte(data, at) == OPEN_ARRAY
-        at, more, index = skip_space(data, at + is_array), True, 0
+        at, more = skip_space(data, at + is_array), True
+        outcome = outcomes.TAKEN
         while more:
             if self.count == len(self.labels):
-                return UNUSUAL
-            self.places[RECORD, self.count], self.places[INDEX, self.count] = record, index
+                return outcomes.SIZE
             at, more = self._row(data, at), False
+            outcome = self.walker.outcome
+            if outcome > outcomes.FILTERED:
+                return outcome
             self.count += 1
-            index += 1
+            if is_array:
+                if outcome != outcomes.TAKEN:
+                    return outcomes.SHAPE
+                at, more = next_member(data, at, CLOSE_ARRAY)
+        if at < 0 or skip_space(data, at) != stop:
+            return outcomes.FORMAT
+        return outcomes.SIZE if stop - start > self.longest_row * (self.count - first) else outcome
+
+    @inlined
+    def _record_time(self, data: Bytes, start: int, stop: int) -> float:
+        at, time, count = skip_space(data, start), np.nan, 0
+        is_array = byte(data, at) == OPEN_ARRAY
+        at, more = skip_space(data, at + is_array), True
+        while more:
+            first = at
+            at, more, count = self._event(data, at), False, count + 1
+            outcome = self.walker.outcome
+            if outcome > outcomes.LABEL or count > len(self.labels):
+                return np.inf
+            found = self._found(TIME, first)
+            is_event = outcome == outcomes.TAKEN or outcome == outcomes.LABEL
+            if is_event and time != time and not _is_null(data, found):
+                end, second, microsecond, _ = read_time(data, found)
+                time = second + microsecond / 1e6 if end >= 0 else np.inf
             if is_array:
                 at, more = next_member(data, at, CLOSE_ARRAY)
-        return at
+        return time if at >= 0 and skip_space(data, at) == stop else np.inf
+
+    @inlined
+    def _found(self, role: int, first: int) -> int:
+        """Where a role's value starts, if the object that starts at `first` has one."""
+        at = int(self.walker.starts[self.roles[role]])
+        return at if at >= first else UNUSUAL
 
     # A method is compiled once; inlined, its code is optimised again in each caller.
     @method
-    def _row(self, data: Bytes, at: int) -> int:
-        if byte(data, at) != _OPEN_OBJECT:
+    def _event(self, data: Bytes, at: int) -> int:
+        """Walk an object, and test its conditions. An update's outcome is at least `LABEL`."""
+        walker, table = self.walker, self.conditions.table
+        walker.outcome = outcomes.TAKEN
+        is_object = byte(data, at) == OPEN_OBJECT
+        end = walker.walk(data, at, self.rows[self.count]) if is_object else UNUSUAL
+        if end < 0:
+            walker.outcome = outcomes.SHAPE if walker.outcome == outcomes.SHAPE else outcomes.FORMAT
             return UNUSUAL
-        entry, met = FIELDS, 0
-        self.labels[self.count] = -1
-        at, more = skip_space(data, at + 1), True
-        while more:
-            entry, field, start = self.lexicon.member(FIELDS, entry, data, at)
-            if start < 0:
-                return UNUSUAL
-            if field == NOT_FOUND:
-                end = _ignored_end(data, start) if is_ascii(data, at, start) else UNUSUAL
-            elif met & (1 << field):
-                return UNUSUAL
-            else:
-                met |= 1 << field
-                end = self._field(field, data, start)
-            at, more = next_member(data, end, _CLOSE_OBJECT)
-        self.ids[self.ids_length] = _NEWLINE
-        self.ids_length += 1
-        self.lacks_ids |= not met & (1 << ID)
-        return at if met & (1 << FEATURES_FIELD) else UNUSUAL
-
-    @inlined
-    def _field(self, field: int, data: Bytes, at: int) -> int:
-        if field == ID:
-            return self._id(data, at)
-        if field == LABEL:
-            end, code = self.lexicon.coded(CLASSES, data, at)
-            self.labels[self.count] = max(code, -1)
-            return UNUSUAL if code == NOT_FOUND else end
-        end = self._features(data, at)
-        self.places[FEATURES_START, self.count], self.places[FEATURES_STOP, self.count] = at, end
-        return end
-
-    @inlined
-    def _id(self, data: Bytes, at: int) -> int:
-        quoted = byte(data, at) == QUOTE
-        end = string_end(data, at) if quoted else integer_end(data, at)
-        start, stop = at + quoted, end - quoted
-        if not (0 < stop - start <= LONGEST_TEXT and is_ascii(data, start, stop)):
-            return UNUSUAL
-        for place in range(0, end - at, WORD):
-            store_word(self.ids, self.ids_length + place, load_word(data, at + place))
-        self.ids_length += end - at
+        row, verdict = self._found(ROW, at), outcomes.TAKEN
+        for condition in range(len(table)):
+            found = walker.starts[table[condition, TESTED]]
+            own = self.conditions.verdict(condition, data, found if found >= at else UNUSUAL)
+            verdict = own if own != outcomes.TAKEN else verdict
+            if own != outcomes.TAKEN and own != outcomes.LABEL:
+                break
+        if row < 0 or (byte(data, row) != OPEN_OBJECT and verdict != outcomes.DELETED):
+            walker.outcome = outcomes.SHAPE
+        elif verdict == outcomes.DELETED or verdict == outcomes.FILTERED:
+            walker.outcome = verdict
+        else:
+            walker.doubt(verdict)
         return end
 
     @method
-    def _features(self, data: Bytes, at: int) -> int:
-        if byte(data, at) != _OPEN_OBJECT:
-            return UNUSUAL
-        row = self.rows[self.count]
+    def _row(self, data: Bytes, at: int) -> int:
+        walker, row = self.walker, self.rows[self.count]
         for column in range(len(row)):
             row[column] = np.nan
-        at, entry, more = skip_space(data, at + 1), FEATURES, True
-        while more:
-            entry, column, start = self.lexicon.member(FEATURES, entry, data, at)
-            if start < 0 or column == NOT_FOUND:
-                return UNUSUAL
-            end, kind = UNUSUAL, self.kinds[column]
-            if kind == NUMBER:
-                end, row[column] = read_number(data, start)
-            elif kind == CATEGORY:
-                end, code = self.lexicon.coded(column, data, start)
-                end, row[column] = (end if code >= 0 else UNUSUAL), code
-            if end < 0:
-                end = self.values.read(column, data, start, row)
-            at, more = next_member(data, end, _CLOSE_OBJECT)
-        return at
+        if not walker.has_room(0):
+            walker.outcome = outcomes.SIZE
+            return UNUSUAL
+        start = walker.text_length
+        walker.text[start], walker.text_length = OPEN_OBJECT, start + 1
+        end = self._event(data, at)
+        if end < 0 or outcomes.TAKEN < walker.outcome <= outcomes.FILTERED:
+            return end
+        if not self._label(data, at) and walker.outcome == outcomes.LABEL:
+            walker.outcome = outcomes.TAKEN
+        self._id(data, at)
+        root = self._found(ROOT, at)
+        if (root >= 0 and byte(data, root) == OPEN_OBJECT) != self.rooted:
+            walker.doubt(outcomes.ROOT if walker.outcome != outcomes.SHAPE else outcomes.SHAPE)
+        elif end - at > self.longest_row:
+            walker.doubt(outcomes.SIZE)
+        elif walker.outcome == outcomes.TAKEN:
+            self._close_text(data, at, start)
+        return end
+
+    @inlined
+    def _close_text(self, data: Bytes, first: int, start: int) -> None:
+        walker, flat = self.walker, False
+        for slot in self.flatteners:
+            flat |= walker.starts[slot] >= first
+        if flat:
+            walker.text_length += walker.text_length == start + 1
+            walker.text[walker.text_length - 1] = CLOSE_OBJECT
+        else:
+            root, stop = self._found(ROOT, first), walker.stops[self.roles[ROOT]]
+            walker.text_length = start
+            if walker.has_room(stop - root):
+                walker.text_length = copy(data, root, stop, walker.text, start)
+        self.places[TEXT_START, self.count] = start
+        self.places[TEXT_STOP, self.count] = walker.text_length
+
+    @inlined
+    def _label(self, data: Bytes, first: int) -> bool:
+        """Whether the row has one."""
+        at, end, code = self._found(LABEL, first), 0, MISSING
+        if _is_null(data, at):
+            at = self._found(SECOND_LABEL, first)
+        if at >= 0:
+            end, code = self.walker.values.lexicon.coded(CLASSES, data, at)
+        if end < 0 or code == NOT_FOUND:
+            self.walker.doubt(outcomes.VALUE if end < 0 else outcomes.NEW_VALUE)
+        self.labels[self.count] = max(code, -1)
+        return code >= 0
+
+    @inlined
+    def _id(self, data: Bytes, first: int) -> None:
+        at = self._found(ID, first)
+        if at < 0:
+            at = self._found(SECOND_ID, first)
+        if at >= 0:
+            quoted = byte(data, at) == QUOTE
+            stop = plain_end(data, at + 1) if quoted else integer_end(data, at)
+            if 0 < stop - at - quoted <= LONGEST_TEXT and (not quoted or byte(data, stop) == QUOTE):
+                self.ids_length = copy(data, at, stop + quoted, self.ids, self.ids_length)
+            else:
+                self.walker.doubt(outcomes.VALUE)
+        elif self.needs_id:
+            self.walker.doubt(outcomes.SHAPE)
+        else:
+            self.lacks_ids = True
+        self.ids[self.ids_length] = _NEWLINE
+        self.ids_length += 1
+
+
+@inlined
+def _is_null(data: Bytes, at: int) -> bool:
+    return at < 0 or word_end(data, at, NULL) >= 0

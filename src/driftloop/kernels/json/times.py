@@ -3,7 +3,8 @@
 import numpy as np
 
 from driftloop.kernels.arrays import Bytes
-from driftloop.kernels.jit.compile import inner
+from driftloop.kernels.jit.compile import inlined, inner
+from driftloop.kernels.json.skipping import number_end
 from driftloop.kernels.json.tokens import (
     MINUS,
     NINE,
@@ -13,7 +14,7 @@ from driftloop.kernels.json.tokens import (
     UNUSUAL,
     ZERO,
     byte,
-    integer_end,
+    read_number,
 )
 
 LEAN = True
@@ -26,7 +27,7 @@ _LATEST_EPOCH = 10**11
 _MILLION = 10**6
 
 
-@inner
+@inlined
 def _field(data: Bytes, at: int, before: int, digits: int, highest: int) -> tuple[int, int]:
     """The end and value of a fixed count of digits, which follow the byte `before`."""
     if at < 0 or byte(data, at) != before:
@@ -76,8 +77,7 @@ def _microseconds(data: Bytes, at: int) -> tuple[int, int]:
 
 
 @inner
-def read_iso(data: Bytes, at: int) -> tuple[int, int, int, int]:
-    """The end of a quoted time, its second since 1970, its microsecond, and its offset."""
+def _read_iso(data: Bytes, at: int) -> tuple[int, int, int, int]:
     at, days = _date(data, at)
     clock = seconds = microsecond = offset = 0
     if at >= 0 and (byte(data, at) == _T or byte(data, at) == _SPACE):
@@ -94,16 +94,33 @@ def read_iso(data: Bytes, at: int) -> tuple[int, int, int, int]:
     return end, DAY * days + clock + seconds - offset, microsecond, offset
 
 
+@inlined
+def _nanoseconds(data: Bytes, at: int) -> tuple[int, float]:
+    """Nineteen digits, which is one more than `read_number` takes."""
+    end, value = at, 0
+    if ZERO < byte(data, at) < NINE:
+        while end < at + 19 and ZERO <= byte(data, end) <= NINE:
+            end, value = end + 1, 10 * value + byte(data, end) - ZERO
+    is_whole = end == at + 19 and number_end(data, at) == end
+    return (end if is_whole else UNUSUAL), float(value)
+
+
 @inner
-def read_epoch(data: Bytes, at: int) -> tuple[int, int, int, int]:
-    """As `read_iso`, for a whole number of seconds, milliseconds or microseconds."""
-    end = integer_end(data, at)
-    if byte(data, at) == MINUS or end - at > 16:
+def _read_epoch(data: Bytes, at: int) -> tuple[int, int, int, int]:
+    end, number = read_number(data, at)
+    if end < 0:
+        end, number = _nanoseconds(data, at)
+    if end < 0 or not 0 <= number < 9e18:
         return UNUSUAL, 0, 0, 0
-    whole, per_second = 0, 1
-    for place in range(at, end):
-        whole = 10 * whole + byte(data, place) - ZERO
-    whole = int(float(whole))
-    while whole >= _LATEST_EPOCH * per_second:
+    whole, per_second = int(number), 1
+    while whole // per_second >= _LATEST_EPOCH:
         per_second *= 1000
-    return end, whole // per_second, whole % per_second * (_MILLION // per_second), 0
+    micros = whole // 1000 if per_second > _MILLION else whole * (_MILLION // per_second)
+    micros += int(np.rint((number - whole) * _MILLION / per_second))
+    return end, micros // _MILLION, micros % _MILLION, 0
+
+
+@inlined
+def read_time(data: Bytes, at: int) -> tuple[int, int, int, int]:
+    """The end of ISO text or an epoch, its second since 1970, its microsecond, and its offset."""
+    return _read_iso(data, at) if byte(data, at) == QUOTE else _read_epoch(data, at)

@@ -9,13 +9,13 @@ import numpy as np
 
 from driftloop.kernels.arrays import Bytes
 from driftloop.kernels.jit.compile import inlined
-from driftloop.kernels.json.words import EACH_BYTE, WORD, load_word, zero_bytes
+from driftloop.kernels.json.words import EACH_BYTE, WORD, load_word, store_word, zero_bytes
 
 UNUSUAL = -1
 QUOTE, BACKSLASH, MINUS, PLUS, POINT, ZERO, NINE = b'"\\-+.09'
-OPEN_ARRAY, CLOSE_ARRAY = b"[]"
-NULL, _TRUE, _FALSE = (np.frombuffer(word, np.uint8) for word in (b"null", b"true", b"false"))
-_SPACE, _COMMA, _SMALL_E, _CAPITAL_E = b" ,eE"
+OPEN_ARRAY, CLOSE_ARRAY, OPEN_OBJECT, CLOSE_OBJECT, COMMA, COLON = b"[]{},:"
+NULL, TRUE, FALSE = (np.frombuffer(word, np.uint8) for word in (b"null", b"true", b"false"))
+SPACE, SMALL_E = b" e"
 _BLANKS = sum(1 << blank for blank in b" \t\n\r")
 
 # As many as fit a signed 64-bit integer.
@@ -37,31 +37,19 @@ def byte(data: Bytes, at: int) -> int:
 
 @inlined
 def skip_space(data: Bytes, at: int) -> int:
-    while byte(data, at) <= _SPACE and _BLANKS >> byte(data, at) & 1:
+    while byte(data, at) <= SPACE and _BLANKS >> byte(data, at) & 1:
         at += 1
     return at
 
 
 @inlined
-def string_end(data: Bytes, at: int) -> int:
-    """The end of a string that has no escapes. Its UTF-8 is not checked."""
-    if byte(data, at) != QUOTE:
-        return UNUSUAL
-    while True:
-        at += 1
-        here = byte(data, at)
-        if here == QUOTE:
-            return at + 1
-        if here < _SPACE or here == BACKSLASH:
-            return UNUSUAL
-
-
-@inlined
-def is_ascii(data: Bytes, start: int, stop: int) -> bool:
-    bits = 0
-    for at in range(start, stop):
-        bits |= byte(data, at)
-    return bits < 128
+def copy(data: Bytes, start: int, stop: int, out: Bytes, at: int) -> int:
+    """Gives the new end of `out`, beyond which up to a word is overwritten."""
+    end = at + stop - start
+    while start < stop:
+        store_word(out, at, load_word(data, start))
+        start, at = start + WORD, at + WORD
+    return end
 
 
 @inlined
@@ -80,13 +68,14 @@ def integer_end(data: Bytes, at: int) -> int:
     while ZERO <= byte(data, end) <= NINE:
         end += 1
     padded = byte(data, first) == ZERO and end > at + 1
-    return UNUSUAL if end == first or padded or end - first > _MOST_DIGITS else end
+    goes_on = byte(data, end) == POINT or byte(data, end) | SPACE == SMALL_E
+    return UNUSUAL if end == first or padded or goes_on or end - first > _MOST_DIGITS else end
 
 
 @inlined
 def bare_end(data: Bytes, at: int) -> int:
     """The end of a boolean or an integer, whose text identifies it as a category or a class."""
-    return max(integer_end(data, at), word_end(data, at, _TRUE), word_end(data, at, _FALSE))
+    return max(integer_end(data, at), word_end(data, at, TRUE), word_end(data, at, FALSE))
 
 
 @inlined
@@ -95,9 +84,25 @@ def next_member(data: Bytes, at: int, closing: int) -> tuple[int, bool]:
     if at < 0:
         return UNUSUAL, False
     at = skip_space(data, at)
-    if byte(data, at) == _COMMA:
+    if byte(data, at) == COMMA:
         return skip_space(data, at + 1), True
     return (at + 1 if byte(data, at) == closing else UNUSUAL), False
+
+
+@inlined
+def first_member(data: Bytes, at: int, closing: int) -> tuple[int, bool]:
+    """As `next_member`, from a container's opening bracket."""
+    at = skip_space(data, at + 1)
+    return (at + 1, False) if byte(data, at) == closing else (at, True)
+
+
+@inlined
+def after_colon(data: Bytes, at: int) -> int:
+    """Where a member's value starts, from the end of its name."""
+    if at < 0:
+        return UNUSUAL
+    at = skip_space(data, at)
+    return skip_space(data, at + 1) if byte(data, at) == COLON else UNUSUAL
 
 
 @inlined
@@ -150,7 +155,7 @@ def read_number(data: Bytes, at: int) -> tuple[int, float]:
         if at < 0:
             return UNUSUAL, 0.0
         exponent = whole_end + 1 - at
-    if byte(data, at) == _SMALL_E or byte(data, at) == _CAPITAL_E:
+    if byte(data, at) | SPACE == SMALL_E:
         sign = byte(data, at + 1)
         at, written = _digits(data, at + 1 + ((sign == MINUS) | (sign == PLUS)), 0)
         exponent += -written if sign == MINUS else written

@@ -8,7 +8,8 @@ from driftloop.kernels.arrays import Bytes, Floats, Ints
 from driftloop.kernels.jit.compile import inlined, inner
 from driftloop.kernels.jit.state import State, method
 from driftloop.kernels.json.lexicon import BLANKS, LONGEST_TEXT, MISSING, NOT_FOUND, Lexicon
-from driftloop.kernels.json.times import DAY, read_epoch, read_iso
+from driftloop.kernels.json.strings import is_plain, string_end
+from driftloop.kernels.json.times import DAY, read_time
 from driftloop.kernels.json.tokens import (
     CLOSE_ARRAY,
     NULL,
@@ -16,11 +17,9 @@ from driftloop.kernels.json.tokens import (
     QUOTE,
     UNUSUAL,
     byte,
-    is_ascii,
+    first_member,
     next_member,
     read_number,
-    skip_space,
-    string_end,
     word_end,
 )
 from driftloop.kernels.kinds import CARRIED_COLUMNS, CELL_BYTES, TEXT_COLUMNS
@@ -119,8 +118,7 @@ class ValueReader(State):
 
     @inner
     def _time(self, column: int, data: Bytes, at: int, row: Floats) -> int:
-        quoted = byte(data, at) == QUOTE
-        end, second, microsecond, offset = read_iso(data, at) if quoted else read_epoch(data, at)
+        end, second, microsecond, offset = read_time(data, at)
         if end >= 0:
             row[column] = second + microsecond / 1e6
             row[column + 1] = (second + offset) % DAY / 3600
@@ -139,7 +137,7 @@ class ValueReader(State):
         if stop - start > LONGEST_TEXT:
             code = self.lexicon.find(column, data, start, start + LONGEST_TEXT)
             row[column] = code if code >= 0 else np.nan
-        if not (is_ascii(data, start, stop) and (code >= 0 or self.crowded[column])):
+        if (quoted and not is_plain(data, start, stop)) or not (code >= 0 or self.crowded[column]):
             return UNUSUAL
         rest = self.following[column]
         if kind == PROSE:
@@ -157,9 +155,9 @@ class ValueReader(State):
         are_tags, place = self.kinds[column] == TAGS, column
         if are_tags:
             self._fill(column, 0.0, row)
-        at, more, count = skip_space(data, at + 1), True, 0
-        if byte(data, at) == CLOSE_ARRAY:
-            return at + 1
+        (at, more), count = first_member(data, at, CLOSE_ARRAY), 0
+        if not more:
+            return at
         while more:
             count += 1
             if are_tags and count <= LONGEST_TEXT:
@@ -181,5 +179,5 @@ class ValueReader(State):
         if place >= 0:
             row[place] = 1.0
             return end
-        left_out = self.crowded[column] and end - at <= LONGEST_TEXT and is_ascii(data, at, end)
-        return end if left_out else UNUSUAL
+        left_out = self.crowded[column] and end - at <= LONGEST_TEXT
+        return end if left_out and is_plain(data, at + 1, end - 1) else UNUSUAL

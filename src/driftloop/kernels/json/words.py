@@ -3,6 +3,7 @@
 An array that is read or written this way needs `PADDING` after its last byte of text.
 """
 
+import re
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,13 @@ from numba.extending import lower_builtin, type_callable
 from driftloop.kernels.arrays import Bytes
 
 WORD = 8
-PADDING = bytes(WORD)
+STRIDE = 2 * WORD
+PADDING = bytes(STRIDE)
 # Times a byte, this gives a word full of it.
 EACH_BYTE = 0x0101010101010101
 _INTEGER = ir.IntType(8 * WORD)
+_VECTOR = ir.VectorType(ir.IntType(8), STRIDE)
+_NOT_PLAIN = re.compile(rb'[^ -\x7f]|["\\]|$')
 
 
 def load_word(data: Bytes, at: int) -> int:
@@ -30,6 +34,11 @@ def store_word(data: Bytes, at: int, word: int) -> None:
 def zero_bytes(word: int) -> int:
     """How many bytes are zero before the first that is not."""
     return ((word & -word).bit_length() - 1) // 8 if word else WORD
+
+
+def plain_bytes(data: Bytes, at: int) -> int:
+    """How many bytes, up to `STRIDE`, are ASCII that stands for itself in a JSON string."""
+    return next(_NOT_PLAIN.finditer(data[at : at + STRIDE].tobytes())).start()
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -50,6 +59,20 @@ def _zero_bytes(context: Any, builder: Any, signature: Any, arguments: Any) -> A
     return builder.lshr(builder.cttz(arguments[0], ir.IntType(1)(0)), _INTEGER(3))
 
 
+def _plain_bytes(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    address = _address(context, builder, signature, arguments)
+    text = builder.load(builder.bitcast(address, _VECTOR.as_pointer()), align=1)
+    # As signed bytes, those beyond ASCII are below a space too.
+    below, quote, backslash = (
+        builder.icmp_signed(relation, text, _VECTOR([ord(character)] * STRIDE))
+        for relation, character in (("<", " "), ("==", '"'), ("==", "\\"))
+    )
+    found = builder.bitcast(builder.or_(below, builder.or_(quote, backslash)), ir.IntType(STRIDE))
+    return builder.zext(builder.cttz(found, ir.IntType(1)(0)), _INTEGER)
+
+
+type_callable(plain_bytes)(lambda context: lambda data, at: types.int64)
+lower_builtin(plain_bytes, types.Array, types.int64)(_plain_bytes)
 type_callable(load_word)(lambda context: lambda data, at: types.int64)
 type_callable(store_word)(lambda context: lambda data, at, word: types.none)
 type_callable(zero_bytes)(lambda context: lambda word: types.int64)

@@ -50,7 +50,7 @@ class Timeline:
             return np.array([_key_time(record) for record in records], np.float64)
         if not self.is_timed(role):
             return written_times(records)
-        return np.array([self._reader.time(each, role == "labels") for each in records], np.float64)
+        return self._reader.times(records, role == "labels")
 
     def warnings(self) -> list[str]:
         message = (

@@ -1,0 +1,56 @@
+"""A batch of records as the kernels take it: JSON texts in one array."""
+
+import struct
+from collections.abc import Sequence
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+import orjson
+
+from driftloop.kernels.arrays import Bytes, Ints
+from driftloop.kernels.json.words import PADDING
+from driftloop.reading.config import EventMapping
+from driftloop.reading.formats import Decoder
+from driftloop.reading.records import MAX_KEY_BYTES, MAX_RECORD_BYTES, RecordLike, headers_of
+
+_KEY, _SEPARATOR = attrgetter("key"), bytearray(1)
+
+
+def integers(values: list[int]) -> Ints:
+    """Twice as fast as `np.array`."""
+    return np.frombuffer(bytearray(struct.pack(f"{len(values)}q", *values)), np.int64)
+
+
+class Texts(NamedTuple):
+    """Each text is followed by a zero. It is empty if only the general reader can tell."""
+
+    data: Bytes
+    sizes: Ints
+    keys: list[bytes | None]
+
+    def decode(self, record: int) -> Any:
+        start = int(self.sizes[:record].sum()) + record
+        try:
+            return orjson.loads(self.data[start : start + self.sizes[record]].data)
+        except orjson.JSONDecodeError:
+            return None
+
+
+class TextMaker:
+    def __init__(self, mapping: EventMapping, decoder: Decoder) -> None:
+        self._heeds_headers = mapping.envelope == "cloudevents"
+
+    def texts(self, records: Sequence[RecordLike], values: list[bytes]) -> Texts:
+        keys, data = list(map(_KEY, records)), _SEPARATOR.join([*values, PADDING])
+        long_key = any(keys) and max(map(len, filter(None, keys))) > MAX_KEY_BYTES
+        if long_key or len(data) > MAX_RECORD_BYTES or self._heeds_headers:
+            values = [v if self._is_usual(r) else b"" for r, v in zip(records, values, strict=True)]
+            data = _SEPARATOR.join([*values, PADDING])
+        return Texts(np.frombuffer(data, np.uint8), integers(list(map(len, values))), keys)
+
+    def _is_usual(self, record: RecordLike) -> bool:
+        if self._heeds_headers and any(name == "ce_specversion" for name, _ in headers_of(record)):
+            return False
+        key, value = record.key or b"", record.value or b""
+        return len(key) <= MAX_KEY_BYTES and len(value) <= MAX_RECORD_BYTES

@@ -1,0 +1,36 @@
+"""Event times, which order the records before any is read for its features."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from driftloop.kernels.arrays import Floats
+from driftloop.kernels.json import rows
+from driftloop.kernels.json.lexicon import Lexicon
+from driftloop.kernels.json.values import ValueReader
+from driftloop.kernels.json.walking import SKIPPED
+from driftloop.reading.compiled.outline import Outline
+from driftloop.reading.compiled.texts import TextMaker
+from driftloop.reading.compiled.trie import Step, build_scanner
+from driftloop.reading.config import EventMapping
+from driftloop.reading.formats import Decoder
+from driftloop.reading.records import RecordLike
+
+_MOST_ROWS = 8192
+
+
+class TimeScanner:
+    def __init__(self, mapping: EventMapping, path: str, decoder: Decoder) -> None:
+        outline = Outline(mapping)
+        outline.roles[rows.TIME] = outline.follow(path)
+        no_features = ValueReader(Lexicon([]), *np.zeros((3, 0), np.int64))
+        steps = dict.fromkeys(outline.paths, Step(SKIPPED))
+        self._scan = build_scanner(outline, steps, no_features, _MOST_ROWS).unchecked("scan_times")
+        self._maker = TextMaker(mapping, decoder)
+
+    def times(self, records: Sequence[RecordLike]) -> Floats:
+        """In seconds: NaN for a record that has none, and infinite if it is in doubt."""
+        data, sizes, _ = self._maker.texts(records, [record.value or b"" for record in records])
+        times = np.empty(len(records))
+        self._scan(data, sizes, times)
+        return times
