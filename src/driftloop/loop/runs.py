@@ -65,7 +65,7 @@ class Run(NamedTuple):
     features: Sequence[Features] | Spans
     partitions: Ints
     # Only if the mapping asks for any.
-    extras: list[Extras] | None = None
+    extras: Sequence[Extras] | None = None
 
     def part(self, rows: slice) -> "Run":
         kept = self.features
