@@ -70,9 +70,10 @@ class Tally(State):
         self._add_to_class(label, stratum, ACTUAL, weight)
         if predicted >= 0:
             self._add_to_class(predicted, stratum, PREDICTED, weight)
-        if predicted == label:
-            self._add(number, stratum, CORRECT, weight)
-            self._add_to_class(label, stratum, BOTH, weight)
+        # By arithmetic, because a jump would be mispredicted at every mistake.
+        earned = weight * int(predicted == label)
+        self._add(number, stratum, CORRECT, earned)
+        self._add_to_class(label, stratum, BOTH, earned)
 
     @inlined
     def _add_to_class(self, label: int, stratum: int, count: int, amount: float) -> None:

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from driftloop.errors import SettingsError
-from driftloop.kernels.arrays import Codes, Floats, resized
-from driftloop.kernels.jit.compile import inlined
+from driftloop.kernels.arrays import Codes, Floats, Floats2, resized
 from driftloop.kernels.jit.state import method
-from driftloop.kernels.model import Model
+from driftloop.kernels.model import Model, learn_singly
+from driftloop.kernels.trees.blocks import Block
 from driftloop.kernels.trees.columns import rooms_for
 from driftloop.kernels.trees.leaves import GROWING_SHARE, Leaves
 from driftloop.kernels.trees.nodes import DEPTH, FEATURE, ROOT, Nodes
@@ -16,15 +16,6 @@ from driftloop.kernels.trees.nodes import DEPTH, FEATURE, ROOT, Nodes
 LEAN = True
 
 SMALLEST_BOUND = 4096
-
-
-@inlined
-def descend(nodes: Nodes, row: Floats) -> int:
-    """The leaf that a row reaches, or the split that has no branch for it yet."""
-    node = child = ROOT
-    while child >= 0:
-        node, child = child, nodes.step(child, row)
-    return node
 
 
 class Tree(Model):
@@ -40,6 +31,7 @@ class Tree(Model):
     leaves: Leaves
     drifts: int
     _unwanted: Floats
+    _block: Block
 
     _watches_nodes = False
 
@@ -61,13 +53,16 @@ class Tree(Model):
         require_setting("max_bytes", max_bytes, in_range, f"from {SMALLEST_BOUND} to {2**33}")
         self.nodes = Nodes(max_bytes, watched=self._watches_nodes, use_missing=use_missing)
         self.leaves = Leaves(grace_period, delta, tie_threshold, max_depth)
-        self._drifts_reported = 0
+        self._drifts_reported, self._block = 0, Block(0)
         self._fit_scratch()
+
+    def __setstate__(self, values: dict[str, Any]) -> None:
+        super().__setstate__(values | {"_block": Block(values["n_classes"])})
 
     @method
     def predict(self, row: Floats, out: Floats) -> None:
         self.nodes.profiles.read(row)
-        self.leaves.vote(self.nodes, descend(self.nodes, row), out)
+        self.leaves.vote(self.nodes, self.nodes.descend(ROOT, row), out)
 
     @method
     def learn(self, row: Floats, label: int) -> bool:
@@ -83,14 +78,24 @@ class Tree(Model):
         """The plain tree's `predict_learn`, under a name that subclasses can call in kernels."""
         nodes, leaves = self.nodes, self.leaves
         nodes.profiles.read(row)
-        node = descend(nodes, row)
+        node = nodes.descend(ROOT, row)
         choice = leaves.vote(nodes, node, out)
-        nodes.start_row()
-        if nodes.links[node, FEATURE] >= 0:
-            node = leaves.grow_branch(nodes, node, row)
-        if node >= 0:
-            leaves.learn(nodes, node, label, 1.0, choice, GROWING_SHARE)
+        leaf = leaves.learner(nodes, node, row)
+        if leaf >= 0:
+            leaves.learn(nodes, leaf, label, 1.0, choice, GROWING_SHARE)
         return nodes.needs_room()
+
+    @method
+    def _learn_until_upkeep(self, rows: Floats2, labels: Codes, start: int, out: Floats2) -> int:
+        if not len(out):
+            return learn_singly(self, rows, labels, start, out)
+        while start < len(rows):
+            start += self._block.grow(
+                self.nodes, self.leaves, rows[start:], labels[start:], out[start:]
+            )
+            if self.nodes.needs_room():
+                return start
+        return -1
 
     @method
     def reset(self) -> None:
@@ -121,6 +126,8 @@ class Tree(Model):
 
     def _fit_scratch(self) -> None:
         self.leaves.widen(self.n_classes)
+        if self._block.n_classes != self.n_classes:
+            self._block = Block(self.n_classes)
         self._unwanted = np.zeros(self.n_classes)
 
     @property

@@ -49,7 +49,6 @@ class Leaves(State):
     was_too_deep: bool
 
     _search: SplitSearch
-    # Each class's vote is `factor * 2**power`.
     _factors: Floats
     _powers: Floats
 
@@ -68,41 +67,34 @@ class Leaves(State):
     @method
     def vote(self, nodes: Nodes, node: int, out: Floats) -> int:
         """Write a node's probabilities, and return naive Bayes's choice, used or not."""
-        counts, factors, powers = nodes.counts[node], self._factors, self._powers
-        profiles, table, profile_of = nodes.profiles, nodes.profiles.table, nodes.profile_of[node]
+        factors, powers = self._factors, self._powers
+        weight = raise_votes(factors, powers, self.weigh(nodes, node, factors, powers))
+        majority, lead = nodes.links[node, MAJORITY], nodes.numbers[node, BAYES_LEAD]
+        return announce(factors, weight, nodes.counts[node], majority, lead, out)
+
+    @inlined
+    def weigh(self, nodes: Nodes, node: int, factors: Floats, powers: Floats) -> float:
+        """Write each class's vote as `factor * 2**power`, and return the highest power."""
+        counts, profile_of, profiles = nodes.counts[node], nodes.profile_of[node], nodes.profiles
         highest = -math.inf
         for label in range(len(counts)):
             factor, power = 0.0, -math.inf
             if profile_of[label] >= 0:
-                factor, power = profiles.likelihood(table[profile_of[label]])
+                factor, power = profiles.likelihood(profiles.table[profile_of[label]])
             factors[label], powers[label] = factor * counts[label], power
             highest = power if power > highest else highest
         if profiles.counts_absence():
-            highest = self._weigh_absence(profiles, profile_of)
-        sums = spread(0.0)
-        for at in starts(factors):
-            votes = load(factors, at) * exp2(load(powers, at) - highest)
-            store(factors, at, votes)
-            sums += votes
-        weight = total(sums)
-        choice = int(nodes.links[node, MAJORITY])
-        fits = highest > _IMPOSSIBLE and 0 < weight < math.inf
-        if fits:
-            most, scale = 0.0, 1 / weight
-            for label in range(len(counts)):
-                out[label] = factors[label] * scale
-                if factors[label] > most:
-                    choice, most = label, factors[label]
-        if not fits or nodes.numbers[node, BAYES_LEAD] < 0:
-            _share_out(counts, out)
-        return choice
+            highest = self._weigh_absence(profiles, profile_of, factors, powers)
+        return highest
 
     @method
-    def _weigh_absence(self, profiles: Profiles, by_class: Codes) -> float:
+    def _weigh_absence(
+        self, profiles: Profiles, by_class: Codes, factors: Floats, powers: Floats
+    ) -> float:
         """Gives the highest power."""
-        weigh_absence(profiles, by_class, self._factors, self._powers)
+        weigh_absence(profiles, by_class, factors, powers)
         highest = -math.inf
-        for power in self._powers:
+        for power in powers:
             highest = max(highest, power)
         return highest
 
@@ -111,12 +103,16 @@ class Leaves(State):
         self, nodes: Nodes, leaf: int, label: int, weight: float, choice: int, share: float
     ) -> None:
         """Learn at a leaf whose `vote` gave `choice`, and split it while within `share`."""
+        nodes.numbers[leaf, BAYES_LEAD] += weight * gain(choice, nodes.links[leaf, MAJORITY], label)
+        self.absorb(nodes, leaf, label, weight, share)
+
+    @inlined
+    def absorb(self, nodes: Nodes, leaf: int, label: int, weight: float, share: float) -> None:
+        """All of learning that does not depend on the vote."""
         links, numbers, counts = nodes.links[leaf], nodes.numbers[leaf], nodes.counts[leaf]
         majority = links[MAJORITY]
-        numbers[BAYES_LEAD] += weight * (choice == label) - weight * (majority == label)
         counts[label] += weight
-        if counts[label] >= counts[majority]:
-            links[MAJORITY] = label
+        links[MAJORITY] = label if counts[label] >= counts[majority] else majority
         index = nodes.profile_of[leaf, label]
         if index < 0:
             index = nodes.add_profile(leaf, label)
@@ -126,6 +122,12 @@ class Leaves(State):
         if numbers[UNTRIED] >= self.grace_period:
             numbers[UNTRIED] = 0.0
             self._try_split(nodes, leaf, share)
+
+    @inlined
+    def learner(self, nodes: Nodes, node: int, row: Floats) -> int:
+        """In a plain tree, the leaf that is to learn a row that has reached `node`, or NONE."""
+        nodes.start_row()
+        return node if nodes.links[node, FEATURE] < 0 else self.grow_branch(nodes, node, row)
 
     @method
     def grow_branch(self, nodes: Nodes, split: int, row: Floats) -> int:
@@ -179,6 +181,41 @@ class Leaves(State):
         nodes.numbers[leaf, THRESHOLD] = search.threshold()
         nodes.drop_profiles(leaf)
         nodes.clear_window(leaf)
+
+
+@inlined
+def raise_votes(factors: Floats, powers: Floats, highest: float) -> float:
+    """Multiply the powers into the factors. Gives their sum, or 0 if no class is possible."""
+    sums = spread(0.0)
+    for at in starts(factors):
+        votes = load(factors, at) * exp2(load(powers, at) - highest)
+        store(factors, at, votes)
+        sums += votes
+    return total(sums) if highest > _IMPOSSIBLE else 0.0
+
+
+@inlined
+def announce(
+    votes: Floats, weight: float, counts: Floats, majority: int, lead: float, out: Floats
+) -> int:
+    """Write the votes' shares while naive Bayes leads, or else the counts'. Gives its choice."""
+    choice, fits = int(majority), 0 < weight < math.inf
+    if fits:
+        most, scale = 0.0, 1 / weight
+        for label in range(len(counts)):
+            vote = votes[label]
+            out[label] = vote * scale
+            if vote > most:
+                choice, most = label, vote
+    if not fits or lead < 0:
+        _share_out(counts, out)
+    return choice
+
+
+@inlined
+def gain(choice: int, majority: int, label: int) -> int:
+    """What a label adds to naive Bayes's lead over the majority class."""
+    return int(choice == label) - int(majority == label)
 
 
 @inlined

@@ -92,6 +92,14 @@ class Nodes(State):
         return int(child)
 
     @inlined
+    def descend(self, node: int, row: Floats) -> int:
+        """The leaf that a row reaches from `node`, or the split that has no branch for it yet."""
+        child = node
+        while child >= 0:
+            node, child = child, self.step(child, row)
+        return node
+
+    @inlined
     def start_row(self) -> None:
         self._nodes_allowed, self._profiles_allowed = self._most_new_nodes, ROW_ALLOWANCE
 

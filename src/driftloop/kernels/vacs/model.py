@@ -10,8 +10,10 @@ from driftloop.kernels.arrays import Codes, Floats, Floats2
 from driftloop.kernels.jit.compile import inlined
 from driftloop.kernels.jit.state import method
 from driftloop.kernels.members import require_same_schema
-from driftloop.kernels.model import Model, most_probable
+from driftloop.kernels.model import Model, learn_singly, most_probable
 from driftloop.kernels.vacs.volatility import WARM_UP, Selector
+
+LEAN = True
 
 _MOST_EVENTS = 1000
 # Past the warm-up, until the main detector has errors to compare with.
@@ -75,19 +77,37 @@ class Vacs(Model):
 
     @method
     def predict_learn(self, row: Floats, label: int, out: Floats) -> bool:
-        return self._step(row, label, out)
+        due = self.active().predict_learn(row, label, out)
+        self._watch(label, out)
+        return self._keep_if_due(row, label) or due
 
     @method
     def _learn_until_upkeep(self, rows: Floats2, labels: Codes, start: int, out: Floats2) -> int:
-        """As any model's, with one call less a row, which shows beside the cheap tree."""
-        for index in range(start, len(rows)):
-            if self._step(rows[index], labels[index], out[index] if len(out) else self._votes):
-                return index + 1
+        """The serving model gets all the rows up to the next at which the mode could change."""
+        if not len(out):
+            return learn_singly(self, rows, labels, start, out)
+        while start < len(rows):
+            stop = min(start + self._rows_to_check(), len(rows))
+            resume = self.active()._learn_until_upkeep(rows[:stop], labels, start, out)
+            stop = stop if resume < 0 else resume
+            for index in range(start, stop):
+                self._watch(labels[index], out[index])
+            if self._keep_if_due(rows[stop - 1], labels[stop - 1]) or resume >= 0:
+                return stop
+            start = stop
         return -1
 
     @inlined
-    def _step(self, row: Floats, label: int, out: Floats) -> bool:
-        due = self.active().predict_learn(row, label, out)
+    def _rows_to_check(self) -> int:
+        rows = min(self.selector.next_checkpoint - self.labels, self.detector.rows_to_check())
+        if self.labels < _EARLY_WATCH and self.early_drifts:
+            rows = min(rows, self.early_detector.rows_to_check())
+        if self.watches_classes:
+            rows = min(rows, self.class_detector.rows_to_check())
+        return max(rows, 1)
+
+    @inlined
+    def _watch(self, label: int, out: Floats) -> None:
         self.labels += 1
         if self.labels > WARM_UP:
             detector = self.detector
@@ -99,8 +119,11 @@ class Vacs(Model):
             width = self.class_detector.width()
             self.class_detector.update(label % 2 == 1)
             self._classes_shifted = self.class_detector.width() <= width
+
+    @inlined
+    def _keep_if_due(self, row: Floats, label: int) -> bool:
         if not self._selector_is_due():
-            return due
+            return False
         for feature in range(len(row)):
             self._row[feature] = row[feature]
         self._label = label
