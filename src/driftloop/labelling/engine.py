@@ -55,6 +55,9 @@ class Engine:
     explaining: Explaining | None = None
     # While set, only these models learn unjoined labels.
     pupils: Sequence[Model] = ()
+    # The numbers of features and classes that the shelves fit.
+    _widened_to: tuple[int, int] | None = None
+    _no_requests: Asked | None = None
 
     def __init__(self, model: Model, policy: Policy, seed: int = 0, shards: int = 1) -> None:
         self.policy = policy
@@ -111,8 +114,8 @@ class Engine:
         self._cardinalities, self._n_classes = np.array(cardinalities, np.int32), n_classes
         for model in self.core._jury.models:
             model.declare(self._cardinalities, n_classes)
-        self._widen()
-        self.ledger.tally.widen(n_classes)
+        if self._widened_to != (len(cardinalities), n_classes):
+            self._widen()
         if self.explaining:
             self.explaining.declare(len(cardinalities), n_classes)
 
@@ -121,6 +124,8 @@ class Engine:
         width, opinion = len(self._cardinalities), len(self.core._jury.own)
         self.ledger.recent.widen(width, self._n_classes, opinion)
         self.ledger.overdue.widen(width, 0, opinion)
+        self.ledger.tally.widen(self._n_classes)
+        self._widened_to, self._no_requests = (width, self._n_classes), None
 
     def reserve(self, rows: int) -> None:
         """Make room for every request that so many more rows could bring."""
@@ -132,15 +137,17 @@ class Engine:
     def upkeep(self) -> bool:
         """Serve the model and the shelves if one asked for it, and say whether one did."""
         core = self.core
-        served = core._upkeep_due or core._cramped
-        for model in core._jury.models if core._upkeep_due else ():
-            model.upkeep()
-        if core._cramped:
+        due, cramped = core._upkeep_due, core._cramped
+        if due:
+            for model in core._jury.models:
+                model.upkeep()
+            core._upkeep_due = False
+        if cramped:
             self.ledger.recent.make_room()
             self.ledger.overdue.make_room()
             core._lessons.reserve(1)
-        core._upkeep_due = core._cramped = False
-        return served
+            core._cramped = False
+        return due or cramped
 
     def arrive(
         self,
@@ -161,10 +168,10 @@ class Engine:
         if repeats is not None:
             codes = np.where(repeats & (codes >= 0), SEEN_BEFORE - codes, codes)
         rows = self.checked(rows, len(codes))
-        self.reserve(count)
         decisions = np.empty((3, count), np.int64)
         shares = np.empty((count, self._n_classes))
         explained, done = [], self._pass_through(rows, codes, decisions, shares)
+        self.reserve(count - done)
         while done < count:
             stop = done + 1 if self.explaining else count
             if self.explaining:
@@ -176,8 +183,8 @@ class Engine:
             while done < stop:
                 done = self.core.step_all(rows[:stop], codes, done, decisions, shares)
                 self.upkeep()
-        predictions, versions, requested = decisions
-        arrivals = Arrivals(first, predictions, shares, versions, requested > 0, self._collect())
+        requested = decisions[2].astype(np.bool_)
+        arrivals = Arrivals(first, decisions[0], shares, decisions[1], requested, self._collect())
         return (
             self.explaining.added_to(arrivals, explained, self.lookback)
             if self.explaining
@@ -205,9 +212,15 @@ class Engine:
 
     def _collect(self) -> Asked:
         outbox = self.ledger._outbox
-        count, outbox.count = outbox.count, 0
+        count = outbox.count
+        if not count and self._no_requests:
+            return self._no_requests
+        outbox.count = 0
         parts = (outbox.number, outbox.reason, outbox.prediction, outbox.probabilities, outbox.at)
-        return Asked(*(part[:count].copy() for part in parts))  # type: ignore[arg-type]
+        asked = Asked(*[part[:count].copy() for part in parts])  # type: ignore[arg-type]
+        if not count:
+            self._no_requests = asked
+        return asked
 
     def answer(
         self,
@@ -259,7 +272,7 @@ class Engine:
 
     def empanel(self, models: Sequence[Model], champion: int) -> None:
         """Before any row: seat challengers beside the model, which is `models[champion]`."""
-        self.core._jury = Jury(models, champion)
+        self.core._jury, self._widened_to = Jury(models, champion), None
         self.declare(self._cardinalities, self._n_classes)
 
     def promote(self, seat: int) -> None:
@@ -274,11 +287,9 @@ class Engine:
 
     def holds(self, numbers: Ints | Sequence[int]) -> Flags:
         """Whether `answer` would find each row. Once false for a past row, it stays false."""
-        numbers = np.asarray(numbers, np.int64)
-        recent = (numbers >= self.rows_seen - self.ledger.recent.used()) & (
-            numbers < self.rows_seen
-        )
-        return recent | self.ledger.overdue.has(numbers)
+        found = np.empty(len(numbers), np.bool_)
+        self.ledger.holds(np.array(numbers, np.int64), found)
+        return found
 
     def held_rows(self) -> Floats2:
         """Every row that a label could still be joined to."""
@@ -320,12 +331,12 @@ class Engine:
         """`rows` as kernels need them, which would read past the end of a narrow one."""
         if rows.shape != (count, len(self._cardinalities)):
             raise ValueError(f"expected {count} rows of {len(self._cardinalities)}: {rows.shape}")
-        fits = rows.flags.c_contiguous and rows.flags.writeable and rows.dtype == np.float64
+        fits = rows.flags.carray and rows.dtype == np.float64
         return rows if fits else np.array(rows, np.float64, order="C")
 
     def _codes(self, labels: Codes | Sequence[int], lowest: int) -> Codes:
         codes = np.array(labels, np.int32)
-        if len(codes) and not (lowest <= codes.min() and codes.max() < self._n_classes):
+        if not self.ledger.knows(codes, lowest):
             raise ValueError("a label's class has not been declared")
         return codes
 

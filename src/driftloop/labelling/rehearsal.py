@@ -84,8 +84,10 @@ class Rehearsal:
         start = 0
         while start < len(rows):
             labels = np.append(self._oracle.class_of, np.int32(NO_LABEL)).take(truths[start:])
-            new = np.flatnonzero((labels < 0) & (truths[start:] >= 0))
-            stop = start + int(new[0]) if len(new) else len(rows)
+            stop = len(rows)
+            if len(self.bought) < len(self._oracle.class_of):
+                new = np.flatnonzero((labels < 0) & (truths[start:] >= 0))
+                stop = start + int(new[0]) if len(new) else stop
             if stop > start:
                 yield engine.arrive(rows[start:stop], labels[: stop - start])
             if stop < len(rows):

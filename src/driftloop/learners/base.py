@@ -79,8 +79,8 @@ class Estimator(MiniBatchClassifier):
         label, outcome = self.classes.find(y), UNUSUAL
         if label == -1:
             raise _missing_label(y)
-        if label is not None and self._reads_directly(x):
-            outcome = self._learn_dict(id(x), len(x), label)
+        if label is not None and self._reader_is_current():
+            outcome = self._learn_dict(x, label)
         if outcome == UNUSUAL:
             row, label = self.features.encode(x), self.classes.code(y)
             self._catch_up(x)
@@ -89,12 +89,14 @@ class Estimator(MiniBatchClassifier):
             self.model.upkeep()
 
     def predict_proba_one(self, x: dict[Any, Any], **kwargs: Any) -> dict[Any, float]:
-        if not self._reads_directly(x) or self._predict_dict(id(x), len(x)) == UNUSUAL:
-            self._encode_and_predict(x)
+        shares: dict[Any, float] = {}
+        if self._reader_is_current() and self._share_dict(x, self.classes.values, shares):
+            return shares
+        self._encode_and_predict(x)
         return self.classes.shares(self._probabilities.tolist())
 
     def predict_one(self, x: dict[Any, Any], **kwargs: Any) -> Label | None:
-        best: int = self._predict_dict(id(x), len(x)) if self._reads_directly(x) else UNUSUAL
+        best: int = self._predict_dict(x) if self._reader_is_current() else UNUSUAL
         if best == UNUSUAL:
             best = self._encode_and_predict(x)
         return self.classes.values[best] if best >= 0 else None
@@ -125,10 +127,9 @@ class Estimator(MiniBatchClassifier):
             return pd.Series([None] * len(X), index=X.index, dtype=object)
         return pd.Series(self.classes.values).take(scores.argmax(axis=1)).set_axis(X.index)
 
-    def _reads_directly(self, x: dict[Any, Any]) -> bool:
+    def _reader_is_current(self) -> bool:
         return (
-            type(x) is dict
-            and self.features.revision == self._reader_revision
+            self.features.revision == self._reader_revision
             and len(self.classes.values) == self._n_classes
         )
 
@@ -155,6 +156,7 @@ class Estimator(MiniBatchClassifier):
             HUGE,
         )
         self._predict_dict = reader.unchecked("predict")
+        self._share_dict = reader.unchecked("share")
         self._learn_dict = reader.unchecked("learn")
         self._probabilities, self._reader_revision = reader.probabilities, self._revision
 

@@ -30,6 +30,8 @@ LEARNED, REPEATED, CORRECTED, UNKNOWN, RETRACTED = range(5)
 LABEL_FOLLOWS = -2
 # Less a class's code: the row has come before with that label, so it is only predicted.
 SEEN_BEFORE = -3
+# Labelled rows go to the model together if so many come in a row, and at most so many at once.
+_SHORTEST_RUN, _LONGEST_RUN = 8, 256
 
 
 class Core(State):
@@ -46,6 +48,8 @@ class Core(State):
     _threshold: float
     _upkeep_due: bool
     _cramped: bool
+    # A user's model may raise at any row, so it must not get ahead of the window.
+    _learns_runs: bool
     # The window's slot for the newest row.
     _slot: int
     # The labels learned or retracted, for the examples.
@@ -53,7 +57,7 @@ class Core(State):
     _jury: Jury
 
     def __init__(self, model: Model, ledger: Ledger) -> None:
-        self.model, self.ledger = model, ledger
+        self.model, self.ledger, self._learns_runs = model, ledger, not model.interpreted
         self._default_label = self._threshold_class = NO_LABEL
         self._lessons, self._jury = f.Report(f.WAS + 1), Jury([model])
 
@@ -134,10 +138,7 @@ class Core(State):
                 row, label, said, recent.opinion[slot], self._threshold_class, self._threshold
             )
         if label >= 0:
-            self.version += 1
-            self._report(recent, slot, f.INLINE, NO_LABEL)
-            if self._default_label < 0:
-                self._score(recent, slot, True, True)
+            self._count_inline(slot)
         if label < NO_LABEL:
             ledger.waive_audit(number)
             return True
@@ -145,6 +146,13 @@ class Core(State):
             model.consider(ledger, number, row, probabilities)
         ledger.audit(number)
         return True
+
+    @inlined
+    def _count_inline(self, slot: int) -> None:
+        self.version += 1
+        self._report(self.ledger.recent, slot, f.INLINE, NO_LABEL)
+        if self._default_label < 0:
+            self._score(self.ledger.recent, slot, True, True)
 
     @method
     def settle(self, shelf: Shelf, slot: int) -> int:
@@ -306,6 +314,10 @@ class Core(State):
         """`decisions` takes each row's prediction, model version and whether it was asked for."""
         recent = self.ledger.recent
         while start < len(rows) and not self._upkeep_due:
+            stop = self._end_of_run(labels, start, len(rows))
+            if stop - start >= _SHORTEST_RUN:
+                start = self._step_run(rows[:stop], labels, start, decisions, probabilities)
+                continue
             if not self.step(rows[start], labels[start]):
                 break
             slot = self._slot
@@ -316,6 +328,38 @@ class Core(State):
                 probabilities[start, label] = recent.probabilities[slot, label]
             start += 1
         return start
+
+    @inlined
+    def _end_of_run(self, labels: Codes, start: int, stop: int) -> int:
+        """How far the model can learn from `start` before any of the rows is put in the window."""
+        if labels[start] < 0 or self._jury.size or self._default_label >= 0:
+            return start
+        if stop - start < _SHORTEST_RUN or not self._learns_runs:
+            return start
+        room = min(self.ledger.recent.room(), self.ledger.overdue.room(), _LONGEST_RUN)
+        end, stop = start, min(stop, start + room)
+        while end < stop and labels[end] >= 0:
+            end += 1
+        return end
+
+    @method
+    def _step_run(
+        self, rows: Floats2, labels: Codes, start: int, decisions: Ints2, probabilities: Floats2
+    ) -> int:
+        """As `step` for each labelled row, but the model takes them together, which is quicker."""
+        ledger, recent = self.ledger, self.ledger.recent
+        resume = self.model._learn_until_upkeep(rows, labels, start, probabilities)
+        self._upkeep_due = resume >= 0
+        stop = resume if self._upkeep_due else len(rows)
+        for index in range(start, stop):
+            slot = self._slot = self._shelve(rows[index], labels[index])
+            for label in range(probabilities.shape[1]):
+                recent.probabilities[slot, label] = probabilities[index, label]
+            decisions[0, index] = recent.prediction[slot] = self._decide(probabilities[index])
+            decisions[1, index], decisions[2, index] = self.version, False
+            self._count_inline(slot)
+            ledger.waive_audit(ledger.rows - 1)
+        return stop
 
     def validate(self) -> None:
         self.require(0 <= self.settled <= self.ledger.rows, "it has settled rows that never came")

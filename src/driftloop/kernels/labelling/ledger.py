@@ -5,6 +5,7 @@ from typing import Any, Final
 
 import numpy as np
 
+from driftloop.kernels.arrays import Codes, Flags, Ints
 from driftloop.kernels.jit.compile import inlined, inner
 from driftloop.kernels.jit.state import method
 from driftloop.kernels.labelling.facts import Report
@@ -115,6 +116,20 @@ class Ledger(Requests):
             return -1
         slot = self.recent._next - age
         return slot if slot >= 0 else slot + self.recent.size
+
+    @method
+    def holds(self, numbers: Ints, found: Flags) -> None:
+        for index in range(len(numbers)):
+            number = numbers[index]
+            found[index] = self.recent_slot(number) >= 0 or self.overdue.search(number) >= 0
+
+    @method
+    def knows(self, labels: Codes, lowest: int) -> bool:
+        """Whether no label is below `lowest`, or of a class that has not been declared."""
+        strangers = 0
+        for index in range(len(labels)):
+            strangers += (labels[index] < lowest) | (labels[index] >= len(self.tally.classes))
+        return strangers == 0
 
     @inlined
     def make_way(self) -> None:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Final, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from driftloop.kernels.arrays import Bytes, Codes, Flags, Floats, Floats2, Ints, resized
+from driftloop.kernels.arrays import Bytes, Codes, Floats, Floats2, Ints, resized
 from driftloop.kernels.jit.compile import inlined, inner
 from driftloop.kernels.jit.state import Arrays, State, method
 from driftloop.kernels.labelling.cells import most_cells, pack, packed, unpack
@@ -81,6 +81,12 @@ class Shelf(State):
             self._next < len(self.number)
         )
 
+    @inlined
+    def room(self) -> int:
+        """How many more rows are sure to fit."""
+        rows = (len(self.cells) - self._end) // max(most_cells(len(self._row)), 1)
+        return rows if len(self.number) == self.size else min(rows, len(self.number) - self._next)
+
     @inner
     def fetch(self, slot: int) -> None:
         """Put a row's features in `_row`, at today's width."""
@@ -149,14 +155,6 @@ class Shelf(State):
             else:
                 high = middle
         return -1
-
-    def has(self, numbers: Ints) -> Flags:
-        # The ring holds two sorted runs. A backlog of late labels asks once for each, so search.
-        found = np.zeros(len(numbers), np.bool_)
-        for run in np.split(self.number[: self.used()], [self._next]):
-            if len(run):
-                found |= run.take(run.searchsorted(numbers), mode="clip") == numbers
-        return found
 
     def make_room(self) -> None:
         """Take more slots if they are used up, and drop the cells of rows that have left."""

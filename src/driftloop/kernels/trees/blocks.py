@@ -4,8 +4,6 @@ One row is a long chain of steps that each wait for the last. But the tree grows
 its leaves vote, so each step can be taken for every row in turn, and the processor overlaps them.
 """
 
-from typing import Final
-
 import numpy as np
 
 from driftloop.kernels.adwin import CLOCK
@@ -27,7 +25,6 @@ VOTER, LEARNER, COMMONEST, _N_PLACES = range(4)
 class Block(State):
     """What each row found at its leaf, kept until its vote is counted."""
 
-    n_classes: Final[int]
     _places: Codes2
     _descending: Codes
     _counts: Floats2
@@ -37,7 +34,6 @@ class Block(State):
     _weights: Floats
 
     def __init__(self, n_classes: int) -> None:
-        self.n_classes = n_classes
         self._places = np.zeros((BLOCK_ROWS, _N_PLACES), np.int32)
         self._descending = np.zeros(BLOCK_ROWS, np.int32)
         self._counts = np.zeros((BLOCK_ROWS, n_classes))
@@ -70,13 +66,18 @@ class Block(State):
         for index in range(count):
             places[index, VOTER], descending[index] = ROOT, index
         while count:
-            left = 0
+            at_splits = 0
             for turn in range(count):
                 index = descending[turn]
                 child = nodes.step(places[index, VOTER], rows[index])
                 if child >= 0:
-                    places[index, VOTER], descending[left] = child, index
-                    left += nodes.links[child, FEATURE] >= 0
+                    places[index, VOTER] = child
+                    at_splits |= int(nodes.links[child, FEATURE] >= 0) << turn
+            # Apart, or each row's step would wait to hear where the last one is stored.
+            left = 0
+            for turn in range(count):
+                descending[left] = descending[turn]
+                left += (at_splits >> turn) & 1
             count = left
 
     @inlined

@@ -53,7 +53,8 @@ class Tree(Model):
         require_setting("max_bytes", max_bytes, in_range, f"from {SMALLEST_BOUND} to {2**33}")
         self.nodes = Nodes(max_bytes, watched=self._watches_nodes, use_missing=use_missing)
         self.leaves = Leaves(grace_period, delta, tie_threshold, max_depth)
-        self._drifts_reported, self._block = 0, Block(0)
+        self._drifts_reported = 0
+        self._block, self._unwanted = Block(0), np.zeros(0)
         self._fit_scratch()
 
     def __setstate__(self, values: dict[str, Any]) -> None:
@@ -125,10 +126,10 @@ class Tree(Model):
             self._fit_scratch()
 
     def _fit_scratch(self) -> None:
-        self.leaves.widen(self.n_classes)
-        if self._block.n_classes != self.n_classes:
-            self._block = Block(self.n_classes)
-        self._unwanted = np.zeros(self.n_classes)
+        n_classes = self.n_classes
+        if len(self._unwanted) != n_classes:
+            self.leaves.widen(n_classes)
+            self._block, self._unwanted = Block(n_classes), np.zeros(n_classes)
 
     @property
     def nbytes(self) -> int:

@@ -1,4 +1,4 @@
-"""VACS's selectors, which say whether volatility is high. They run rarely, and as plain Python.
+"""VACS's selectors, which say whether volatility is high. They run rarely, from Python.
 
 Time is counted in labels learned.
 """
@@ -10,12 +10,13 @@ from typing import Any, Final
 import numpy as np
 
 from driftloop.kernels.arrays import Floats, Floats2, Ints
-from driftloop.kernels.jit.state import State
+from driftloop.kernels.jit.compile import inlined
+from driftloop.kernels.jit.state import State, method
 from driftloop.kernels.random import Random
 
 # A new model's errors fall so fast that they say nothing about the stream.
 WARM_UP = 2000
-_LOW, _HIGH = 0, 1
+_UNDECIDED, _LOW, _HIGH = -1, 0, 1
 
 
 class Selector(State):
@@ -71,14 +72,26 @@ class DoubleReservoir(Selector):
         volatility = self._count_since(now - self.window) + drifted
         if drifted:
             self.drifts = np.array([*self.drifts.tolist(), now][-volatility:], np.int64)
+        level = self._classify(now, volatility)
+        return None if level == _UNDECIDED else level == _HIGH
+
+    @method
+    def _classify(self, now: int, volatility: int) -> int:
         self.next_checkpoint = (now // self.interval + 1) * self.interval
         level = _HIGH if self.filled[_LOW] and volatility > self._pooled_mean() else _LOW
         self._keep(volatility, level)
         if not self.active:
-            means = self.reservoirs.sum(axis=1) / np.maximum(self.filled, 1)
-            self.active = means[_HIGH] - means[_LOW] > self.min_difference
-        return level == _HIGH if self.active else None
+            self.active = self._mean(_HIGH) - self._mean(_LOW) > self.min_difference
+        return level if self.active else _UNDECIDED
 
+    @inlined
+    def _mean(self, level: int) -> float:
+        total = 0.0
+        for slot in range(self.capacity):
+            total += self.reservoirs[level, slot]
+        return total / max(int(self.filled[level]), 1)
+
+    @inlined
     def _keep(self, volatility: int, level: int) -> None:
         slot = int(self.filled[level])
         if slot < self.capacity:
@@ -88,8 +101,9 @@ class DoubleReservoir(Selector):
         self._total += volatility - self.reservoirs[level, slot]
         self.reservoirs[level, slot] = volatility
 
+    @inlined
     def _pooled_mean(self) -> float:
-        return self._total / max(sum(self.filled.tolist()), 1)
+        return self._total / max(int(self.filled[_LOW] + self.filled[_HIGH]), 1)
 
     def reading(self, now: int) -> dict[str, Any]:
         return {
