@@ -26,7 +26,7 @@ class DictReader(State):
 
     model: Model
     largest: Final[float]
-    probabilities: Floats
+    _shares: Floats
     _row: Floats
     _keys: Ints
     # For a nominal feature, the id of its dict from category to code; for a numeric one, 0.
@@ -45,7 +45,7 @@ class DictReader(State):
         self._kept_alive = (tuple(keys), tuple(codes))
         self._keys = np.array([id(key) for key in keys], np.int64)
         self._codes = np.array([0 if table is None else id(table) for table in codes], np.int64)
-        self._row, self.probabilities = np.zeros(len(keys)), np.zeros(model.n_classes)
+        self._row, self._shares = np.zeros(len(keys)), np.zeros(model.n_classes)
 
     @inlined
     def _read(self, features: int) -> bool:
@@ -69,23 +69,23 @@ class DictReader(State):
 
     @method
     def predict(self, features: Borrowed) -> int:
-        """The likeliest class. Fills `probabilities`."""
+        """The likeliest class."""
         if not self._read(cpython.id_of(features)):
             return UNUSUAL
-        self.model.predict(self._row, self.probabilities)
-        return most_probable(self.probabilities)
+        self.model.predict(self._row, self._shares)
+        return most_probable(self._shares)
 
     @method
     def share(self, features: Borrowed, classes: Borrowed, shares: Borrowed) -> bool:
         """Put in the empty dict `shares` the probability of each in the list `classes`."""
         if not self._read(cpython.id_of(features)):
             return False
-        self.model.predict(self._row, self.probabilities)
-        for label in range(len(self.probabilities)):
+        self.model.predict(self._row, self._shares)
+        for label in range(len(self._shares)):
             key = cpython.list_item(cpython.id_of(classes), label)
-            cpython.put_float(cpython.id_of(shares), key, self.probabilities[label])
+            cpython.put_float(cpython.id_of(shares), key, self._shares[label])
         # To a dict, the classes True and 1 are one key.
-        return bool(cpython.dict_size(cpython.id_of(shares)) == len(self.probabilities))
+        return bool(cpython.dict_size(cpython.id_of(shares)) == len(self._shares))
 
     @method
     def learn(self, features: Borrowed, label: int) -> int:

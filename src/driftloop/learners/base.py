@@ -32,8 +32,8 @@ class Estimator(MiniBatchClassifier):
 
     # What the model and the dict reader were last told of the encoders.
     _revision: int
-    _reader_revision: int
     _n_classes: int
+    _reader_fits: tuple[int, int] | None
     _engine: Any = None
 
     def __init__(self, nominal: Sequence[str] = ()) -> None:
@@ -75,11 +75,13 @@ class Estimator(MiniBatchClassifier):
     def _adapted(self, classifier: Classifier) -> Model:
         return RiverModel(classifier, cast(RawFeatures, self.features), self.classes)
 
+    # A call costs as much as a tree's prediction, so these three each check the reader themselves.
     def learn_one(self, x: dict[Any, Any], y: Any) -> None:
         label, outcome = self.classes.find(y), UNUSUAL
         if label == -1:
             raise _missing_label(y)
-        if label is not None and self._reader_is_current():
+        now = self.features.revision, len(self.classes.values)
+        if label is not None and now == self._reader_fits:
             outcome = self._learn_dict(x, label)
         if outcome == UNUSUAL:
             row, label = self.features.encode(x), self.classes.code(y)
@@ -90,13 +92,15 @@ class Estimator(MiniBatchClassifier):
 
     def predict_proba_one(self, x: dict[Any, Any], **kwargs: Any) -> dict[Any, float]:
         shares: dict[Any, float] = {}
-        if self._reader_is_current() and self._share_dict(x, self.classes.values, shares):
+        now = self.features.revision, len(self.classes.values)
+        if now == self._reader_fits and self._share_dict(x, self.classes.values, shares):
             return shares
         self._encode_and_predict(x)
         return self.classes.shares(self._probabilities.tolist())
 
     def predict_one(self, x: dict[Any, Any], **kwargs: Any) -> Label | None:
-        best: int = self._predict_dict(x) if self._reader_is_current() else UNUSUAL
+        now = self.features.revision, len(self.classes.values)
+        best: int = self._predict_dict(x) if now == self._reader_fits else UNUSUAL
         if best == UNUSUAL:
             best = self._encode_and_predict(x)
         return self.classes.values[best] if best >= 0 else None
@@ -127,12 +131,6 @@ class Estimator(MiniBatchClassifier):
             return pd.Series([None] * len(X), index=X.index, dtype=object)
         return pd.Series(self.classes.values).take(scores.argmax(axis=1)).set_axis(X.index)
 
-    def _reader_is_current(self) -> bool:
-        return (
-            self.features.revision == self._reader_revision
-            and len(self.classes.values) == self._n_classes
-        )
-
     def _encode_and_predict(self, x: dict[Any, Any]) -> int:
         row = self.features.encode(x, False)
         self._catch_up(x)
@@ -145,7 +143,7 @@ class Estimator(MiniBatchClassifier):
         """Bring the model, and the reader of rows like `x`, level with the encoders."""
         features = self.features
         self.declare()
-        if self._reader_revision == self._revision or self.model.interpreted or not self._n_classes:
+        if self._reader_fits or self.model.interpreted or not self._n_classes:
             return
         # river's generators number their features.
         keys = {str(key): key for key in x}
@@ -158,7 +156,7 @@ class Estimator(MiniBatchClassifier):
         self._predict_dict = reader.unchecked("predict")
         self._share_dict = reader.unchecked("share")
         self._learn_dict = reader.unchecked("learn")
-        self._probabilities, self._reader_revision = reader.probabilities, self._revision
+        self._reader_fits = self._revision, self._n_classes
 
     def _score_frame(self, frame: "pd.DataFrame") -> Floats2:
         self.declare()
@@ -186,10 +184,10 @@ class Estimator(MiniBatchClassifier):
                 np.array(self.features.cardinalities, np.int32), n_classes
             )
             self._revision, self._n_classes, self._engine = told
-            self._probabilities, self._reader_revision = np.zeros(n_classes), -1
+            self._probabilities, self._reader_fits = np.zeros(n_classes), None
 
     def _forget_declared(self) -> None:
-        self._revision = self._reader_revision = self._n_classes = -1
+        self._revision, self._n_classes, self._reader_fits = -1, -1, None
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name[0] != "_"}

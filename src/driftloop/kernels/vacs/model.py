@@ -11,7 +11,7 @@ from driftloop.kernels.jit.compile import inlined
 from driftloop.kernels.jit.state import method
 from driftloop.kernels.members import require_same_schema
 from driftloop.kernels.model import Model, learn_singly, most_probable
-from driftloop.kernels.vacs.volatility import WARM_UP, Selector
+from driftloop.kernels.vacs.volatility import HIGH, LOW, UNDECIDED, WARM_UP, Selector
 
 LEAN = True
 
@@ -21,7 +21,7 @@ _EARLY_WATCH = WARM_UP + 8 * CLOCK
 
 
 class Vacs(Model):
-    """Per label, the kernel only learns and watches the error. `upkeep` does the rest."""
+    """Per label, it only learns and watches the error. At a drift or a checkpoint it reacts."""
 
     low: Model
     high: Model
@@ -40,7 +40,7 @@ class Vacs(Model):
     _drifted: bool
     _classes_shifted: bool
     _votes: Floats
-    # The example that made upkeep due: a model that is reset there starts from it.
+    # The example at which the selector was due: a model that is reset there starts from it.
     _row: Floats
     _label: int
 
@@ -58,10 +58,12 @@ class Vacs(Model):
         self.early_detector = Adwin()
         self.watches_classes, self.class_detector = selector.watches_classes, Adwin()
         self._events: deque[dict[str, Any]] = deque(maxlen=_MOST_EVENTS)
+        self._noted = 0, 0
         self._size_scratch()
 
     def __setstate__(self, values: dict[str, Any]) -> None:
-        super().__setstate__({"early_detector": Adwin()} | values)
+        noted = values["drifts"], values["switches"]
+        super().__setstate__({"early_detector": Adwin(), "_noted": noted} | values)
 
     @inlined
     def active(self) -> Model:
@@ -79,7 +81,7 @@ class Vacs(Model):
     def predict_learn(self, row: Floats, label: int, out: Floats) -> bool:
         due = self.active().predict_learn(row, label, out)
         self._watch(label, out)
-        return self._keep_if_due(row, label) or due
+        return self._react(row, label, due) if self._selector_is_due() else due
 
     @method
     def _learn_until_upkeep(self, rows: Floats2, labels: Codes, start: int, out: Floats2) -> int:
@@ -92,7 +94,10 @@ class Vacs(Model):
             stop = stop if resume < 0 else resume
             for index in range(start, stop):
                 self._watch(labels[index], out[index])
-            if self._keep_if_due(rows[stop - 1], labels[stop - 1]) or resume >= 0:
+            due = resume >= 0
+            if self._selector_is_due():
+                due = self._react(rows[stop - 1], labels[stop - 1], due)
+            if due:
                 return stop
             start = stop
         return -1
@@ -120,14 +125,34 @@ class Vacs(Model):
             self.class_detector.update(label % 2 == 1)
             self._classes_shifted = self.class_detector.width() <= width
 
-    @inlined
-    def _keep_if_due(self, row: Floats, label: int) -> bool:
-        if not self._selector_is_due():
-            return False
+    @method
+    def _react(self, row: Floats, label: int, member_is_due: bool) -> bool:
+        """Ask the selector and follow it. True if `upkeep` must do so, or has more to do."""
         for feature in range(len(row)):
             self._row[feature] = row[feature]
-        self._label = label
-        return True
+        self._label, switches = label, self.switches
+        if member_is_due or not self.selector.can_measure():
+            return True
+        due = self._follow(self.selector.measure(self.labels, self._has_changed()))
+        return due or self.switches > switches
+
+    @method
+    def _follow(self, level: int) -> bool:
+        """Switch, or start again, as a measurement demands. True if the member needs upkeep."""
+        if self._has_changed() and self.watches_classes:
+            # Or it would report this change again and again, as it sheds its older rows.
+            self.class_detector.reset()
+        restart = self._drifted and not self.in_high_mode
+        self.drifts += self._drifted
+        self._drifted = self._classes_shifted = False
+        if level != UNDECIDED and (level == HIGH) != self.in_high_mode:
+            self.active().reset()
+            self.in_high_mode, restart = level == HIGH, True
+            self.switches += 1
+        if not restart:
+            return False
+        self.active().reset()
+        return self.active().learn(self._row, self._label)
 
     @method
     def _has_collapsed(self, wrong: bool) -> bool:
@@ -140,9 +165,12 @@ class Vacs(Model):
         return collapsed
 
     @inlined
+    def _has_changed(self) -> bool:
+        return self._drifted or self._classes_shifted
+
+    @inlined
     def _selector_is_due(self) -> bool:
-        changed = self._drifted or self._classes_shifted
-        return changed or self.labels >= self.selector.next_checkpoint
+        return self._has_changed() or self.labels >= self.selector.next_checkpoint
 
     @method
     def reset(self) -> None:
@@ -151,30 +179,18 @@ class Vacs(Model):
 
     def upkeep(self) -> None:
         self.active().upkeep()
-        if not self._selector_is_due():
-            return
-        drifted, changed = self._drifted, self._drifted or self._classes_shifted
-        self._drifted = self._classes_shifted = False
-        if changed and self.watches_classes:
-            # Or it would report this change again and again, as it sheds its older rows.
-            self.class_detector.reset()
-        restart = drifted and not self.in_high_mode
-        if drifted:
-            self.drifts += 1
-            self._events.append({"type": "drift"})
-        if self.selector.is_high(self.labels, changed) not in (None, self.in_high_mode):
-            self._switch()
-            restart = True
-        if restart:
-            self.active().reset()
-            if self.active().learn(self._row, self._label):
+        if self._selector_is_due():
+            high = self.selector.is_high(self.labels, self._has_changed())
+            if self._follow(UNDECIDED if high is None else HIGH if high else LOW):
                 self.active().upkeep()
+        self._note_events()
 
-    def _switch(self) -> None:
-        self.active().reset()
-        self.in_high_mode = not self.in_high_mode
-        self.switches += 1
-        self._events.append({"type": "switch", "mode": self.mode})
+    def _note_events(self) -> None:
+        """Upkeep follows each switch, so there is at most one new, and it came after the drifts."""
+        (drifts, switches), self._noted = self._noted, (self.drifts, self.switches)
+        self._events.extend({"type": "drift"} for _ in range(drifts, self.drifts))
+        if self.switches > switches:
+            self._events.append({"type": "switch", "mode": self.mode})
 
     @property
     def mode(self) -> str:
@@ -196,6 +212,7 @@ class Vacs(Model):
     def take_events(self) -> list[dict[str, Any]]:
         # The members' own drifts are their business: VACS reports those that it counts.
         self.active().take_events()
+        self._note_events()
         events = list(self._events)
         self._events.clear()
         return events
@@ -204,4 +221,5 @@ class Vacs(Model):
         require_same_schema(self, self.low, self.high)
         in_order = 0 <= self.labels < self.selector.next_checkpoint < 2**62
         self.require(in_order, "its counts disagree")
+        self._noted = self.drifts, self.switches
         self._size_scratch()

@@ -1,4 +1,4 @@
-"""VACS's selectors, which say whether volatility is high. They run rarely, from Python.
+"""VACS's selectors, which say whether volatility is high.
 
 Time is counted in labels learned.
 """
@@ -9,14 +9,14 @@ from typing import Any, Final
 
 import numpy as np
 
-from driftloop.kernels.arrays import Floats, Floats2, Ints
+from driftloop.kernels.arrays import Floats, Floats2, Ints, resized
 from driftloop.kernels.jit.compile import inlined
-from driftloop.kernels.jit.state import State, method
+from driftloop.kernels.jit.state import Arrays, State, method
 from driftloop.kernels.random import Random
 
 # A new model's errors fall so fast that they say nothing about the stream.
 WARM_UP = 2000
-_UNDECIDED, _LOW, _HIGH = -1, 0, 1
+UNDECIDED, LOW, HIGH = -1, 0, 1
 
 
 class Selector(State):
@@ -37,12 +37,18 @@ class Selector(State):
         """Take a measurement, and set the next checkpoint. None leaves the mode as it is."""
         raise NotImplementedError
 
+    @method
+    def can_measure(self) -> bool:
+        """Whether `measure` can stand in for `is_high` this time, which saves leaving a kernel."""
+        return False
+
+    @method
+    def measure(self, now: int, drifted: bool) -> int:
+        return UNDECIDED
+
     def reading(self, now: int) -> dict[str, Any]:
         """The window, the volatility in it, and the threshold above which that is high."""
         raise NotImplementedError
-
-    def _count_since(self, start: float) -> int:
-        return len(self.drifts) - bisect_right(self.drifts.data, start)
 
 
 class DoubleReservoir(Selector):
@@ -58,6 +64,8 @@ class DoubleReservoir(Selector):
     active: bool
     random: Random
     _total: float
+    # The rest of `drifts` is room for more.
+    _n_drifts: int
 
     def __init__(
         self, window: int, min_difference: float, interval: int, capacity: int, seed: int
@@ -68,21 +76,40 @@ class DoubleReservoir(Selector):
         self.reservoirs, self.filled = np.zeros((2, capacity)), np.zeros(2, np.int64)
         self.random = Random(seed, stream=10)
 
+    def __setstate__(self, values: dict[str, Any]) -> None:
+        super().__setstate__({"_n_drifts": len(values["drifts"])} | values)
+
     def is_high(self, now: int, drifted: bool) -> bool | None:
-        volatility = self._count_since(now - self.window) + drifted
-        if drifted:
-            self.drifts = np.array([*self.drifts.tolist(), now][-volatility:], np.int64)
-        level = self._classify(now, volatility)
-        return None if level == _UNDECIDED else level == _HIGH
+        if not self.can_measure():
+            self.drifts = resized(self.drifts, (2 * self._n_drifts + 64,))
+        level = self.measure(now, drifted)
+        return None if level == UNDECIDED else level == HIGH
 
     @method
-    def _classify(self, now: int, volatility: int) -> int:
+    def can_measure(self) -> bool:
+        return self._n_drifts < len(self.drifts)
+
+    @method
+    def measure(self, now: int, drifted: bool) -> int:
+        volatility = self._recent_drifts(now)
+        if drifted:
+            for index in range(volatility):
+                self.drifts[index] = self.drifts[self._n_drifts - volatility + index]
+            self.drifts[volatility] = now
+            self._n_drifts = volatility = volatility + 1
         self.next_checkpoint = (now // self.interval + 1) * self.interval
-        level = _HIGH if self.filled[_LOW] and volatility > self._pooled_mean() else _LOW
+        level = HIGH if self.filled[LOW] and volatility > self._pooled_mean() else LOW
         self._keep(volatility, level)
         if not self.active:
-            self.active = self._mean(_HIGH) - self._mean(_LOW) > self.min_difference
-        return level if self.active else _UNDECIDED
+            self.active = self._mean(HIGH) - self._mean(LOW) > self.min_difference
+        return level if self.active else UNDECIDED
+
+    @method
+    def _recent_drifts(self, now: int) -> int:
+        oldest = 0
+        while oldest < self._n_drifts and self.drifts[oldest] <= now - self.window:
+            oldest += 1
+        return self._n_drifts - oldest
 
     @inlined
     def _mean(self, level: int) -> float:
@@ -103,14 +130,21 @@ class DoubleReservoir(Selector):
 
     @inlined
     def _pooled_mean(self) -> float:
-        return self._total / max(int(self.filled[_LOW] + self.filled[_HIGH]), 1)
+        return self._total / max(int(self.filled[LOW] + self.filled[HIGH]), 1)
 
     def reading(self, now: int) -> dict[str, Any]:
         return {
             "volatility_window": self.window,
-            "volatility": self._count_since(now - self.window),
+            "volatility": self._recent_drifts(now),
             "threshold": self._pooled_mean(),
         }
+
+    @property
+    def nbytes(self) -> int:
+        return super().nbytes - self.drifts[self._n_drifts :].nbytes
+
+    def export(self) -> Arrays:
+        return super().export() | {"drifts": self.drifts[: self._n_drifts]}
 
     def validate(self) -> None:
         shapes = self.reservoirs.shape == (2, self.capacity) and self.filled.shape == (2,)
@@ -118,7 +152,7 @@ class DoubleReservoir(Selector):
         counts = 0 <= self.filled.min() <= self.filled.max() <= self.capacity
         values = np.all((self.reservoirs >= 0) & (self.reservoirs < 2**62))
         self.require(counts and values, "its reservoirs are out of range")
-        self._total = self.reservoirs.sum()
+        self._total, self._n_drifts = self.reservoirs.sum(), len(self.drifts)
 
 
 _SHORTEST_INTERVAL = 500
@@ -184,6 +218,9 @@ class SelfSizing(Selector):
         if len(self.drifts) >= _REMEMBERED_DRIFTS:
             self.origin = self.drifts[-_REMEMBERED_DRIFTS]
         self.drifts = np.append(self.drifts, now)[-_REMEMBERED_DRIFTS:]
+
+    def _count_since(self, start: float) -> int:
+        return len(self.drifts) - bisect_right(self.drifts.data, start)
 
     def _mean_gap(self, now: int) -> float:
         return max(now - self.origin, 1) / (len(self.drifts) + 1)
