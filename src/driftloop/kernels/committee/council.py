@@ -7,7 +7,8 @@ import numpy as np
 from driftloop.kernels.arrays import Bytes, Flags, Floats, Floats2, resized
 from driftloop.kernels.committee.linear import softmax
 from driftloop.kernels.jit.compile import inlined, inner
-from driftloop.kernels.jit.state import State
+from driftloop.kernels.jit.lanes import WIDTH, load, spread, store
+from driftloop.kernels.jit.state import State, method
 
 LEAN = True
 
@@ -67,7 +68,7 @@ class Council(State):
         self.clear()
 
     @inlined
-    def hear_votes(self, member: int, votes: Floats) -> None:
+    def _hear_votes(self, member: int, votes: Floats) -> None:
         evidence = self._evidence[member]
         for label in range(len(votes)):
             ratio = votes[label] * (1.0 / _LEAST_CHANCE)
@@ -75,15 +76,20 @@ class Council(State):
             evidence[label] = math.log(1.0 + ratio) if ratio > 0.01 else ratio
 
     @inlined
-    def hear_scores(self, member: int, scores: Floats) -> None:
+    def _hear_scores(self, member: int, scores: Floats) -> None:
         evidence, highest = self._evidence[member], -math.inf
         for score in scores:
             highest = max(highest, score)
         for label in range(len(scores)):
             evidence[label] = max(scores[label] - highest + _MOST_EVIDENCE, 0.0)
 
-    @inlined
-    def decide(self, out: Floats) -> None:
+    @method
+    def decide(self, votes: Floats2, out: Floats) -> None:
+        """From the chances that the first four members give, and the next two's scores."""
+        for member in range(BOOSTED):
+            self._hear_votes(member, votes[member])
+        for member in range(BOOSTED, LATELY):
+            self._hear_scores(member, votes[member])
         for label in range(len(out)):
             score = 0.0
             for member in range(SEATS):
@@ -98,7 +104,7 @@ class Council(State):
             for member in range(SEATS):
                 opinion[label * SEATS + member] = int(self._evidence[member, label] * _STEPS + 1.5)
 
-    @inner
+    @method
     def learn(self, opinion: Bytes, label: int) -> None:
         known = 0
         while known < len(self._verdict) and opinion[known * SEATS]:
@@ -113,7 +119,7 @@ class Council(State):
                 shares[other] += fading * ((other == label) - shares[other])
         self._refresh()
 
-    @inner
+    @inlined
     def _judge(self, opinion: Bytes, label: int, verdict: Floats) -> None:
         for other in range(len(verdict)):
             verdict[other] = opinion[other * SEATS + SPARSE] / _STEPS
@@ -124,16 +130,16 @@ class Council(State):
         self.solo = min(max(self.solo, -_SURE), _SURE)
         self._filter(together)
 
-    @inner
+    @method
     def _refresh(self) -> None:
         solo = 1.0 / (1.0 + math.exp(-self.solo)) if self.solo > -_SURE else 0.0
         solo = self._solo_share = solo * self._seated[SPARSE]
         for member in range(SEATS):
             self._weights[member] = (1.0 - solo) * self.trust[member] + solo * (member == SPARSE)
-        self.hear_votes(LATELY, self.shares[0])
-        self.hear_votes(OVERALL, self.shares[1])
+        self._hear_votes(LATELY, self.shares[0])
+        self._hear_votes(OVERALL, self.shares[1])
 
-    @inner
+    @inlined
     def _compare(self, opinion: Bytes, label: int, verdict: Floats) -> float:
         """The label's chance at today's trust. Notes each member's lead of it over its rivals."""
         for other in range(len(verdict)):
@@ -143,34 +149,42 @@ class Council(State):
             verdict[other] = score / _STEPS
         softmax(verdict)
         chance, verdict[label] = verdict[label], 0.0
-        rivals = verdict.sum()
-        for member in range(SEATS):
-            expected = 0.0
+        rivals = 0.0
+        for other in range(len(verdict)):
+            rivals += verdict[other]
+        for start in range(0, SEATS, WIDTH):
+            expected = spread(0.0)
             for other in range(len(verdict)):
-                expected += verdict[other] * opinion[other * SEATS + member]
-            lead = (opinion[label * SEATS + member] - expected / rivals) / _STEPS
-            self._contrast[member] = lead * self._seated[member]
+                expected += verdict[other] * load(opinion, other * SEATS + start)
+            lead = (load(opinion, label * SEATS + start) - expected / rivals) / _STEPS
+            store(self._contrast, start, lead * load(self._seated, start))
         return float(chance)
 
-    @inner
+    @inlined
     def _filter(self, chance: float) -> None:
-        covariance, contrast, gain, spread = self.covariance, self._contrast, self._gain, 0.0
+        covariance, contrast, gain, variance = self.covariance, self._contrast, self._gain, 0.0
+        first, second = spread(0.0), spread(0.0)
         for member in range(SEATS):
             if covariance[member, member] < _FIRST_VARIANCE:
                 covariance[member, member] += _WANDER
-            gain[member] = 0.0
-            for other in range(SEATS):
-                gain[member] += covariance[member, other] * contrast[other]
-            spread += gain[member] * contrast[member]
+        # The covariance is symmetric, so its rows serve as columns.
+        for member in range(SEATS):
+            first += load(covariance[member], 0) * contrast[member]
+            second += load(covariance[member], WIDTH) * contrast[member]
+        store(gain, 0, first)
+        store(gain, WIDTH, second)
+        for member in range(SEATS):
+            variance += gain[member] * contrast[member]
         bend = chance * (1.0 - chance)
-        step = (1.0 - chance) / (1.0 + max(bend, _LEAST_BEND * (1.0 - chance)) * spread)
-        narrowing = bend / (1.0 + bend * spread)
+        step = (1.0 - chance) / (1.0 + max(bend, _LEAST_BEND * (1.0 - chance)) * variance)
+        narrowing = bend / (1.0 + bend * variance)
         for member in range(SEATS):
             least = -_MOST_TRUST if member == OVERALL else 0.0
             moved = self.trust[member] + step * gain[member]
             self.trust[member] = min(max(moved, least), _MOST_TRUST)
-            for other in range(SEATS):
-                covariance[member, other] -= narrowing * (gain[member] * gain[other])
+            line = covariance[member]
+            store(line, 0, load(line, 0) - narrowing * (gain[member] * first))
+            store(line, WIDTH, load(line, WIDTH) - narrowing * (gain[member] * second))
 
     @inner
     def clear(self) -> None:

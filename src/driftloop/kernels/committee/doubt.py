@@ -7,10 +7,12 @@ import numpy as np
 
 from driftloop.kernels.arrays import Floats, Ints, Singles, Singles2, resized
 from driftloop.kernels.committee.neighbours import FLOOR, Neighbours
-from driftloop.kernels.jit.compile import inlined, inner
+from driftloop.kernels.jit.compile import inlined
 from driftloop.kernels.jit.state import State
 from driftloop.kernels.labelling.requests import RANDOM, UNCERTAIN, Requests
 from driftloop.kernels.random import Random
+
+LEAN = True
 
 # The reserve is at most this share of the budget so far, and the budget of that many rows.
 _SAVED_SHARE, _SAVED_ROWS = 0.02, 2000
@@ -80,7 +82,7 @@ class DoubtQueries(State):
         self.pending_number = np.full(_WATCHED, _ANSWERED)
         self.pending_point = np.zeros((_WATCHED, 0), np.float32)
 
-    @inner
+    @inlined
     def excess(
         self,
         requests: Requests,
@@ -120,25 +122,23 @@ class DoubtQueries(State):
         self.bar = max(self.bar - _FOLLOWING * share * surplus / slack, _LEAST_DOUBT)
         return self.bar - surplus
 
-    @inner
+    @inlined
     def penalty(self, neighbours: Neighbours, point: Singles) -> float:
-        """A charge for each pending row that is nearer to this one than any labelled row is."""
+        """A charge for each pending row that is nearer to the latest voted on than any voter."""
         # Beside a memory this bare, every row looks like every other.
         if neighbours.memory.count < _LEAST_MEMORY:
             return 0.0
-        nearest, look_alikes = -1.0, 0
+        look_alikes = 0
         for place in range(_WATCHED):
             if self.pending_number[place] == _ANSWERED:
                 continue
-            if nearest < 0.0:
-                nearest = neighbours.search(point)
             other, distance = self.pending_point[place], float(neighbours._weights[FLOOR])
             for feature in range(len(point)):
                 distance += neighbours.apart(feature, point[feature], other[feature])
-            look_alikes += distance < nearest
+            look_alikes += distance < neighbours._least
         return self.look_alike_penalty * look_alikes
 
-    @inner
+    @inlined
     def ask(self, requests: Requests, number: int, point: Singles, n_classes: int) -> None:
         self.purse -= 1.0
         if requests.ask(number, UNCERTAIN if n_classes > 1 else RANDOM):
@@ -149,7 +149,7 @@ class DoubtQueries(State):
                 self.pending_point[place, feature] = point[feature]
         self.credit_seen = requests.credit
 
-    @inner
+    @inlined
     def note_answer(self, number: int) -> None:
         self.lateness += 0.05 * (max(self.newest - number, 0) - self.lateness)
         for place in range(_WATCHED):

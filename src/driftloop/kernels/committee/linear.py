@@ -6,7 +6,9 @@ import numpy as np
 
 from driftloop.kernels.arrays import Codes, Flags, Floats, Floats2, Singles, resized
 from driftloop.kernels.jit.compile import inlined, inner
-from driftloop.kernels.jit.state import State
+from driftloop.kernels.jit.state import State, method
+
+LEAN = True
 
 _RATE = 0.2
 # Numbers are clipped to this many deviations. A category is an input of that size.
@@ -17,6 +19,13 @@ _BUCKETS, _STRIDE = 1024, 97
 
 @inlined
 def softmax(scores: Floats) -> None:
+    if len(scores) == 2:
+        # The same numbers, without a loop or a branch that cannot be foreseen.
+        lead = scores[1] - scores[0]
+        odds = math.exp(max(-abs(lead), -50.0))
+        first, second = (odds if lead > 0.0 else 1.0), (odds if lead < 0.0 else 1.0)
+        scores[0], scores[1] = first / (1.0 + odds), second / (1.0 + odds)
+        return
     highest, total = -math.inf, 0.0
     for score in scores:
         highest = max(highest, score)
@@ -60,18 +69,18 @@ class Linear(State):
             count += 1
         self._inputs = count
 
-    @inner
+    @method
     def vote(self, point: Singles, nominal: Flags, out: Floats) -> None:
         self._read(point, nominal)
         places, values = self._place, self._value
         for label in range(len(out)):
             weights, score = self.weights[label], self.bias[label]
             for index in range(self._inputs):
-                score += weights[np.uint32(places[index])] * values[index]
+                score += weights[places[index]] * values[index]
             out[label] = score
         softmax(out)
 
-    @inner
+    @method
     def learn(self, label: int, votes: Floats, relevance: Singles) -> None:
         """Learn the row last voted on. Each feature moves in proportion to its `relevance`."""
         places, values, total, energy = self._place, self._value, 1e-30, 1.0
@@ -86,7 +95,7 @@ class Linear(State):
             weights, step = self.weights[other], rate * ((other == label) - votes[other])
             self.bias[other] += step
             for index in range(self._inputs):
-                weights[np.uint32(places[index])] += step * values[index]
+                weights[places[index]] += step * values[index]
 
     @inner
     def clear(self) -> None:

@@ -8,7 +8,12 @@ import numpy as np
 from driftloop.kernels.arrays import Codes, Flags, Floats, Floats2, Ints, Singles, Singles2, resized
 from driftloop.kernels.committee.lasting.archive import same_values
 from driftloop.kernels.jit.compile import inlined, inner
+from driftloop.kernels.jit.lanes import WIDTH, lane, load, magnitude, spread, store, strided, where
+from driftloop.kernels.jit.maths import starts, total
+from driftloop.kernels.jit.singles import OCTET, load_octet, octet_of, store_octet, whole_octets
 from driftloop.kernels.jit.state import State, method
+
+LEAN = True
 
 # Rows are dealt out to the shelves in turn, so that rows close in time are on different ones.
 SHELVES = 16
@@ -29,22 +34,36 @@ def aligned_singles(rows: int, columns: int) -> Singles2:
 
 
 @inner
-def _moments(values: Floats, centre: float, reach: float) -> tuple[float, float]:
-    """The mean and deviation of the values within `reach` of `centre`. NaN is passed over."""
+def _bounds(values: Floats, centre: float, reach: float) -> tuple[float, float]:
+    """The least and the greatest of the values within `reach` of `centre`. NaN is passed over."""
+    lows, highs = spread(math.inf), spread(-math.inf)
+    for start in starts(values):
+        some = load(values, start)
+        some = where(magnitude(some - centre) <= reach, some, math.nan)
+        lows, highs = where(some < lows, some, lows), where(some > highs, some, highs)
     low, high = math.inf, -math.inf
-    for value in values:
-        if abs(value - centre) <= reach:
-            low, high = min(low, value), max(high, value)
+    for index in range(WIDTH):
+        low, high = min(low, lane(lows, index)), max(high, lane(highs, index))
+    return low, high
+
+
+@inner
+def _moments(values: Floats, low: float, high: float) -> tuple[float, float]:
+    """The mean and deviation of the values from `low` to `high`."""
     if not high - low > _SMALLEST:
         return (low if low <= high else 0.0), 0.0
     # Summed as shares of the range, since the squares of huge or tiny values do not fit a float.
-    count = total = squares = 0.0
+    counts, summed, squares = spread(0.0), 0.0, 0.0
     inverse = 1.0 / (high - low)
-    for value in values:
-        if abs(value - centre) <= reach:
-            share = (value - low) * inverse
-            count, total, squares = count + 1.0, total + share, squares + share * share
-    mean = total / count
+    for start in starts(values):
+        some = load(values, start)
+        within = (some >= low) & (some <= high)
+        shares = where(within, (some - low) * inverse, 0.0)
+        counts, squared = counts + where(within, 1.0, 0.0), shares * shares
+        for index in range(WIDTH):
+            summed, squares = summed + lane(shares, index), squares + lane(squared, index)
+    count = total(counts)
+    mean = summed / count
     return low + mean * (high - low), math.sqrt(squares / count - mean * mean) * (high - low)
 
 
@@ -66,8 +85,13 @@ class Memory(State):
     centre: Floats
     # 0 for a feature that is the same in every row held.
     inverse_scale: Floats
+    # These two go by seat: the first slot of each shelf, then the second of each, and so on.
     # `values` in deviations from the centre, or as codes. A missing number is at the centre.
     _points: Singles2
+    # The same in one run, with room for whole octets of features.
+    _flat_points: Singles
+    # The labels stored since, its own included. NaN for an empty seat.
+    _ages: Singles
     _held: Ints
     _room: tuple[Floats2, Singles2] | None = None
 
@@ -77,6 +101,12 @@ class Memory(State):
         self.label, self.stored_at = np.zeros(self.size, np.int32), np.full(self.size, EMPTY)
         self.nominal, self.centre, self.inverse_scale = np.zeros(0, bool), np.zeros(0), np.zeros(0)
         self._points, self._held = np.zeros((0, self.size), np.float32), np.zeros(0, np.int64)
+        self._flat_points = self._points.reshape(-1)
+        self._ages = np.full(self.size, np.nan, np.float32)
+
+    @inlined
+    def slot_at(self, seat: int) -> int:
+        return seat % SHELVES * (self.size // SHELVES) + seat // SHELVES
 
     @inlined
     def _coordinate(self, feature: int, value: float) -> float:
@@ -87,16 +117,20 @@ class Memory(State):
         deviations: float = (value - self.centre[feature]) * self.inverse_scale[feature]
         return min(max(deviations, -_FARTHEST), _FARTHEST)
 
-    @inner
+    @inlined
     def locate(self, row: Floats, point: Singles) -> None:
         """Write a row in the units of `_points`, keeping NaN for what is missing."""
         for feature in range(len(point)):
             value = row[feature]
             point[feature] = value if math.isnan(value) else self._coordinate(feature, value)
 
-    @inner
+    @method
     def store(self, row: Floats, label: int) -> None:
-        slot = self._vacate()
+        seat, ages = self._vacate(), self._ages
+        slot = self.slot_at(seat)
+        for start in range(0, len(ages), OCTET):
+            store_octet(ages, start, load_octet(ages, start) + octet_of(np.float32(1.0)))
+        ages[seat] = 1.0
         self.label[slot], self.stored_at[slot] = label, self.count
         self._held[label] += 1
         self.count += 1
@@ -111,7 +145,7 @@ class Memory(State):
             if due or (constant and abs(value - self.centre[feature]) > 0.0):
                 self._refit(feature)
             else:
-                self._points[feature, slot] = self._coordinate(feature, value)
+                self._points[feature, seat] = self._coordinate(feature, value)
 
     @inner
     def forget(self, row: Floats, label: int) -> None:
@@ -119,7 +153,9 @@ class Memory(State):
         for slot in range(self.size):
             held = self.stored_at[slot] != EMPTY and self.label[slot] == label
             if held and same_values(row, self.values[:, slot]):
+                depth = self.size // SHELVES
                 self.stored_at[slot] = EMPTY
+                self._ages[slot % depth * SHELVES + slot // depth] = math.nan
                 self._held[label] -= 1
                 return
 
@@ -128,20 +164,23 @@ class Memory(State):
         # Half the memory at most is spared, so the search always ends.
         spared = min(self.spared, self.size // (2 * len(self._held)))
         while True:
-            slot = self.cursor % SHELVES * (self.size // SHELVES) + self.cursor // SHELVES
-            self.cursor = (self.cursor + 1) % self.size
+            seat, slot = self.cursor, self.slot_at(self.cursor)
+            self.cursor = seat + 1 if seat + 1 < self.size else 0
             if self.stored_at[slot] == EMPTY:
-                return slot
+                return seat
             if self._held[self.label[slot]] > spared:
                 self._held[self.label[slot]] -= 1
-                return slot
+                return seat
 
     @inner
     def _refit(self, feature: int) -> None:
         values = self.values[feature]
-        centre, scale = _moments(values, 0.0, math.inf)
-        if scale > 0.0 and not self.nominal[feature]:
-            usual_centre, usual_scale = _moments(values, centre, _OUTLYING * scale)
+        low, high = _bounds(values, 0.0, math.inf)
+        centre, scale = _moments(values, low, high)
+        reach = _OUTLYING * scale
+        if scale > 0.0 and not self.nominal[feature] and max(high - centre, centre - low) > reach:
+            low, high = _bounds(values, centre, reach)
+            usual_centre, usual_scale = _moments(values, low, high)
             if usual_scale > 0.0:
                 centre, scale = usual_centre, usual_scale
         self.centre[feature] = centre
@@ -150,9 +189,20 @@ class Memory(State):
 
     @inner
     def _place(self, feature: int) -> None:
-        values, points = self.values[feature], self._points[feature]
-        for slot in range(len(values)):
-            points[slot] = self._coordinate(feature, values[slot])
+        """`_coordinate`, for every row held."""
+        values, points, depth = self.values[feature], self._points[feature], self.size // SHELVES
+        centre, inverse_scale = self.centre[feature], self.inverse_scale[feature]
+        nominal = self.nominal[feature]
+        for seat in starts(values):
+            some = strided(values, self.slot_at(seat), depth)
+            if nominal:
+                store(points, seat, where(some == some, some, -1.0))
+            elif inverse_scale == 0.0:
+                store(points, seat, spread(0.0))
+            else:
+                some = where(some == some, (some - centre) * inverse_scale, 0.0)
+                some = where(some > -_FARTHEST, some, -_FARTHEST)
+                store(points, seat, where(some < _FARTHEST, some, _FARTHEST))
 
     @inner
     def clear(self) -> None:
@@ -161,6 +211,7 @@ class Memory(State):
         self.label.fill(0)
         self.stored_at.fill(EMPTY)
         self._held.fill(0)
+        self._ages.fill(np.nan)
         for feature in range(len(self.centre)):
             self._refit(feature)
 
@@ -175,9 +226,10 @@ class Memory(State):
         first = known if np.array_equal(self.nominal, nominal[:known]) else 0
         # Room doubles, or features that come one by one would take quadratic time.
         if self._room is None or len(self._room[0]) < len(nominal):
-            shape, first = (1 << (len(nominal) - 1).bit_length(), self.size), 0
+            shape, first = (max(1 << (len(nominal) - 1).bit_length(), OCTET), self.size), 0
             self._room = resized(self.values, shape, np.nan), aligned_singles(*shape)
         self.values, self._points = self._room[0][: len(nominal)], self._room[1][: len(nominal)]
+        self._flat_points = self._room[1].reshape(-1)
         self.nominal, self.centre = nominal, resized(self.centre, nominal.shape)
         self.inverse_scale = resized(self.inverse_scale, nominal.shape)
         self._place_from(first)
@@ -200,5 +252,8 @@ class Memory(State):
         self.require(not (np.abs(self.values[self.nominal]) > 2**31).any(), "a code is unknown")
         self.require(np.isfinite([self.centre, self.inverse_scale]).all(), "a scale is not finite")
         self._held = np.bincount(self.label[self.stored_at != EMPTY], minlength=n_classes)
-        self._points, self._room = aligned_singles(*self.values.shape), None
+        ages = np.where(self.stored_at == EMPTY, np.nan, self.count - self.stored_at)
+        self._ages = ages.reshape(SHELVES, -1).T.ravel().astype(np.float32)
+        points = aligned_singles(whole_octets(n_features), self.size)
+        self._points, self._flat_points, self._room = points[:n_features], points.reshape(-1), None
         self._place_from(0)

@@ -23,13 +23,15 @@ from driftloop.kernels.committee.lasting.members import LongMemory
 from driftloop.kernels.committee.linear import Linear
 from driftloop.kernels.committee.memory import Memory
 from driftloop.kernels.committee.neighbours import FIRST_FEATURE, Neighbours
-from driftloop.kernels.jit.compile import inlined, inner
+from driftloop.kernels.jit.compile import inlined
 from driftloop.kernels.jit.state import method
 from driftloop.kernels.kinds import CONTINUED, VECTOR
 from driftloop.kernels.labelling.requests import ALL, UNASKED, Requests
 from driftloop.kernels.model import Model
 from driftloop.kernels.trees.hoeffding import Tree
 from driftloop.kernels.trees.resetting import ResettingTree
+
+LEAN = True
 
 # MOA's defaults wait for thousands of labels before a split.
 _EAGER = {"grace_period": 50, "delta": 0.01, "tie_threshold": 0.1}
@@ -95,23 +97,18 @@ class CommitteeModel(Model):
         for feature in range(len(self._columns)):
             self._plain[feature] = row[self._columns[feature]]
 
-    @inner
+    @inlined
     def _poll(self, plain: Floats) -> None:
         memory = self.neighbours.memory
         memory.locate(plain, self._point)
         self.neighbours.vote(self._point, self._votes[NEIGHBOURS])
         self.linear.vote(self._point, memory.nominal, self._votes[LINEAR])
 
-    @inner
+    @inlined
     def _decide(self, row: Floats, out: Floats) -> None:
         """Add the long memory's scores to the others' votes."""
-        votes, council = self._votes, self.council
-        self.lasting.score(row, votes[BOOSTED], votes[SPARSE])
-        for member in range(BOOSTED):
-            council.hear_votes(member, votes[member])
-        for member in (BOOSTED, SPARSE):
-            council.hear_scores(member, votes[member])
-        council.decide(out)
+        self.lasting.score(row, self._votes[BOOSTED], self._votes[SPARSE])
+        self.council.decide(self._votes, out)
 
     @method
     def predict(self, row: Floats, out: Floats) -> None:
@@ -149,7 +146,9 @@ class CommitteeModel(Model):
         self.linear.learn(label, votes[LINEAR], neighbours._weights[FIRST_FEATURE:])
         # Late labels cannot follow quick changes, so a steadier distance serves them better.
         pace = 1.0 - min(self.queries.blindness, _MOST_SLOWING)
-        neighbours.learn(plain, self._point, label, votes[NEIGHBOURS], pace)
+        neighbours.learn(plain, label, votes[NEIGHBOURS], pace)
+        if len(out):
+            return self.lasting.learn_scored(row, label) | due
         return self.lasting.learn(row, label) | due
 
     @method
@@ -235,6 +234,9 @@ class CommitteeModel(Model):
     def __setstate__(self, values: dict[str, Any]) -> None:
         if "council" in values:
             super().__setstate__(values)
+            # Scratch arrays are made afresh, since a pickle keeps neither views nor alignment.
+            self.lasting.restore(self.lasting.export())
+            self.validate()
             return
         # A pickle of format 1, which had no long memory.
         super().__setstate__({name: values[name] for name in values if name in self._fields})
@@ -243,6 +245,7 @@ class CommitteeModel(Model):
         self.lasting.declare(self.kinds, self.n_classes)
         self.council.declare(self.n_classes)
         self.council.inherit(values["trust"])
+        self.neighbours.rebuild(len(self.kinds), self.n_classes)
         self._make_scratch()
 
     def validate(self) -> None:

@@ -13,9 +13,28 @@ from typing import Final, TypeAlias
 import numpy as np
 
 from driftloop.kernels.arrays import Codes, Floats, Singles, resized
-from driftloop.kernels.committee.memory import EMPTY, SHELVES, Memory, aligned_singles
+from driftloop.kernels.committee.memory import SHELVES, Memory, aligned_singles
 from driftloop.kernels.jit.compile import inlined, inner
+from driftloop.kernels.jit.lanes import WIDTH, lane, load, spread, store, where
+from driftloop.kernels.jit.singles import (
+    OCTET,
+    TAGS,
+    Octet,
+    halves,
+    lesser,
+    load_octet,
+    octet_of,
+    roots,
+    sizes,
+    store_octet,
+    store_tags,
+    strided_octet,
+    tagged,
+    whole_octets,
+)
 from driftloop.kernels.jit.state import State, method
+
+LEAN = True
 
 # The weights of age and of the floor come first, then one for each feature.
 AGE, FLOOR, FIRST_FEATURE = range(3)
@@ -23,8 +42,8 @@ _FIRST_AGE_WEIGHT, _FIRST_FLOOR = 0.1, 0.02
 # No numeric feature counts for more than this many deviations.
 _CAP = 4.0
 _NOWHERE = 1e20
-# A slot's number rides in the lowest bits of its distance, so one integer minimum finds both.
-MAX_SIZE = 4096
+# A row's place on its shelf rides in the lowest bits of its distance, so one minimum finds both.
+MAX_SIZE = TAGS
 # Log weights stay within this of their start, move at most that far at once, and sink back.
 _RANGE, _LONGEST_STEP, _DECAY = 6.0, 0.5, 0.001
 # Keeps a label that no neighbour shares from giving an endless gradient.
@@ -34,32 +53,24 @@ _LEAST_SHARE = 1e-4
 
 
 # A feature's column of the memory, the value to compare with it, its weight and its cap.
-_Term: TypeAlias = tuple[Singles, np.float32, np.float32, np.float32]
+_Term: TypeAlias = tuple[Singles, Octet, Octet, Octet]
 
 
 @inlined
-def _difference(term: _Term, slot: int) -> np.float32:
+def _differences(term: _Term, start: int) -> Octet:
     column, value, weight, cap = term
-    difference: np.float32 = abs(column[slot] - value)
-    return weight * (difference if difference < cap else cap)
+    return weight * lesser(sizes(load_octet(column, start) - value), cap)
 
 
-@inner
-def _add_differences(distances: Singles, a: _Term, b: _Term, c: _Term, d: _Term) -> None:
-    """Four features in one pass, which spares three loads and stores of every distance."""
-    for slot in range(len(distances)):
-        distances[slot] += (_difference(a, slot) + _difference(b, slot)) + (
-            _difference(c, slot) + _difference(d, slot)
-        )
-
-
-@inner
-def _nearest_on_shelf(bits: Codes) -> int:
-    """Positive floats are ordered as their bits are, and integer minima vectorise."""
-    best = np.int32(2**31 - 1)
-    for place in range(len(bits)):
-        best = min(best, np.int32(bits[place] & -MAX_SIZE | place))
-    return int(best) % MAX_SIZE
+@inlined
+def _add_differences(
+    so_far: Singles, out: Singles, start: int, terms: tuple[_Term, _Term, _Term, _Term]
+) -> None:
+    a, b, c, d = terms
+    added = (_differences(a, start) + _differences(b, start)) + (
+        _differences(c, start) + _differences(d, start)
+    )
+    store_octet(out, start, load_octet(so_far, start) + added)
 
 
 class Neighbours(State):
@@ -75,7 +86,11 @@ class Neighbours(State):
     gradient_power: float
 
     _weights: Singles
-    # Each slot's distance before any feature is counted.
+    # By feature, in whole octets: its cap, and its value and weight in the latest search.
+    _caps: Singles
+    _sought: Singles
+    _counted: Singles
+    # By seat: the distance before any feature is counted, and after.
     _handicap: Singles
     _distances: Singles
     # The first `_used` are the features that counted in the latest search.
@@ -83,20 +98,21 @@ class Neighbours(State):
     _used: int
     # The distance to the latest voters' nearest.
     _least: float
+    # By shelf: the voter's seat, label, distance and share of the vote.
     _nearest: Codes
+    _said: Codes
+    _remoteness: Floats
     _shares: Floats
+    # Of the voters that have a say in the gradient: their seats, and how hard each pulls.
+    _pulling: Codes
+    _pulls: Floats
     _gradient: Floats
+    _padded_gradient: Floats
 
     def __init__(self, memory: Memory, rate: float) -> None:
         self.memory, self.rate = memory, rate
         self.log_weights = np.zeros(FIRST_FEATURE)
-        self._handicap, self._distances = aligned_singles(2, memory.size)
-        self._nearest, self._shares = np.zeros(SHELVES, np.int32), np.zeros(SHELVES)
         self.declare(0)
-
-    @inlined
-    def _cap(self, feature: int) -> np.float32:
-        return np.float32(1.0 if self.memory.nominal[feature] else _CAP)
 
     @inlined
     def apart(self, feature: int, one: float, other: float) -> float:
@@ -104,83 +120,106 @@ class Neighbours(State):
         difference = abs(one - other)
         if math.isnan(difference):
             return 0.0
-        return float(self._weights[FIRST_FEATURE + feature] * min(difference, self._cap(feature)))
+        return float(self._weights[FIRST_FEATURE + feature] * min(difference, self._caps[feature]))
 
     @inlined
     def _term(self, point: Singles, index: int) -> _Term:
         """Of the `index`th feature in use. Past the last, one that adds nothing."""
         feature = self._in_use[min(index, self._used - 1)]
         weight = self._weights[FIRST_FEATURE + feature] if index < self._used else np.float32(0.0)
-        return self.memory._points[feature], point[feature], weight, self._cap(feature)
+        value, cap = octet_of(point[feature]), octet_of(self._caps[feature])
+        return self.memory._points[feature], value, octet_of(weight), cap
 
     @inlined
     def _measure(self, point: Singles) -> None:
-        distances, handicap, count = self._distances, self._handicap, 0
-        for slot in range(len(distances)):
-            distances[slot] = handicap[slot]
+        distances, so_far, count = self._distances, self._handicap, 0
         for feature in range(len(point)):
             self._in_use[count] = feature
-            count += self._weights[FIRST_FEATURE + feature] > 0 and not math.isnan(point[feature])
+            value, weight = point[feature], self._weights[FIRST_FEATURE + feature]
+            weight = np.float32(0.0) if math.isnan(value) else weight
+            self._sought[feature], self._counted[feature] = value, weight
+            count += bool(weight > 0)
         self._used = count
+        # Four features in one pass, which spares three loads and stores of every distance.
         for index in range(0, count, 4):
             a, b = self._term(point, index), self._term(point, index + 1)
             c, d = self._term(point, index + 2), self._term(point, index + 3)
-            _add_differences(distances, a, b, c, d)
+            for place in range(len(distances) // SHELVES):
+                _add_differences(so_far, distances, place * SHELVES, (a, b, c, d))
+                _add_differences(so_far, distances, place * SHELVES + OCTET, (a, b, c, d))
+            so_far = distances
 
-    @inner
-    def search(self, point: Singles) -> float:
-        """Find the voters for a point, and return the least distance."""
-        self._measure(point)
-        distances = self._distances
-        bits, depth, least = distances.view(np.int32), len(distances) // SHELVES, math.inf
+    @inlined
+    def _choose_voters(self, distances: Singles) -> None:
+        first = second = octet_of(np.float32(math.inf))
+        memory, depth, least = self.memory, len(distances) // SHELVES, math.inf
+        for place in range(depth):
+            first = lesser(tagged(load_octet(distances, place * SHELVES), place), first)
+            second = lesser(tagged(load_octet(distances, place * SHELVES + OCTET), place), second)
+        store_tags(self._nearest, 0, first)
+        store_tags(self._nearest, OCTET, second)
         for shelf in range(SHELVES):
-            start = shelf * depth
-            slot = self._nearest[shelf] = start + _nearest_on_shelf(bits[start : start + depth])
-            least = min(least, float(distances[slot]))
-        return least
-
-    @inner
-    def vote(self, point: Singles, out: Floats) -> None:
-        least, total = self.search(point), 0.0
+            place = self._nearest[shelf]
+            seat = self._nearest[shelf] = place * SHELVES + shelf
+            self._said[shelf] = memory.label[shelf * depth + place]
+            distance = self._remoteness[shelf] = np.float64(distances[seat])
+            least = min(least, distance)
         self._least = least
-        nearest, shares, distances = self._nearest, self._shares, self._distances
-        for shelf in range(SHELVES):
-            closeness = least / float(distances[nearest[shelf]])
-            shares[shelf] = (closeness * closeness) * (closeness * closeness)
-            total += shares[shelf]
-        out.fill(0.0)
+
+    @method
+    def vote(self, point: Singles, out: Floats) -> None:
+        self._measure(point)
+        self._choose_voters(self._distances if self._used else self._handicap)
+        shares, total = self._shares, 0.0
+        for start in range(0, SHELVES, WIDTH):
+            closeness = self._least / load(self._remoteness, start)
+            some = (closeness * closeness) * (closeness * closeness)
+            store(shares, start, some)
+            total = total + lane(some, 0) + lane(some, 1) + lane(some, 2) + lane(some, 3)
+        for label in range(len(out)):
+            out[label] = 0.0
         inverse = 1.0 / total
         for shelf in range(SHELVES):
-            shares[shelf] *= inverse
-            out[self.memory.label[nearest[shelf]]] += shares[shelf]
+            share = shares[shelf] = shares[shelf] * inverse
+            out[self._said[shelf]] += share
 
-    @inner
-    def learn(self, row: Floats, point: Singles, label: int, votes: Floats, pace: float) -> None:
-        """`votes` must be the latest that `vote` gave, for this point."""
+    @method
+    def learn(self, row: Floats, label: int, votes: Floats, pace: float) -> None:
+        """`votes` must be the latest that `vote` gave, for this row."""
         if self.memory.count >= SHELVES:
-            self._find_gradient(point, label, votes[label])
+            self._find_gradient(label, votes[label])
             self._step(pace)
         self.memory.store(row, label)
         self.refresh()
 
-    @inner
-    def _find_gradient(self, point: Singles, label: int, chance: float) -> None:
+    @inlined
+    def _find_gradient(self, label: int, chance: float) -> None:
         """Of the label's log chance, by the log weights, less a constant factor."""
-        memory, gradient, floor = self.memory, self._gradient, float(self._weights[FLOOR])
-        gradient.fill(0.0)
+        gradient, seats, pulls = self._gradient, self._pulling, self._pulls
+        floor, count, by_age, by_floor = self._weights[FLOOR], 0, 0.0, 0.0
+        for start in range(0, SHELVES, WIDTH):
+            agrees = where(load(self._said, start) == float(label), 1.0, 0.0)
+            dissent = (chance - agrees) / (chance + _SMOOTHING)
+            store(pulls, start, dissent * load(self._shares, start) / load(self._remoteness, start))
         for shelf in range(SHELVES):
-            if self._shares[shelf] < _LEAST_SHARE:
-                continue
-            slot = self._nearest[shelf]
-            agreement = ((memory.label[slot] == label) - chance) / (chance + _SMOOTHING)
-            pull = -agreement * self._shares[shelf] / float(self._distances[slot])
-            gradient[AGE] += pull * (float(self._handicap[slot]) - floor)
-            gradient[FLOOR] += pull * floor
-            for feature in self._in_use[: self._used]:
-                term = self.apart(feature, point[feature], memory._points[feature, slot])
-                gradient[FIRST_FEATURE + feature] += pull * term
+            seats[count], pulls[count] = self._nearest[shelf], pulls[shelf]
+            count += self._shares[shelf] >= _LEAST_SHARE
+        for voter in range(count):
+            by_age += pulls[voter] * (self._handicap[seats[voter]] - floor)
+            by_floor += pulls[voter] * floor
+        gradient[AGE], gradient[FLOOR] = by_age, by_floor
+        points, size = self.memory._flat_points, self.memory.size
+        for start in range(0, len(self._caps), OCTET):
+            values, caps = load_octet(self._sought, start), load_octet(self._caps, start)
+            weights, first, second = load_octet(self._counted, start), spread(0.0), spread(0.0)
+            for voter in range(count):
+                held = strided_octet(points, start * size + seats[voter], size)
+                low, high = halves(weights * lesser(sizes(values - held), caps))
+                first, second = first + pulls[voter] * low, second + pulls[voter] * high
+            store(self._padded_gradient, FIRST_FEATURE + start, first)
+            store(self._padded_gradient, FIRST_FEATURE + start + WIDTH, second)
 
-    @inner
+    @inlined
     def _step(self, pace: float) -> None:
         gradient, log_weights, power = self._gradient, self.log_weights, 0.0
         for slope in gradient:
@@ -195,7 +234,7 @@ class Neighbours(State):
 
     @method
     def refresh(self) -> None:
-        """Bring the weights and each slot's handicap up to date."""
+        """Bring the weights and each seat's handicap up to date."""
         memory, weights, log_weights = self.memory, self._weights, self.log_weights
         n_features = len(memory.centre)
         weights[AGE] = _FIRST_AGE_WEIGHT * math.exp(log_weights[AGE])
@@ -203,17 +242,11 @@ class Neighbours(State):
         for feature in range(n_features):
             index, varies = FIRST_FEATURE + feature, memory.inverse_scale[feature] > 0.0
             weights[index] = math.exp(log_weights[index]) / n_features if varies else 0.0
-        handicap, stored_at, count, size = (
-            self._handicap,
-            memory.stored_at,
-            memory.count,
-            memory.size,
-        )
-        floor, slope = weights[FLOOR], np.float32(weights[AGE] / np.float32(math.sqrt(size)))
-        for slot in range(len(handicap)):
-            age = np.float32(np.int32(min(count - stored_at[slot], size)))
-            aged = floor + slope * np.sqrt(age)
-            handicap[slot] = np.float32(_NOWHERE) if stored_at[slot] == EMPTY else aged
+        slope = octet_of(np.float32(weights[AGE] / np.float32(math.sqrt(memory.size))))
+        floor, oldest = octet_of(weights[FLOOR]), octet_of(np.float32(memory.size))
+        for start in range(0, len(self._handicap), OCTET):
+            aged = floor + slope * roots(lesser(oldest, load_octet(memory._ages, start)))
+            store_octet(self._handicap, start, lesser(aged, octet_of(np.float32(_NOWHERE))))
 
     @inner
     def clear(self) -> None:
@@ -226,8 +259,14 @@ class Neighbours(State):
         """Follow the memory, which must know of the features already."""
         self.log_weights = resized(self.log_weights, (FIRST_FEATURE + n_features,))
         self._weights = np.zeros(FIRST_FEATURE + n_features, np.float32)
-        self._gradient = np.zeros(FIRST_FEATURE + n_features)
+        self._padded_gradient = np.zeros(FIRST_FEATURE + whole_octets(n_features))
+        self._gradient = self._padded_gradient[: FIRST_FEATURE + n_features]
         self._in_use = np.zeros(n_features, np.int32)
+        self._caps, self._sought, self._counted = aligned_singles(3, whole_octets(n_features))
+        self._caps[:n_features] = np.where(self.memory.nominal, 1.0, _CAP)
+        self._handicap, self._distances = aligned_singles(2, self.memory.size)
+        self._nearest, self._said, self._pulling = np.zeros((3, SHELVES), np.int32)
+        self._remoteness, self._shares, self._pulls = np.zeros((3, SHELVES))
         self.refresh()
 
     def rebuild(self, n_features: int, n_classes: int) -> None:

@@ -14,7 +14,7 @@ LEAN = True
 
 BINS = 32
 # Later categories share the bin before the missing one.
-MISSING, _OTHERS = BINS - 1, BINS - 2
+MISSING, OTHERS = BINS - 1, BINS - 2
 # Wide rows are fewer, so that the sample stays within 8 MiB.
 _MOST_VALUES, _FEWEST_ROWS = 2**20, 128
 _EVICTION_TRIES = 16
@@ -51,26 +51,27 @@ class LabelSample(State):
         self._nominal, self._bins = np.zeros(0, bool), np.zeros((0, 0), np.uint8)
         self.declare(np.zeros(0, np.int32), 0)
 
-    @inner
+    @method
     def sort_into_bins(self, row: Floats, bins: Bytes) -> None:
         for feature in range(len(self._columns)):
             value = row[self._columns[feature]]
             if math.isnan(value):
                 bins[feature] = MISSING
             elif self._nominal[feature]:
-                bins[feature] = int(min(max(value, 0.0), _OTHERS))
+                bins[feature] = int(min(max(value, 0.0), OTHERS))
             else:
                 bins[feature] = _bin_of(self.edges[feature], value)
 
-    @inner
-    def store(self, row: Floats, label: int) -> int:
+    @inlined
+    def store(self, row: Floats, label: int, bins: Bytes) -> int:
         """The row's slot."""
         slot = self._vacate()
         self.label[slot] = label
         self._held[label] += 1
         for column in range(len(row)):
             self.rows[slot, column] = row[column]
-        self.sort_into_bins(row, self._bins[slot])
+        for feature in range(len(bins)):
+            self._bins[slot, feature] = bins[feature]
         return slot
 
     @inlined
@@ -175,7 +176,7 @@ class LabelSample(State):
         self.require(self.edges.shape == self.levels.shape == by_bin, "uneven arrays")
         self.require(len(self.rows) == len(self.label) == self.used, "a bad count")
         self.require(np.all((self.label >= 0) & (self.label < n_classes)), "a class is unknown")
-        self.require(np.all(self.edges[:, _OTHERS:] == np.inf), "it has too many bins")
+        self.require(np.all(self.edges[:, OTHERS:] == np.inf), "it has too many bins")
         self.require(np.all(np.abs(self.levels) < 100), "a level is out of range")
         self.require(not np.isinf(self.rows).any(), "a value is infinite")
         # Leaves `declare` to sort the restored rows.
@@ -194,7 +195,10 @@ def same_values(row: Floats, other: Floats) -> bool:
 
 @inlined
 def _bin_of(edges: Floats, value: float) -> int:
-    place = 0
-    for step in (16, 8, 4, 2, 1):
-        place += step * (value > edges[place + step - 1])
-    return place
+    # Written out, since a lean loop is not unrolled.
+    place = 16 * (value > edges[15])
+    place += 8 * (value > edges[place + 7])
+    place += 4 * (value > edges[place + 3])
+    place += 2 * (value > edges[place + 1])
+    place += value > edges[place]
+    return int(place)

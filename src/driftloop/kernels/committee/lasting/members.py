@@ -7,8 +7,11 @@ from driftloop.kernels.committee.lasting.archive import LabelSample
 from driftloop.kernels.committee.lasting.boosting import BoostedTrees
 from driftloop.kernels.committee.lasting.sparse import SparseLinear
 from driftloop.kernels.committee.lasting.terms import Terms
+from driftloop.kernels.jit.compile import inlined
 from driftloop.kernels.jit.state import Arrays, State, method
 from driftloop.kernels.kinds import TEXT, VECTOR
+
+LEAN = True
 
 _FIRST_SURVEY = 8
 # Old rows rehearsed for each new one. Text has many more weights than labels to settle them.
@@ -33,25 +36,41 @@ class LongMemory(State):
         self.next_survey = _FIRST_SURVEY
         self.declare(np.zeros(0, np.int32), 0)
 
+    @inlined
+    def _read(self, row: Floats) -> None:
+        """Each member keeps what it works out here, for the row to be scored or learned."""
+        self.archive.sort_into_bins(row, self._bins)
+        self.boosted.read(self._bins)
+        self.terms.read(self.archive, row, self._bins)
+        self.sparse.read(self.terms)
+
     @method
     def score(self, row: Floats, boosted: Floats, sparse: Floats) -> None:
         """Each model's log chances, less a constant."""
-        self.archive.sort_into_bins(row, self._bins)
-        self.boosted.score(self._bins, boosted)
-        self.terms.read(self.archive, row, self._bins)
-        self.sparse.score(self.terms, sparse)
+        self._read(row)
+        self.boosted.score(boosted)
+        self.sparse.score(sparse)
 
     @method
     def learn(self, row: Floats, label: int) -> bool:
-        archive = self.archive
-        slot = archive.store(row, label)
+        self._read(row)
+        return self.learn_scored(row, label)
+
+    @method
+    def learn_scored(self, row: Floats, label: int) -> bool:
+        """As `learn`, for the row that has just been scored."""
+        archive, terms, sparse = self.archive, self.terms, self.sparse
+        slot = archive.store(row, label, self._bins)
         self.boosted.learn(archive, slot)
-        self.terms.note(archive._bins[slot])
-        for turn in range(1 + self._rehearsals):
-            if turn:
-                slot = archive.random.below(archive.used)
-            self.terms.read(archive, archive.rows[slot], archive._bins[slot])
-            self.sparse.learn(self.terms, slot, int(archive.label[slot]), turn == 0)
+        if terms.note(self._bins):
+            terms.read(archive, row, self._bins)
+            sparse.read(terms)
+        sparse.learn(terms, slot, label, True)
+        for _ in range(self._rehearsals):
+            slot = archive.random.below(archive.used)
+            terms.read(archive, archive.rows[slot], archive._bins[slot])
+            sparse.read(terms)
+            sparse.learn(terms, slot, int(archive.label[slot]), False)
         self.labels += 1
         return self.labels >= self.next_survey
 

@@ -7,13 +7,13 @@ rows are rehearsed, each time only by how much its error has changed, as in dual
 
 import numpy as np
 
-from driftloop.kernels.arrays import Codes2, Floats, Singles, Singles2, resized
+from driftloop.kernels.arrays import Codes, Codes2, Floats, Singles, Singles2, resized
 from driftloop.kernels.committee.lasting.terms import Terms
 from driftloop.kernels.committee.linear import softmax
-from driftloop.kernels.jit.compile import inner
-from driftloop.kernels.jit.lanes import load, magnitude, padded, spread, store, where
+from driftloop.kernels.jit.compile import inlined, inner
+from driftloop.kernels.jit.lanes import WIDTH, Lanes, load, magnitude, padded, spread, store, where
 from driftloop.kernels.jit.maths import starts
-from driftloop.kernels.jit.state import State
+from driftloop.kernels.jit.state import State, method
 
 LEAN = True
 
@@ -23,6 +23,13 @@ _MOST_ROUNDS, _CLOSE_ENOUGH = 12, 0.05
 _LEAST_VARIANCE = 0.004
 # Weights are whole numbers of this, at half the size of floats that lanes can load.
 _UNIT, _LARGEST = 2.0**-22, 2.0**30
+
+
+@inlined
+def _nudge(line: Codes, start: int, change: Lanes) -> None:
+    before = load(line, start)
+    moved = before + change
+    store(line, start, where(magnitude(moved) < _LARGEST, moved, before))
 
 
 class SparseLinear(State):
@@ -40,8 +47,8 @@ class SparseLinear(State):
         self.weights = np.zeros((FEW_BUCKETS, 0), np.int32)
         self.variance, self.pulls = np.ones(FEW_BUCKETS, np.float32), np.zeros((0, 0), np.float32)
 
-    @inner
-    def _add_up(self, terms: Terms) -> None:
+    @method
+    def read(self, terms: Terms) -> None:
         last = len(self.variance) - 1
         for start in starts(self._scores):
             sums = spread(0.0)
@@ -50,20 +57,20 @@ class SparseLinear(State):
                 sums = sums + load(line, start) * terms._value[index]
             store(self._scores, start, sums * _UNIT)
 
-    @inner
-    def score(self, terms: Terms, out: Floats) -> None:
-        self._add_up(terms)
+    @inlined
+    def score(self, out: Floats) -> None:
+        """Of the row last read."""
         for label in range(len(out)):
             out[label] = self._scores[label]
 
-    @inner
+    @method
     def learn(self, terms: Terms, slot: int, label: int, new: bool) -> None:
+        """Learn the row last read."""
         last, unsure = len(self.variance) - 1, 0.0
         if new:
             self.pulls[slot].fill(0.0)
         for index in range(terms._count):
             unsure += self.variance[terms._key[index] & last] * terms._value[index] ** 2
-        self._add_up(terms)
         curvature = self._settle(self.pulls[slot], label, unsure)
         self._move(terms, curvature / (1.0 + curvature * unsure) if new else 0.0)
 
@@ -75,22 +82,28 @@ class SparseLinear(State):
             self.pulls[slot, label] = self.pulls[successor, label]
         self._move(terms, 0.0)
 
-    @inner
+    @inlined
     def _move(self, terms: Terms, narrowing: float) -> None:
-        variance = self.variance
-        for index in range(terms._count):
-            bucket = terms._key[index] & (len(variance) - 1)
-            line, step = self.weights[bucket], variance[bucket] * terms._value[index]
-            for start in starts(line):
-                moved = load(line, start) + load(self._change, start) * (step / _UNIT)
-                store(line, start, where(magnitude(moved) < _LARGEST, moved, load(line, start)))
-            variance[bucket] = max(variance[bucket] - narrowing * step * step, _LEAST_VARIANCE)
+        variance, keys, values, count = self.variance, terms._key, terms._value, terms._count
+        # Most streams have few classes, whose change then stays in a register.
+        first, wide = load(self._change, 0), len(self._change) > WIDTH
+        for index in range(count):
+            bucket = keys[index] & (len(variance) - 1)
+            before = variance[bucket]
+            line, step = self.weights[bucket], before * values[index]
+            _nudge(line, 0, first * (step / _UNIT))
+            if wide:
+                for start in range(WIDTH, len(line), WIDTH):
+                    _nudge(line, start, load(self._change, start) * (step / _UNIT))
+            if narrowing:
+                variance[bucket] = max(before - narrowing * step * step, _LEAST_VARIANCE)
 
-    @inner
+    @inlined
     def _settle(self, pulls: Singles, label: int, unsure: float) -> float:
         """Find the change in `pulls` after which they equal the row's error. The loss's bend."""
         chances, change, curvature = self._chances, self._change, 0.0
-        change.fill(0.0)
+        for start in starts(change):
+            store(change, start, spread(0.0))
         for _ in range(_MOST_ROUNDS):
             for other in range(len(chances)):
                 chances[other] = self._scores[other] + unsure * change[other]

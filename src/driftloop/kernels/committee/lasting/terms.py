@@ -6,16 +6,15 @@ from typing import Any
 import numpy as np
 
 from driftloop.kernels.arrays import Bytes, Codes, Flags, Floats, Ints, resized
-from driftloop.kernels.committee.lasting.archive import MISSING, LabelSample
+from driftloop.kernels.committee.lasting.archive import MISSING, OTHERS, LabelSample
 from driftloop.kernels.jit.compile import inlined, inner
-from driftloop.kernels.jit.state import State
+from driftloop.kernels.jit.state import State, method
 from driftloop.kernels.kinds import CELL_BYTES, CONTINUED, HASHED, TEXT, VECTOR
 
 LEAN = True
 
 _MASK = 0xFFFFFFFF
 _SPACE = 32
-_SHORTEST_GRAM, _LONGEST_GRAM = 3, 5
 # At most, for each byte of text: a word, a pair of words, and an n-gram of each length.
 _TERMS_A_BYTE = 5
 # A column with more values than this in the archive is an id. The first few ids are paired.
@@ -54,7 +53,7 @@ class Terms(State):
     _count: int
     _key: Ints
     _value: Floats
-    _word: Ints
+    _text: Ints
     # The latest text that an n-gram was seen in, so that it counts once.
     _seen: Ints
     _texts: int
@@ -70,11 +69,15 @@ class Terms(State):
         self._count += 1
 
     @inlined
-    def note(self, bins: Bytes) -> None:
+    def note(self, bins: Bytes) -> bool:
+        """Whether the row's terms may now be others."""
+        changed = False
         for feature in range(len(self.varied)):
-            self.varied[feature] |= 1 < bins[feature] < MISSING
+            if not self.varied[feature] and 1 < bins[feature] < MISSING:
+                self.varied[feature] = changed = True
+        return changed
 
-    @inner
+    @method
     def read(self, archive: LabelSample, row: Floats, bins: Bytes) -> None:
         keys, values, count = self._key, self._value, 1
         keys[0], values[0] = 0, _BIAS
@@ -84,8 +87,9 @@ class Terms(State):
                 keys[count], values[count] = offset, _CATEGORY
                 count += 1
             elif archive._nominal[feature]:
-                keys[count] = offset + (int(row[archive._columns[feature]]) & _MASK)
-                values[count] = _CATEGORY
+                # An early category's bin is its code, so a rehearsed row is seldom fetched.
+                code = place if place < OTHERS else int(row[archive._columns[feature]]) & _MASK
+                keys[count], values[count] = offset + code, _CATEGORY
                 # Of two categories, one term tells as much as two, in half the time.
                 count += place > 0 or self.varied[feature]
             else:
@@ -129,52 +133,68 @@ class Terms(State):
                 squares += share * share
                 # Adjacent keys, so that no two components share a weight.
                 self._add(_mix(salt, 0) + place, share)
-        self._scale(first, _WHOLE / math.sqrt(squares))
+        factor = _WHOLE / math.sqrt(squares)
+        for index in range(first, self._count):
+            self._value[index] *= factor
 
     @inner
     def _read_text(self, salt: int, cells: Floats) -> None:
         """Words and signs, pairs of them, and the runs of 3 to 5 bytes within each."""
-        first, word, length, previous = self._count, self._word, 0, 0
+        first, text, end = self._count, self._text, self._unpack(cells)
+        start = previous = 0
         self._texts += 1
-        for place in range(CELL_BYTES * len(cells) + 1):
-            column, byte = place // CELL_BYTES, 0
-            if column < len(cells) and not math.isnan(cells[column]):
-                byte = int(cells[column]) >> 8 * (place % CELL_BYTES) & 255
-            if length and not (_in_word(byte) and _in_word(word[length])):
-                previous, length = self._read_word(salt, length, previous), 0
-            if byte > _SPACE:
-                length += 1
-                word[length] = byte
-            elif byte == 0:
-                break
+        while start < end:
+            stop = start + 1
+            if text[start] > _SPACE:
+                if _in_word(text[start]):
+                    while _in_word(text[stop]):
+                        stop += 1
+                previous = self._read_word(salt, text[start:stop], previous)
+            start = stop
         if self._count > first:
-            self._scale(first, _WHOLE / math.sqrt(self._count - first))
+            self._value[first : self._count].fill(_WHOLE / math.sqrt(self._count - first))
 
-    @inner
-    def _read_word(self, salt: int, length: int, previous: int) -> int:
-        word, whole = self._word, _mix(salt, 1)
-        word[0] = word[length + 1] = _SPACE
+    @inlined
+    def _unpack(self, cells: Floats) -> int:
+        """Write the text's bytes and a 0 after them, and say how many they are."""
+        text, end = self._text, 0
+        for cell in cells:
+            packed = 0 if math.isnan(cell) else int(cell)
+            for _ in range(CELL_BYTES):
+                byte = text[end] = packed & 255
+                if byte == 0:
+                    return end
+                end, packed = end + 1, packed >> 8
+        text[end] = 0
+        return end
+
+    @inlined
+    def _read_word(self, salt: int, word: Ints, previous: int) -> int:
+        """Its runs of bytes count the spaces on either side of it."""
+        whole, opening, count = _mix(salt, 1), _mix(salt, 2), self._count
+        length, before = len(word), _SPACE
         for start in range(length):
-            whole, key = _mix(whole, word[start + 1]), _mix(salt, 2)
-            for place in range(start, min(start + _LONGEST_GRAM, length + 2)):
-                key = _mix(key, word[place])
-                if place - start + 1 >= _SHORTEST_GRAM:
-                    self._add_once(key)
-        self._add_once(whole)
-        self._add_once(_mix(previous, whole))
+            byte, left = int(word[start]), length - start
+            whole, key = _mix(whole, byte), _mix(_mix(opening, before), byte)
+            key = _mix(key, word[start + 1] if left > 1 else _SPACE)
+            count = self._add_once(key, count)
+            if left > 1:
+                key = _mix(key, word[start + 2] if left > 2 else _SPACE)
+                count = self._add_once(key, count)
+            if left > 2:
+                key = _mix(key, word[start + 3] if left > 3 else _SPACE)
+                count = self._add_once(key, count)
+            before = byte
+        self._count = self._add_once(_mix(previous, whole), self._add_once(whole, count))
         return whole
 
     @inlined
-    def _add_once(self, key: int) -> None:
-        mark = (self._texts & 0x7FFFFFFF) << 32 | key
-        if self._seen[key % _SEEN_SLOTS] != mark:
-            self._seen[key % _SEEN_SLOTS] = mark
-            self._add(key, 1.0)
-
-    @inlined
-    def _scale(self, first: int, factor: float) -> None:
-        for index in range(first, self._count):
-            self._value[index] *= factor
+    def _add_once(self, key: int, count: int) -> int:
+        """Add a term after `count` others, unless the text has had it. The new count."""
+        mark, place = (self._texts & 0x7FFFFFFF) << 32 | key, key & _SEEN_SLOTS - 1
+        new = self._seen[place] != mark
+        self._seen[place], self._key[count] = mark, key
+        return count + int(new)
 
     def find_ids(self, archive: LabelSample) -> None:
         """Ids are only ever added, since the weights of their pairs have been learned."""
@@ -196,7 +216,7 @@ class Terms(State):
         most = 1 + 2 * len(kinds) + _MOST_PAIRED**2 + _TERMS_A_BYTE * int(lengths.sum())
         self._key, self._value = np.zeros(most, np.int64), np.zeros(most)
         self._seen = resized(self._seen, (_SEEN_SLOTS if len(lengths) else 0,))
-        self._word = np.zeros(int(lengths.max(initial=0)) + 2, np.int64)
+        self._text = np.zeros(int(lengths.max(initial=0)) + 2, np.int64)
 
     def check(self, kinds: Codes) -> None:
         self.require(len(self.varied) == np.count_nonzero(kinds >= 0), "uneven arrays")

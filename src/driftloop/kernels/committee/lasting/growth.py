@@ -1,0 +1,115 @@
+"""One tree, grown level by level from histograms of the archive's rows."""
+
+from typing import TypeAlias
+
+import numpy as np
+
+from driftloop.kernels.arrays import Bytes, Bytes2, Codes, Floats, Ints, Singles, Singles2
+from driftloop.kernels.committee.lasting.archive import LabelSample
+from driftloop.kernels.committee.lasting.splits import (
+    CURVATURE,
+    GRADIENT,
+    LINE,
+    NODE,
+    best_splits,
+)
+from driftloop.kernels.jit.compile import inlined, inner
+from driftloop.kernels.jit.lanes import WIDTH, store
+from driftloop.kernels.jit.singles import add_pair
+from driftloop.kernels.jit.state import State, method
+
+LEAN = True
+
+DEPTH = 5
+LEAVES = 2**DEPTH
+
+Four: TypeAlias = tuple[int, int, int, int]
+
+
+@inlined
+def _four(features: Codes, start: int) -> Four:
+    """Past the last, it is repeated. Those histograms are never read."""
+    last = len(features) - 1
+    a, b = features[min(start, last)], features[min(start + 1, last)]
+    return a, b, features[min(start + 2, last)], features[min(start + 3, last)]
+
+
+@inlined
+def _enter(
+    histograms: Singles,
+    start: int,
+    bins: Bytes,
+    features: Four,
+    slopes: tuple[np.float32, np.float32],
+) -> None:
+    add_pair(histograms, start + 2 * int(bins[features[0]]), slopes)
+    add_pair(histograms, start + LINE + 2 * int(bins[features[1]]), slopes)
+    add_pair(histograms, start + 2 * LINE + 2 * int(bins[features[2]]), slopes)
+    add_pair(histograms, start + 3 * LINE + 2 * int(bins[features[3]]), slopes)
+
+
+class Growth(State):
+    """A node that is not worth splitting sends its rows to the leftmost leaf below it."""
+
+    # By node of the latest tree.
+    feature: Codes
+    mask: Floats
+    gain: Floats
+
+    _right: Ints
+    # The rows whose nodes may yet split, and each one's node, counted from the left of its level.
+    _active: Codes
+    _nodes: Bytes
+    _histograms: Singles
+
+    def __init__(self, slots: int) -> None:
+        self.feature, self._right = np.zeros(LEAVES, np.int32), np.zeros(LEAVES, np.int64)
+        self.mask, self.gain = np.zeros((2, LEAVES))
+        self._active, self._nodes = np.zeros(slots, np.int32), np.zeros(slots, np.uint8)
+        self._histograms = np.zeros(LEAVES // 2 * NODE, np.float32)
+
+    @method
+    def grow(self, archive: LabelSample, slopes: Singles2, candidates: Codes, homes: Bytes) -> None:
+        """Test only the `candidates`, and write each row's leaf in `homes`."""
+        count = len(homes)
+        for slot in range(count):
+            self._active[slot], self._nodes[slot] = slot, 0
+        for depth in range(DEPTH):
+            first = 1 << depth
+            self._histograms[: max(first, WIDTH) * NODE].fill(0.0)
+            self._count(archive._bins, slopes, candidates, count)
+            for node in range(0, first, WIDTH):
+                histograms = self._histograms[node * NODE :]
+                features, masks, gains = best_splits(histograms, candidates, archive._nominal)
+                store(self.feature, first + node, features)
+                store(self.mask, first + node, masks)
+                store(self.gain, first + node, gains)
+            count = self._descend(archive._bins, depth, count, homes)
+
+    @inner
+    def _count(self, rows: Bytes2, slopes: Singles2, candidates: Codes, count: int) -> None:
+        first, second, third = _four(candidates, 0), _four(candidates, 4), _four(candidates, 8)
+        for index in range(count):
+            slot, start = self._active[index], int(self._nodes[index]) * NODE
+            bins, pair = rows[slot], (slopes[slot, GRADIENT], slopes[slot, CURVATURE])
+            _enter(self._histograms, start, bins, first, pair)
+            if len(candidates) > 4:
+                _enter(self._histograms, start + 4 * LINE, bins, second, pair)
+            if len(candidates) > 8:
+                _enter(self._histograms, start + 8 * LINE, bins, third, pair)
+
+    @inner
+    def _descend(self, rows: Bytes2, depth: int, count: int, homes: Bytes) -> int:
+        """Move the rows down a level, and say how many are in nodes that may split again."""
+        first, kept, slots, nodes = 1 << depth, 0, self._active, self._nodes
+        features, masks = self.feature[first:], self._right
+        for node in range(first):
+            masks[node] = int(self.mask[first + node])
+        for index in range(count):
+            slot, node = slots[index], nodes[index]
+            mask = masks[node]
+            child = 2 * node + (mask >> rows[slot, features[node]] & 1)
+            homes[slot] = child << DEPTH - 1 - depth
+            slots[kept], nodes[kept] = slot, child
+            kept += mask != 0
+        return kept
