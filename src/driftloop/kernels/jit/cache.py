@@ -20,13 +20,12 @@ from pathlib import Path
 from typing import Any
 
 import numba
-from filelock import FileLock, Timeout
-from numba.core.compiler import CompileResult
 from numba.core.serialize import dumps
 from numba.core.sigutils import normalize_signature
 from platformdirs import user_cache_path
 
 import driftloop
+from driftloop.kernels.jit.machine_code import pack, unpack
 
 _PACKAGE_PARENT = Path(driftloop.__file__).parents[1]
 _IMPORT = re.compile(rb"^\s*from (driftloop[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
@@ -82,6 +81,8 @@ def compiling_alone(dispatcher: Any, signature: Any) -> Iterator[None]:
     store = dispatcher._cache
     with ExitStack() as stack:
         if isinstance(store, KernelCache) and not store.holds(signature, dispatcher.targetctx):
+            from filelock import FileLock, Timeout
+
             with suppress(OSError, Timeout):
                 path = cache_folder() / f"{dispatcher.py_func.__module__}.lock"
                 stack.enter_context(FileLock(path, timeout=_LOCK_SECONDS))
@@ -102,13 +103,12 @@ class KernelCache:
         return self._path(signature, context.codegen()).exists()
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        context.refresh()
         try:
             payload = pickle.loads(self._path(signature, context.codegen()).read_bytes())
         except (OSError, EOFError, pickle.UnpicklingError):
             _announce_compiling()
             return None
-        return CompileResult._rebuild(context, *payload)
+        return unpack(context, payload)
 
     def save_overload(self, signature: Any, result: Any) -> None:
         if result.library.has_dynamic_globals:
@@ -117,7 +117,7 @@ class KernelCache:
         partial = path.with_suffix(f".{os.getpid()}")
         # A read-only or full cache costs a compilation next time, not the run.
         with suppress(OSError):
-            partial.write_bytes(dumps(result._reduce()))
+            partial.write_bytes(dumps(pack(result)))
             partial.replace(path)
 
     def _path(self, signature: Any, codegen: Any) -> Path:
