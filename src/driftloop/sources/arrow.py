@@ -21,16 +21,15 @@ _TEXT = pa.dictionary(pa.int32(), pa.string())
 _PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
-def read_tidy(
+def read_delimited(
     data: bytes,
     numeric: Sequence[bool],
     missing: Iterable[str],
-    *,
-    delimiter: str = ",",
-    quote: str = '"',
-    decimal: str = ".",
+    delimiter: str,
+    quote: str,
+    decimal: str,
 ) -> list[Column] | None:
-    """The columns of these rows, or None unless each is complete and its numbers are plain."""
+    """See `read_tidy`."""
     types = {str(i): pa.float64() if number else _TEXT for i, number in enumerate(numeric)}
     try:
         table = csv.read_csv(

@@ -119,7 +119,8 @@ def no_labels(rows: int) -> Categories:
 def recode(column: Categories, values: Iterable[Label | None]) -> Categories:
     """Replace each of the column's values, merging those that become equal; None is missing."""
     merged = categories([*values, None])
-    return Categories(merged.codes[column.codes], merged.values)
+    one_for_one = len(merged.values) == len(column.values)
+    return Categories(column.codes if one_for_one else merged.codes[column.codes], merged.values)
 
 
 def _cut(column: Column, rows: slice) -> Column:

@@ -6,6 +6,8 @@ from itertools import chain
 from math import inf
 from typing import NamedTuple
 
+import numpy as np
+
 from driftloop.errors import SourceError
 
 MAX_ROW_BYTES = 16 * 2**20
@@ -69,6 +71,11 @@ def take_head(
     return head, rest
 
 
+def count_lines(data: bytes) -> int:
+    # Several times as quick as `bytes.count`.
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
+
+
 def after_last_line(data: bytes) -> int:
     return data.rfind(b"\n") + 1
 
@@ -82,8 +89,9 @@ def chunks(
         data = rest + piece
         end = boundary(data)
         if end:
-            yield Chunk(as_utf8(data[:end]), line)
-            line += data.count(b"\n", 0, end)
+            whole = data[:end]
+            yield Chunk(as_utf8(whole), line)
+            line += count_lines(whole)
         rest = data[end:]
         if len(rest) > MAX_ROW_BYTES:
             raise SourceError(

@@ -1,6 +1,6 @@
 """CSV and its relatives, as people and spreadsheets save them.
 
-Tidy chunks go through pyarrow. Any other is read cell by cell, which is slower, but gives the
+Tidy chunks go through `read_tidy`. Any other is read cell by cell, which is slower, but gives the
 same values and knows the line of each fault.
 """
 
@@ -14,7 +14,6 @@ from itertools import chain, islice
 
 from driftloop.encoding.columns import Categories, Column
 from driftloop.errors import SourceError
-from driftloop.sources.arrow import read_tidy
 from driftloop.sources.base import Batch, Findings, no_labels, recode
 from driftloop.sources.csv.columns import CellError, ColumnTypes
 from driftloop.sources.csv.layout import (
@@ -29,6 +28,7 @@ from driftloop.sources.csv.numbers import ERRORS, MISSING
 from driftloop.sources.csv.totals import HEADING, Sums, is_headed_total
 from driftloop.sources.roles import Roles, shown
 from driftloop.sources.text import PADDING, Chunk, chunks, take_head
+from driftloop.sources.tidy import read_tidy
 
 # After text turns up among one column's numbers, this many more chunks are searched for others.
 _CHUNKS_AHEAD = 64
@@ -45,7 +45,7 @@ def read_csv(
 ) -> Iterator[Batch]:
     """Read rows. Nothing is read ahead of a `live` text, which may keep the reader waiting.
 
-    `tidy=False` withholds the shortcut through pyarrow, so that tests can compare.
+    `tidy=False` withholds that shortcut, so that tests can compare.
     """
     head, rest = take_head(text, lambda head: head.count(b"\n") >= SAMPLE_ROWS)
     layout = find_layout(head)
@@ -152,7 +152,7 @@ class _Table:
         return batch
 
     def _needs_care(self, place: int, cells: Sequence[str], chunk: Chunk) -> bool:
-        """Whether a text column hints at something that pyarrow does not see."""
+        """Whether a text column hints at something that `read_tidy` does not see."""
         if place not in self._layout.columns:
             return place > 0 and any(cells)
         if place in self._used and place not in self._types.kinds and not MISSING.issuperset(cells):
