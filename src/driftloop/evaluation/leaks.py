@@ -1,6 +1,6 @@
 """Finds features that give the label away, as one that is filled in afterwards does."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,8 +8,8 @@ import numpy as np
 from driftloop.encoding.columns import Categories, Column, Columns
 from driftloop.encoding.values import MAX_FEATURES, flatten
 from driftloop.errors import InvalidValue
-from driftloop.kernels.arrays import Ints
-from driftloop.sources.base import categories
+from driftloop.kernels.arrays import Flags, Ints
+from driftloop.sources.base import Batch, categories
 
 SAMPLE_ROWS = 4000
 # A feature is named if it leaves this share, or less, of the errors of guessing the majority.
@@ -37,6 +37,39 @@ def giveaways(features: Columns | list[dict[str, Any]], labels: Categories) -> l
         for name in sorted(errors, key=errors.__getitem__)[:_SHOWN]
         if errors[name] <= _ERRORS_LEFT * guessing
     ]
+
+
+def joined(parts: Sequence[Batch]) -> Columns | list[dict[str, Any]]:
+    """The parts' features: as columns if they allow it, since rows are far slower to go through."""
+    tables = [part.features for part in parts if not isinstance(part.features, list)]
+    if len(tables) == len(parts) and len({tuple(table) for table in tables}) == 1:
+        columns = {name: _join([table[name] for table in tables]) for name in tables[0]}
+        whole = {name: column for name, column in columns.items() if column is not None}
+        if len(whole) == len(columns):
+            # As rows give them: in the order of their first values, without those that have none.
+            firsts = {name: np.flatnonzero(_present(c))[:1].tolist() for name, c in whole.items()}
+            return {n: whole[n] for n in sorted(firsts, key=firsts.__getitem__) if firsts[n]}
+    return [row if type(row) is dict else {} for part in parts for row in part.dicts()]
+
+
+def _join(parts: Sequence[Column]) -> Column | None:
+    """None unless the parts are all numbers, or all text."""
+    numbers = [part for part in parts if not isinstance(part, Categories)]
+    if len(numbers) == len(parts):
+        return np.concatenate(numbers)
+    texts = [part for part in parts if isinstance(part, Categories)]
+    if numbers or not all(isinstance(value, str) for part in texts for value in part.values):
+        return None
+    known: dict[str, int] = {}
+    codes = [
+        np.array([*(known.setdefault(v, len(known)) for v in part.values), -1])[part.codes]
+        for part in texts
+    ]
+    return Categories(np.concatenate(codes, dtype=np.int32), list(known))
+
+
+def _present(column: Column) -> Flags:
+    return column.codes >= 0 if isinstance(column, Categories) else ~np.isnan(column)
 
 
 def _errors(groups: Ints, truths: Ints) -> int:

@@ -2,12 +2,13 @@
 
 import random
 
+import numpy as np
 import pytest
 
 from driftloop import evaluate, load_settings
 from driftloop.encoding.columns import Categories
-from driftloop.evaluation.leaks import giveaways
-from driftloop.sources.base import categories
+from driftloop.evaluation.leaks import giveaways, joined
+from driftloop.sources.base import Batch, categories
 from tests.support.evaluating import read_lines, result, run, write_rows
 
 each_format = pytest.mark.parametrize("name", ["rows.csv", "rows.jsonl"])
@@ -60,6 +61,28 @@ def test_only_a_feature_that_predicts_unseen_rows_is_a_giveaway():
     named = {warning.split("'")[1] for warning in giveaways(rows, categories(truths))}
     assert named == {"refunded", "case"}
     assert giveaways(rows, Categories(categories(truths).codes * 0, [False])) == []
+
+
+@pytest.mark.parametrize("other", [["p", "q"], [1, 2], [("p",), ("q", "r")]])
+def test_columns_give_away_what_their_rows_would(other):
+    rng = random.Random(2)
+    truths = [False, *(rng.random() < 0.3 for _ in range(599))]
+    columns = {
+        "case": ["opened" if truth else None for truth in truths],
+        "amount": [truth + rng.random() / 2 for truth in truths],
+        "empty": [None] * len(truths),
+        "other": [other[truth] for truth in truths],
+        "noise": [rng.choice("abc") for _ in truths],
+    }
+
+    def part(rows):
+        features = {name: categories(cells[rows]) for name, cells in columns.items()}
+        features["amount"] = np.array(columns["amount"][rows])
+        return Batch(features, categories(truths[rows]))
+
+    parts = [part(slice(start, start + 150)) for start in range(0, 600, 150)]
+    expected = giveaways([row for each in parts for row in each.dicts()], categories(truths))
+    assert len(expected) == 3 and giveaways(joined(parts), categories(truths)) == expected
 
 
 @each_format

@@ -11,7 +11,7 @@ from driftloop.encoding.columns import Label
 from driftloop.encoding.values import flatten, is_missing
 from driftloop.errors import InvalidValue, SourceError
 from driftloop.evaluation.inputs.events import NOWHERE, EventFile, FileOptions, plain_id
-from driftloop.evaluation.leaks import SAMPLE_ROWS, giveaways
+from driftloop.evaluation.leaks import SAMPLE_ROWS, giveaways, joined
 from driftloop.labelling.policy import Policy
 from driftloop.reading.config import WHOLE_EVENT
 from driftloop.reading.mapping import Reader, id_from_position
@@ -88,18 +88,17 @@ class MappedSource:
 
     def _sampled(self, batches: Iterator[Batch]) -> Iterator[Batch]:
         """Look at the first rows for features that give the label away."""
-        rows: list[dict[str, Any]] = []
+        parts: list[Batch] = []
         labels: list[Label | None] = []
         room = SAMPLE_ROWS if isinstance(self.file.source, FileSource) else 0
         for batch in batches:
-            if len(rows) < room:
+            if len(labels) < room:
                 first = batch[:1].dicts()[0]
                 room = min(room, _SAMPLE_CELLS // (1 + len(first) if type(first) is dict else 1))
-                part = batch[: max(room - len(rows), 0)]
-                rows += [row if type(row) is dict else {} for row in part.dicts()]
-                labels += part.label_values()
+                parts.append(batch[: max(room - len(labels), 0)])
+                labels += parts[-1].label_values()
             yield batch
-        self._leaks = giveaways(rows, categories(labels))
+        self._leaks = giveaways(joined(parts), categories(labels))
 
 
 _NO_FEATURES = "The settings leave no column as a feature. Check use and ignore in [instances]."
