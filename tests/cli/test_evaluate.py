@@ -127,6 +127,18 @@ def test_a_mistake_gets_one_message(arguments, message):
     assert message in result.stderr and not result.stdout
 
 
+def test_a_plain_file_is_evaluated_without_the_compiler_or_the_reports_libraries(csv):
+    arguments = [str(csv), "--learner", "vfdt", "--json"]
+    assert run(*arguments).exit_code == 0
+    heavy = {"pandas", "scipy.linalg", "numba.np.arraymath", "jinja2", "plotly", "rich", "faust"}
+    code = (
+        "import gc, sys; from driftloop.cli import main; main(standalone_mode=False);"
+        f"print(sorted({heavy} & set(sys.modules)), gc.isenabled())"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", code, "evaluate", *arguments])
+    assert printed.endswith(b"}\n[] True\n")
+
+
 def test_help_and_a_bare_import_load_nothing_heavy():
     code = (
         "import sys, driftloop, driftloop.cli.evaluate, driftloop.cli.worker;"

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from driftloop.cli.importing import importing
 from driftloop.errors import DriftloopError
 
 # Each is the `command` of the module of that name, imported only when run, so --help is quick.
@@ -37,7 +38,8 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in SUMMARIES:
             return None
-        command: click.Command = import_module(f"{__name__}.{cmd_name}").command
+        with importing():
+            command: click.Command = import_module(f"{__name__}.{cmd_name}").command
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

@@ -9,6 +9,7 @@ from typing import IO, TYPE_CHECKING, Any
 import orjson
 
 from driftloop.errors import SettingsError
+from driftloop.evaluation.allocator import keep_freed_memory
 from driftloop.evaluation.inputs.events import NOWHERE, EventFile, FileOptions
 from driftloop.evaluation.inputs.mapped import MappedSource
 from driftloop.evaluation.result import Comparison, Result, Scored
@@ -68,6 +69,7 @@ class Experiment:
         self._runs: Sequence[Evaluation | Backlog] = ()
 
     def run(self) -> Comparison:
+        keep_freed_memory()
         # Events can bring corrections and updates of one another, which only a loop joins.
         joined = self._plan.labels or (self._plan.inline and not self._file.is_table)
         return self._replay() if joined else self._rehearse()

@@ -11,6 +11,7 @@ from typing import Any
 
 import click
 
+from driftloop.cli.importing import importing
 from driftloop.cli.options import (
     comma_list,
     config_option,
@@ -125,10 +126,11 @@ def command(
     if save and runs[0].learner_spec().needs_pickle and not runs[0].signing_key:
         raise click.UsageError("Saving your own model needs a key: set DRIFTLOOP_SIGNING_KEY.")
 
-    from driftloop.cli.evaluate import output
-    from driftloop.evaluation.comparison import Experiment, Plan
-    from driftloop.evaluation.inputs.events import FileOptions
-    from driftloop.storage.disk import write_whole
+    with importing():
+        from driftloop.cli.evaluate import output
+        from driftloop.evaluation.comparison import Experiment, Plan
+        from driftloop.evaluation.inputs.events import FileOptions
+        from driftloop.storage.disk import write_whole
 
     with ExitStack() as stack:
         files = [path and stack.enter_context(path.open("wb")) for path in (predictions, scores)]

@@ -6,10 +6,6 @@ from typing import Any
 
 import click
 import orjson
-from rich import box
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
-from rich.table import Table
 
 from driftloop.evaluation.reporting import summary
 from driftloop.evaluation.reporting.choice import advice
@@ -20,6 +16,12 @@ from driftloop.sources import Batch
 
 def with_progress(parts: Iterable[Any], doing: str, rows: int | None) -> Iterator[Any]:
     """Pass on a source's batches, or a history's chunks."""
+    if not sys.stderr.isatty():
+        yield from parts
+        return
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
     console = Console(stderr=True)
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
     with Progress(
@@ -46,6 +48,10 @@ def print_results(comparison: Comparison, as_json: bool) -> None:
 
 
 def print_table(content: HtmlTable, caption: str, paragraphs: Sequence[str] = ()) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+
     header, *rows = (list(map(_printable, row)) for row in (content.header, *content.rows))
     # Headings may wrap between their words. Figures never do, even if the lines then overflow.
     widths = [

@@ -6,10 +6,6 @@ from dataclasses import dataclass
 from importlib.resources import files
 from typing import Any
 
-import jinja2
-from markupsafe import Markup
-from plotly.offline import get_plotlyjs
-
 # Okabe and Ito's colours, which stay distinct for colour-blind readers.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 GREY = "#767b85"
@@ -53,6 +49,11 @@ def percent(share: float | None, digits: int = 1) -> str:
 
 
 def render(title: str, lead: str, sections: Sequence[Section]) -> str:
+    # Here, since a table for the terminal needs none of them.
+    import jinja2
+    from markupsafe import Markup
+    from plotly.offline import get_plotlyjs
+
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
     environment.tests["table"] = lambda part: isinstance(part, HtmlTable)
     environment.tests["chart"] = lambda part: isinstance(part, Chart)
