@@ -6,6 +6,7 @@ same values and knows the line of each fault.
 
 import re
 import shlex
+from codecs import BOM_UTF8
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -106,7 +107,10 @@ class _Table:
     def _read_tidy(self, chunk: Chunk) -> Batch | None:
         layout, types = self._layout, self._types
         marks = set(types.marks.values()) or {"."}
-        if len(marks) > 1 or layout.delimiter in (" ", *marks) or b"\xef\xbb\xbf" in chunk.data:
+        if len(marks) > 1 or layout.delimiter in (" ", *marks):
+            return None
+        # Looking for one byte is many times as quick as looking for three.
+        if BOM_UTF8[0] in chunk.data and BOM_UTF8 in chunk.data:
             return None
         if not types.marks and layout.delimiter == ";" and b"." in chunk.data:
             return None
