@@ -93,8 +93,7 @@ class Moa:
         return answer
 
 
-@contextmanager
-def start_moa() -> Iterator[Moa]:
+def moa_classpath() -> str:
     if not all(map(shutil.which, ["mvn", "java", "javac"])):
         raise DriftloopError("Running MOA needs Maven and a JDK of version 17 or later.")
     with tempfile.TemporaryDirectory() as name:
@@ -104,13 +103,19 @@ def start_moa() -> Iterator[Moa]:
         maven = subprocess.run(resolve, cwd=folder, capture_output=True, text=True)
         if maven.returncode:
             raise DriftloopError(f"Maven could not fetch MOA:\n{maven.stdout}{maven.stderr}")
+        return (folder / "classpath").read_text()
+
+
+@contextmanager
+def start_moa() -> Iterator[Moa]:
+    with tempfile.TemporaryDirectory() as name:
         # The parallel collector has the cheapest write barrier, and works off the timed thread.
         java = ["java", "-XX:+UseParallelGC", "-Xms2g", "-Xmx4g"]
-        java += ["-cp", (folder / "classpath").read_text(), str(_HARNESS / "Harness.java")]
+        java += ["-cp", moa_classpath(), str(_HARNESS / "Harness.java")]
         with subprocess.Popen(
             java, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
         ) as jvm:
             try:
-                yield Moa(jvm, folder)
+                yield Moa(jvm, Path(name))
             finally:
                 jvm.kill()
