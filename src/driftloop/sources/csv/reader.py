@@ -1,11 +1,12 @@
 """CSV and its relatives, as people and spreadsheets save them.
 
-Tidy chunks go through pyarrow. Any other is read cell by cell, which is slower, but gives the
+Tidy chunks go through `read_tidy`. Any other is read cell by cell, which is slower, but gives the
 same values and knows the line of each fault.
 """
 
 import re
 import shlex
+from codecs import BOM_UTF8
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -14,7 +15,6 @@ from itertools import chain, islice
 
 from driftloop.encoding.columns import Categories, Column
 from driftloop.errors import SourceError
-from driftloop.sources.arrow import read_tidy
 from driftloop.sources.base import Batch, Findings, no_labels, recode
 from driftloop.sources.csv.columns import CellError, ColumnTypes
 from driftloop.sources.csv.layout import (
@@ -29,6 +29,7 @@ from driftloop.sources.csv.numbers import ERRORS, MISSING
 from driftloop.sources.csv.totals import HEADING, Sums, is_headed_total
 from driftloop.sources.roles import Roles, shown
 from driftloop.sources.text import PADDING, Chunk, chunks, take_head
+from driftloop.sources.tidy import read_tidy
 
 # After text turns up among one column's numbers, this many more chunks are searched for others.
 _CHUNKS_AHEAD = 64
@@ -45,7 +46,7 @@ def read_csv(
 ) -> Iterator[Batch]:
     """Read rows. Nothing is read ahead of a `live` text, which may keep the reader waiting.
 
-    `tidy=False` withholds the shortcut through pyarrow, so that tests can compare.
+    `tidy=False` withholds that shortcut, so that tests can compare.
     """
     head, rest = take_head(text, lambda head: head.count(b"\n") >= SAMPLE_ROWS)
     layout = find_layout(head)
@@ -106,7 +107,10 @@ class _Table:
     def _read_tidy(self, chunk: Chunk) -> Batch | None:
         layout, types = self._layout, self._types
         marks = set(types.marks.values()) or {"."}
-        if len(marks) > 1 or layout.delimiter in (" ", *marks) or b"\xef\xbb\xbf" in chunk.data:
+        if len(marks) > 1 or layout.delimiter in (" ", *marks):
+            return None
+        # Looking for one byte is many times as quick as looking for three.
+        if BOM_UTF8[0] in chunk.data and BOM_UTF8 in chunk.data:
             return None
         if not types.marks and layout.delimiter == ";" and b"." in chunk.data:
             return None
@@ -152,7 +156,7 @@ class _Table:
         return batch
 
     def _needs_care(self, place: int, cells: Sequence[str], chunk: Chunk) -> bool:
-        """Whether a text column hints at something that pyarrow does not see."""
+        """Whether a text column hints at something that `read_tidy` does not see."""
         if place not in self._layout.columns:
             return place > 0 and any(cells)
         if place in self._used and place not in self._types.kinds and not MISSING.issuperset(cells):
