@@ -3,6 +3,7 @@
 import json
 import random
 
+import numpy as np
 import pytest
 
 from driftloop.reading.records import Record
@@ -155,6 +156,16 @@ def test_only_the_odd_record_leaves_the_path_and_is_counted_by_its_cause(cause, 
     data = (value if isinstance(value, str) else json.dumps(value)).encode()
     twins.scanning.instances("instances", [*usual, Record(0, 130, None, data)])
     assert twins.scanning.detours == before | {cause: before[cause] + 1}
+
+
+def test_labels_times_are_the_same_with_and_without_the_kernels():
+    rng, twins = random.Random(0), Twins(MAPPED | {"label_time_field": "created_at"})
+    labels = list(records(rng, plain, 0, 500, damage=0.3))
+    scanned, read = (
+        each.timeline.times("labels", labels) for each in (twins.scanning, twins.general)
+    )
+    np.testing.assert_array_equal(scanned, read)
+    assert 0 < np.isnan(read).sum() < 250
 
 
 def test_a_replay_counts_nothing_and_a_function_counts_everything():

@@ -9,7 +9,7 @@ import pytest
 from driftloop.encoding.features import ClassEncoder, FeatureEncoder
 from driftloop.loop import Loop
 from driftloop.loop.scanning import Scanner
-from tests.support.fuzzing import odd_record, saved
+from tests.support.fuzzing import mutated_bytes, odd_record, saved
 from tests.support.loops import Record, play
 from tests.support.reading import reader_for
 
@@ -81,3 +81,34 @@ def test_names_that_begin_alike_are_told_apart_in_any_order():
     run = scanner.scan([Record(0, 0, None, value)], [value]).run
     expected = [[len(name) if name in row else np.nan for name in features.names] for row in rows]
     np.testing.assert_equal(run.rows, expected)
+
+
+def test_what_is_passed_over_is_taken_just_if_it_is_json(scan):
+    rng = random.Random(0)
+    sample = {"é\n": [1.5e300, -0, {}, [[], None], {"k": True}], "s": "雪😀\\/" * 3, "t": "x" * 40}
+    odd_bytes = [b"\xed\xa0\x80", b"\xe0\x9f\xbf", b"\xf4\x90\x80\x80", b"\xc1\xbf", b"\\udc00"]
+    texts = [b'"%b"' % each for each in odd_bytes]
+    for _ in range(4000):
+        texts.append(
+            mutated_bytes(rng, json.dumps(sample, ensure_ascii=rng.random() < 0.5).encode())
+        )
+    for text in texts:
+        value = b'{"features":{"a":1},"other":[%b]}' % text
+        try:
+            row = json.loads(value.decode())
+            is_json = len(row) == 2 and bool(json.dumps(row, ensure_ascii=False).encode())
+        except ValueError:
+            is_json = False
+        assert (scan(value) is not None) == is_json, text
+
+
+def test_epochs_in_every_unit_are_read_to_the_last_bit():
+    rng, reader = random.Random(0), reader_for(time_field="at")
+    reader.compile_times()
+    epochs = [rng.randrange(10 ** rng.randrange(1, 19)) * rng.choice([1, 8]) for _ in range(2000)]
+    epochs += [round(rng.random() * 10 ** rng.randrange(15), rng.randrange(9)) for _ in range(2000)]
+    records = [Record(0, 0, None, json.dumps({"at": epoch}).encode()) for epoch in epochs]
+    times = reader._scan_times[False](records)
+    taken = np.flatnonzero(np.isfinite(times))
+    assert len(taken) > 3800
+    assert times[taken].tolist() == [reader.time(records[at]) for at in taken]

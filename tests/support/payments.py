@@ -36,7 +36,7 @@ class Twins:
     def __init__(self, fields, kind="vfdt", **settings):
         config = config_for(kind, 0.3, {"window": 50}, mapping=EventMapping(**fields), **settings)
         self.scanning, self.general = Loop(config), Loop(config)
-        self.general._intake._scanner = self.general._reader._scan_times = None
+        self.general._intake._scanner, self.general._reader._scan_times = None, {}
 
     @property
     def detours(self):

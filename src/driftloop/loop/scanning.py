@@ -50,7 +50,7 @@ class Scanner:
         self._features, self._classes, self._reader = features, classes, reader
         mapping = reader.mapping
         self._paths = FeaturePaths(mapping, reader.choice)
-        self._maker = TextMaker(mapping, reader.decoder)
+        self._maker = TextMaker(mapping, reader.decoder, self._paths.outline.bears_on_row)
         self._id_outside = is_outside(mapping.id_field)
         # What is passed on is then never long enough to be cut, which could refuse its row.
         self._longest_row = MAX_ROW_BYTES // max(8 * len(mapping.show + mapping.copy), 1)
@@ -59,7 +59,7 @@ class Scanner:
 
     def scan(self, records: Sequence[RecordLike], values: list[bytes]) -> Scan:
         texts = self._maker.texts(records, values)
-        self._credit += len(texts.data)
+        records, self._credit = records[: len(texts.sizes)], self._credit + len(texts.data)
         if self._built_for != (self._features.revision, self._classes.revision):
             # A schema only grows, so older tables are still right if no column has been added.
             if self._credit > 0:

@@ -69,7 +69,8 @@ class Events:
         if key and len(key) > MAX_KEY_BYTES:
             return _refusal(f"The record's key is over {MAX_KEY_BYTES:,} bytes. Shorten it.")
         if self._steps.decode is None:
-            return self.of_value(self._decoder.decode(value), record)
+            row = self._decoder.decode(value)
+            return self.of_value(row, record) if self._has_steps or type(row) is list else [row]
         if self._of_label and _holds_answers(answers := decode_json(value)):
             return self.of_value(answers, record)
         return self.of_value(_call(self._steps.decode, value), record)

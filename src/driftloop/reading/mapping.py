@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from driftloop.encoding.classes import read_label
+from driftloop.encoding.classes import MAX_LABEL_BYTES, read_label
 from driftloop.encoding.columns import Label
 from driftloop.encoding.times import epoch_seconds
 from driftloop.encoding.values import is_missing
@@ -41,6 +41,7 @@ from driftloop.reading.records import (
 from driftloop.reading.schemas import Schemas
 
 _MOST_BYTES_READ_AHEAD = 4 * 2**20
+_SURELY_SHORT = MAX_LABEL_BYTES // 4
 
 
 class LabelRow(NamedTuple):
@@ -84,7 +85,8 @@ class Reader:
         self._bytes_read_ahead = 0
         self.choice = choice = FeatureChoice(mapping)
         self.use, self.names, self._label_within = choice.use, choice.names, choice.label_within
-        self._scan_times: Callable[[Sequence[RecordLike]], NDArray[np.float64]] | None = None
+        # For instances and for labels, by `of_label`.
+        self._scan_times: dict[bool, Callable[[Sequence[RecordLike]], NDArray[np.float64]]] = {}
 
     @property
     def schemas(self) -> Schemas | None:
@@ -137,9 +139,15 @@ class Reader:
         from driftloop.reading.compiled.outline import BeyondKernels
         from driftloop.reading.compiled.times import TimeScanner
 
-        if path := self.mapping.time_field:
+        mapping = self.mapping
+        wanted = [(False, mapping, mapping.time_field)]
+        # An answer is exempt from the labels' steps, which the kernels do not know.
+        if not any(mapping.steps(of_label=True)):
+            wanted.append((True, EventMapping(), mapping.label_time_field))
+        for of_label, steps, path in wanted:
             with suppress(BeyondKernels):
-                self._scan_times = TimeScanner(self.mapping, path, self.decoder).times
+                if path:
+                    self._scan_times[of_label] = TimeScanner(steps, path, self.decoder).times
 
     def times(self, records: Sequence[RecordLike], of_label: bool = False) -> NDArray[np.float64]:
         """The `time` of each record; NaN where there is none."""
@@ -147,11 +155,11 @@ class Reader:
         if path == KAFKA_TIMESTAMP:
             stamps = np.array([getattr(each, "timestamp", None) for each in records], np.float64)
             return np.where(stamps > 0, stamps / 1000, np.nan)
-        if of_label or self._scan_times is None:
+        if of_label not in self._scan_times:
             return np.array([self.time(each, of_label) for each in records], np.float64)
-        times = self._scan_times(records)
+        times = self._scan_times[of_label](records)
         for at in np.isinf(times).nonzero()[0].tolist():
-            times[at] = self.time(records[at])
+            times[at] = self.time(records[at], of_label)
         return times
 
     def time(self, record: RecordLike, of_label: bool = False) -> float | None:
@@ -218,10 +226,10 @@ class Reader:
 
     def label(self, row: Any, record: RecordLike) -> LabelRow | None:
         """A label record's parts; None if it is skipped, or for another learner."""
-        if self.skips(row):
+        if type(row) is not dict and self.skips(row):
             return None
-        fields = as_object(row)
-        if not (self._standard_labels or self._is_own_form(fields)):
+        fields = row if type(row) is dict else as_object(row)
+        if not (self._standard_labels or ("id" in fields and self._is_own_form(fields))):
             return self._mapped_label(fields, record)
         learner = fields.get("learner")
         if learner is not None and learner != self._learner:
@@ -261,8 +269,8 @@ class Reader:
             return None
 
     def _is_own_form(self, fields: dict[str, Any]) -> bool:
-        """Whether a record on a mapped labels topic is in driftloop's own form nonetheless."""
-        if "id" not in fields or not ("label" in fields or fields.get("retract") is True):
+        """Whether a record with an `id`, on a mapped labels topic, is in driftloop's own form."""
+        if not ("label" in fields or fields.get("retract") is True):
             return False
         unmapped = self._label_id[0] != "@" and lookup(fields, self._label_id) is None
         constant = self.mapping.label_constant is not None
@@ -282,6 +290,8 @@ class Reader:
 
 
 def _label(value: Any, field: str) -> Label:
+    if type(value) is str and 0 < len(value) <= _SURELY_SHORT:
+        return value
     if is_missing(value):
         raise _absent("label record", "label", field, "[labels] label or constant")
     try:

@@ -14,20 +14,22 @@ _WRAPPING = re.compile(r"^(?:payload\.|data\.)?(?:before\.|after\.)?")
 
 def lookup(row: Any, path: str) -> Any:
     """The value at a dotted path, or None. Keys may hold dots; numbers index arrays."""
-    if type(row) is list:
-        head, _, rest = path.partition(".")
-        if not (head.isdecimal() and int(head) < len(row)):
+    while type(row) is dict:
+        if path in row:
+            return row[path]
+        head, dot, rest = path.partition(".")
+        while dot and head not in row:
+            more, dot, rest = rest.partition(".")
+            head += "." + more
+        if not dot:
             return None
-        return lookup(row[int(head)], rest) if rest else row[int(head)]
-    if type(row) is not dict:
+        row, path = row[head], rest
+    if type(row) is not list:
         return None
-    if path in row:
-        return row[path]
-    dot = 0
-    while dot := path.find(".", dot) + 1:
-        if path[: dot - 1] in row:
-            return lookup(row[path[: dot - 1]], path[dot:])
-    return None
+    head, _, rest = path.partition(".")
+    if not (head.isdecimal() and int(head) < len(row)):
+        return None
+    return lookup(row[int(head)], rest) if rest else row[int(head)]
 
 
 def is_too_deep(value: Any, levels: int = MAX_DEPTH) -> bool:

@@ -17,9 +17,10 @@ from driftloop.kernels.json.tokens import (
     after_colon,
     bare_end,
     byte,
+    match_end,
     word_end,
 )
-from driftloop.kernels.json.words import PADDING, WORD, load_word, zero_bytes
+from driftloop.kernels.json.words import PADDING, WORD, load_word
 
 LEAN = True
 
@@ -45,10 +46,13 @@ def _spelled(entries: Iterable[Entry]) -> Iterator[tuple[int, bytes, int]]:
 
 @inlined
 def _hash(scope: int, data: Bytes, start: int, stop: int) -> int:
+    """Four bytes at a time, so that no product overflows."""
     mixed = scope + 7
-    for at in range(start, stop):
-        mixed = (mixed * 31 + byte(data, at)) & 0xFFFFFFFF
-    return (mixed * 0x61C88647) >> 24
+    while start < stop:
+        part = load_word(data, start) & ((1 << 8 * min(stop - start, WORD // 2)) - 1)
+        mixed = ((mixed & 0xFFFFFFFF) ^ part) * 0x61C88647
+        mixed, start = mixed ^ mixed >> 29, start + WORD // 2
+    return mixed
 
 
 class Lexicon(State):
@@ -109,7 +113,7 @@ class Lexicon(State):
         entry = self._entry(scope, data, at + 1, name_end - 1)
         if entry != NOT_FOUND:
             self.guesses[place] = entry
-        elif not is_unescaped(data, at, name_end):
+        elif not is_unescaped(data, at + 1, name_end - 1):
             # It may be another spelling of a name that is known.
             return NOT_FOUND, UNUSUAL
         return self._code(entry), after_colon(data, name_end)
@@ -133,10 +137,4 @@ class Lexicon(State):
 
     @inlined
     def _text_end(self, entry: int, data: Bytes, at: int) -> int:
-        first, last = int(self.starts[entry]), int(self.starts[entry + 1])
-        while first < last:
-            step = min(last - first, WORD)
-            if zero_bytes(load_word(data, at) ^ load_word(self.texts, first)) < step:
-                return UNUSUAL
-            first, at = first + step, at + step
-        return at
+        return match_end(data, at, self.texts, self.starts[entry], self.starts[entry + 1])

@@ -5,8 +5,9 @@ import numpy as np
 from driftloop.kernels.arrays import Bytes, Ints, Ints2
 from driftloop.kernels.jit.compile import inlined
 from driftloop.kernels.jit.state import State, method
-from driftloop.kernels.json.tokens import ZERO
-from driftloop.kernels.json.words import EACH_BYTE, PADDING, WORD, load_word, store_word, zero_bytes
+from driftloop.kernels.json.tokens import copy
+from driftloop.kernels.json.words import PADDING, WORD
+from driftloop.kernels.json.writing import copy_until, write_natural
 
 LEAN = True
 
@@ -16,35 +17,6 @@ PREDICTION, REQUESTED, VERSION, PARTITION, OFFSET, INDEX = range(6)
 _OPEN, _UNREQUESTED, _REQUESTED, _PARTITION, _OFFSET, _INDEX, _CLOSE, _NULL = range(8)
 _COMMA, _NEWLINE = b",\n"
 _LONGEST_INTEGER = 19
-
-
-@inlined
-def _copy_until(source: Bytes, start: int, stop_byte: int, out: Bytes, at: int) -> tuple[int, int]:
-    """Copy one item. Gives the start of the next, and the new end of `out`."""
-    count = WORD
-    while count == WORD:
-        word = load_word(source, start)
-        store_word(out, at, word)
-        # Fold each byte's bits into its lowest, which is then clear only at a stop byte.
-        differs = word ^ (stop_byte * EACH_BYTE)
-        differs |= differs >> 4
-        differs |= differs >> 2
-        count = zero_bytes(~(differs | differs >> 1) & EACH_BYTE)
-        start, at = start + count, at + count
-    return start + 1, at
-
-
-@inlined
-def _write_integer(value: int, out: Bytes, at: int) -> int:
-    end, rest, ten = at + 1, np.uint64(value), np.uint64(10)
-    while rest >= ten:
-        end, rest = end + 1, rest // ten
-    place, rest = end, np.uint64(value)
-    while place > at:
-        place -= 1
-        out[place] = np.uint64(ZERO) + rest % ten
-        rest //= ten
-    return end
 
 
 class PredictionWriter(State):
@@ -87,12 +59,7 @@ class PredictionWriter(State):
 
     @inlined
     def _piece(self, piece: int, out: Bytes, at: int) -> int:
-        pieces, start, stop = self.pieces, self.starts[piece], self.starts[piece + 1]
-        end = at + stop - start
-        while start < stop:
-            store_word(out, at, load_word(pieces, start))
-            start, at = start + WORD, at + WORD
-        return int(end)
+        return copy(self.pieces, self.starts[piece], self.starts[piece + 1], out, at)
 
     @method
     def write(
@@ -100,17 +67,17 @@ class PredictionWriter(State):
     ) -> None:
         at = next_id = 0
         for row in range(numbers.shape[1]):
-            next_id, at = _copy_until(texts, next_id, _NEWLINE, out, self._piece(_OPEN, out, at))
+            next_id, at = copy_until(texts, next_id, _NEWLINE, out, self._piece(_OPEN, out, at))
             prediction = numbers[PREDICTION, row]
             at = without_shares = self._piece(_NULL + 1 + prediction, out, at)
             for label in range(self.n_classes):
                 at = self._piece(_NULL + 1 + self.n_classes + label, out, at)
-                next_share, at = _copy_until(texts, next_share, _COMMA, out, at)
+                next_share, at = copy_until(texts, next_share, _COMMA, out, at)
             if prediction < 0:
                 at = without_shares
             at = self._piece(_UNREQUESTED + numbers[REQUESTED, row], out, at)
-            at = _write_integer(numbers[VERSION, row], out, at)
-            at = _write_integer(numbers[PARTITION, row], out, self._piece(_PARTITION, out, at))
-            at = _write_integer(numbers[OFFSET, row], out, self._piece(_OFFSET, out, at))
-            at = _write_integer(numbers[INDEX, row], out, self._piece(_INDEX, out, at))
+            at = write_natural(numbers[VERSION, row], out, at)
+            at = write_natural(numbers[PARTITION, row], out, self._piece(_PARTITION, out, at))
+            at = write_natural(numbers[OFFSET, row], out, self._piece(_OFFSET, out, at))
+            at = write_natural(numbers[INDEX, row], out, self._piece(_INDEX, out, at))
             at = bounds[row + 1] = self._piece(_CLOSE, out, at)

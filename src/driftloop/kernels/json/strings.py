@@ -27,8 +27,9 @@ def is_plain(data: Bytes, start: int, stop: int) -> bool:
     return plain_end(data, start) >= stop
 
 
-@inner
+@inlined
 def is_unescaped(data: Bytes, start: int, stop: int) -> bool:
+    start = min(plain_end(data, start), stop)
     while start < stop and byte(data, start) != BACKSLASH:
         start += 1
     return start == stop
@@ -64,7 +65,7 @@ def _escape_end(data: Bytes, at: int) -> int:
 
 
 @inner
-def character_end(data: Bytes, at: int) -> int:
+def _character_end(data: Bytes, at: int) -> int:
     """The end of a character beyond ASCII, if it is sound UTF-8."""
     lead = byte(data, at)
     if not 0xC2 <= lead <= 0xF4:
@@ -81,10 +82,20 @@ def character_end(data: Bytes, at: int) -> int:
     return at + size
 
 
+@inlined
+def is_utf8(data: Bytes, at: int, stop: int) -> bool:
+    while 0 <= at < stop:
+        at = plain_end(data, at)
+        if at < stop:
+            at = at + 1 if byte(data, at) < 0x80 else _character_end(data, at)
+            at = at if at <= stop else UNUSUAL
+    return at >= 0
+
+
 @inner
 def _rest_end(data: Bytes, at: int) -> int:
     while byte(data, at) != QUOTE:
-        at = _escape_end(data, at) if byte(data, at) == BACKSLASH else character_end(data, at)
+        at = _escape_end(data, at) if byte(data, at) == BACKSLASH else _character_end(data, at)
         if at < 0:
             return UNUSUAL
         at = plain_end(data, at)

@@ -53,6 +53,17 @@ def copy(data: Bytes, start: int, stop: int, out: Bytes, at: int) -> int:
 
 
 @inlined
+def match_end(data: Bytes, at: int, text: Bytes, first: int, last: int) -> int:
+    """The end of a copy of `text[first:last]`."""
+    while first < last:
+        step = min(last - first, WORD)
+        if zero_bytes(load_word(data, at) ^ load_word(text, first)) < step:
+            return UNUSUAL
+        first, at = first + step, at + step
+    return at
+
+
+@inlined
 def word_end(data: Bytes, at: int, word: Bytes) -> int:
     for place in range(len(word)):
         if byte(data, at + place) != byte(word, place):

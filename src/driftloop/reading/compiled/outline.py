@@ -1,6 +1,6 @@
 """Where a mapping looks in a record: the paths to its roles, and the conditions on it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import product
 from typing import NamedTuple
 
@@ -17,6 +17,8 @@ from driftloop.reading.events import spelling
 from driftloop.reading.paths import covers
 
 Keys = tuple[str, ...]
+# Whether anything at or beneath a path is read.
+Needed = Callable[[Keys], bool]
 
 # With `skipping.MOST_LEVELS` beneath it, nothing is as deep as the general reader's limit.
 MOST_KEYS = 12
@@ -107,6 +109,9 @@ class Outline:
     def _refuse(self, keys: Keys) -> None:
         self.paths[keys] = None
         self.refused.add(keys)
+
+    def bears_on_row(self, keys: Keys) -> bool:
+        return keys in self.paths or keys[: len(self.row)] == self.row
 
     def slot_name(self, keys: Keys) -> tuple[bool, int, str]:
         """What the ways to spell one dotted path have in common."""

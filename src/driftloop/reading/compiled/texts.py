@@ -10,10 +10,14 @@ import orjson
 
 from driftloop.kernels.arrays import Bytes, Ints
 from driftloop.kernels.json.words import PADDING
+from driftloop.reading.compiled.outline import Needed
+from driftloop.reading.compiled.rewriting import Rewriter
 from driftloop.reading.config import EventMapping
 from driftloop.reading.formats import Decoder
 from driftloop.reading.records import MAX_KEY_BYTES, MAX_RECORD_BYTES, RecordLike, headers_of
 
+# The general reader may shorten the features of a longer record.
+_LONGEST_TYPED = 128 * 1024
 _KEY, _SEPARATOR = attrgetter("key"), bytearray(1)
 
 
@@ -38,16 +42,25 @@ class Texts(NamedTuple):
 
 
 class TextMaker:
-    def __init__(self, mapping: EventMapping, decoder: Decoder) -> None:
+    def __init__(self, mapping: EventMapping, decoder: Decoder, needed: Needed) -> None:
+        """Fields that are not `needed` may be left out of the texts."""
         self._heeds_headers = mapping.envelope == "cloudevents"
+        connect = mapping.envelope in ("connect", "debezium")
+        typed = connect or decoder.schemas is not None
+        self._rewriter = Rewriter(decoder, connect, _LONGEST_TYPED, needed) if typed else None
 
     def texts(self, records: Sequence[RecordLike], values: list[bytes]) -> Texts:
+        """Those of the first records. They last until the next call."""
         keys, data = list(map(_KEY, records)), _SEPARATOR.join([*values, PADDING])
         long_key = any(keys) and max(map(len, filter(None, keys))) > MAX_KEY_BYTES
         if long_key or len(data) > MAX_RECORD_BYTES or self._heeds_headers:
             values = [v if self._is_usual(r) else b"" for r, v in zip(records, values, strict=True)]
             data = _SEPARATOR.join([*values, PADDING])
-        return Texts(np.frombuffer(data, np.uint8), integers(list(map(len, values))), keys)
+        texts = np.frombuffer(data, np.uint8), integers(list(map(len, values)))
+        # Plain arrays of rows may be longer than the rewriter allows, and have no need of it.
+        if self._rewriter and not values[0].startswith(b"["):
+            texts = self._rewriter.rewrite(*texts, values)
+        return Texts(*texts, keys)
 
     def _is_usual(self, record: RecordLike) -> bool:
         if self._heeds_headers and any(name == "ce_specversion" for name, _ in headers_of(record)):

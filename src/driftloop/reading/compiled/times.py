@@ -17,6 +17,7 @@ from driftloop.reading.formats import Decoder
 from driftloop.reading.records import RecordLike
 
 _MOST_ROWS = 8192
+_CHUNK_RECORDS = 1024
 
 
 class TimeScanner:
@@ -26,11 +27,13 @@ class TimeScanner:
         no_features = ValueReader(Lexicon([]), *np.zeros((3, 0), np.int64))
         steps = dict.fromkeys(outline.paths, Step(SKIPPED))
         self._scan = build_scanner(outline, steps, no_features, _MOST_ROWS).unchecked("scan_times")
-        self._maker = TextMaker(mapping, decoder)
+        self._maker = TextMaker(mapping, decoder, outline.paths.__contains__)
 
     def times(self, records: Sequence[RecordLike]) -> Floats:
         """In seconds: NaN for a record that has none, and infinite if it is in doubt."""
-        data, sizes, _ = self._maker.texts(records, [record.value or b"" for record in records])
-        times = np.empty(len(records))
-        self._scan(data, sizes, times)
+        times, done = np.empty(len(records)), 0
+        while part := records[done : done + _CHUNK_RECORDS]:
+            data, sizes, _ = self._maker.texts(part, [record.value or b"" for record in part])
+            self._scan(data, sizes, times[done:])
+            done += len(sizes)
         return times

@@ -17,6 +17,8 @@ _MOST_FORMATS = 1000
 class Format(ABC):
     """The records of one schema. Both methods raise for a payload that does not fit it."""
 
+    name = ""
+
     @abstractmethod
     def decode(self, payload: bytes) -> Any: ...
 
@@ -48,13 +50,13 @@ class Decoder:
         self._refused = {}
         for frame in {value[:FRAME_BYTES] for value in values if value and value[0] == 0}:
             if is_framed(frame):
-                self._format(frame)
+                self.format_of(frame)
 
     def decode(self, data: bytes) -> Any:
         """A plain value, or `Unreadable`."""
         if not is_framed(data):
             return decode_json(data)
-        found = self._format(data[:FRAME_BYTES])
+        found = self.format_of(data[:FRAME_BYTES])
         if isinstance(found, Unreadable):
             return found
         try:
@@ -70,7 +72,7 @@ class Decoder:
         frame = values[0][:FRAME_BYTES]
         if not is_framed(frame) or not all(map(bytes.startswith, values, repeat(frame))):
             return None
-        found = self._format(frame)
+        found = self.format_of(frame)
         if isinstance(found, Unreadable):
             return None
         try:
@@ -78,7 +80,7 @@ class Decoder:
         except Exception:
             return None
 
-    def _format(self, frame: bytes) -> Format | Unreadable:
+    def format_of(self, frame: bytes) -> Format | Unreadable:
         if found := self._formats.get(frame) or self._refused.get(frame):
             return found
         try:

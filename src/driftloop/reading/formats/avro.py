@@ -11,7 +11,7 @@ import orjson
 from driftloop.encoding.values import Verbatim
 from driftloop.reading.formats import Format, logical
 from driftloop.reading.formats.logical import Convert
-from driftloop.reading.schemas import RegisteredSchema
+from driftloop.reading.schemas import AVRO, RegisteredSchema
 
 # Renamed so that fastavro leaves logical types to us: it knows only some, and none of Connect's.
 _LOGICAL = "driftloop.logicalType"
@@ -22,7 +22,7 @@ _PRIMITIVES: dict[str, Convert] = {
     "bytes": logical.hexadecimal,
     "fixed": logical.hexadecimal,
 }
-_PYTHON_TYPES: dict[str, type] = {
+PYTHON_TYPES: dict[str, type] = {
     **dict.fromkeys(("int", "long"), int),
     **dict.fromkeys(("float", "double"), float),
     "string": str,
@@ -33,6 +33,8 @@ _PYTHON_TYPES: dict[str, type] = {
 
 
 class AvroFormat(Format):
+    name = AVRO
+
     def __init__(self, schema: RegisteredSchema) -> None:
         self._named: dict[str, Any] = {}
         *references, own = (_parse(source) for _, source in schema.sources)
@@ -45,34 +47,33 @@ class AvroFormat(Format):
             "fields": [{"name": "v", "type": own}],
         }
         parsed: Any = fastavro.parse_schema(whole, self._named)
-        self._schema = parsed
+        self._schema, self.own = parsed, parsed["fields"][0]["type"]
         self._records: dict[str, Convert | None] = {}
         self._read: Any = fastavro.schemaless_reader
-        self._convert = logical.each_field(
-            {"v": self._converter(self._schema["fields"][0]["type"])}
-        )
+        self._convert = logical.each_field({"v": self._converter(self.own)})
 
     def decode(self, payload: bytes) -> Any:
         stream = io.BytesIO(payload)
-        whole = self._read(stream, self._schema, return_named_type=True)
+        try:
+            whole = self._read(stream, self._schema, return_named_type=True)
+        except EOFError:
+            # The library's message has an address in it, which would differ from run to run.
+            raise EOFError("it ends too soon") from None
         if stream.tell() != len(payload):
             raise ValueError("bytes are left over")
         return self._convert(whole)["v"]
 
-    def _resolved(self, schema: Any) -> Any:
+    def resolved(self, schema: Any) -> Any:
         return self._named.get(schema, {"type": schema}) if isinstance(schema, str) else schema
 
     def _converter(self, schema: Any) -> Convert | None:
-        schema = self._resolved(schema)
+        schema = self.resolved(schema)
         if isinstance(schema, list):
-            return self._union([self._resolved(branch) for branch in schema])
-        kind, name = schema["type"], schema.get(_LOGICAL)
-        if name == "uuid" and kind == "fixed":
+            return self._union([self.resolved(branch) for branch in schema])
+        kind = schema["type"]
+        if is_binary_uuid(schema):
             return lambda value: Verbatim(uuid.UUID(bytes=value))
-        known = logical.logical_type(name, schema) or logical.logical_type(
-            schema.get("connect.name", schema.get("name")), schema.get("connect.parameters")
-        )
-        if known:
+        if known := logical_type(schema):
             return known
         if kind == "array":
             if self._takes_no_bytes(schema["items"]):
@@ -83,7 +84,7 @@ class AvroFormat(Format):
         return self._record(schema) if "fields" in schema else _PRIMITIVES.get(kind)
 
     def _takes_no_bytes(self, schema: Any) -> bool:
-        schema = self._resolved(schema)
+        schema = self.resolved(schema)
         if isinstance(schema, list):
             return False
         if "fields" in schema:
@@ -106,9 +107,9 @@ class AvroFormat(Format):
         """fastavro gives a named branch as `(name, value)`. The others differ in Python's type."""
         named = {b["name"]: self._converter(b) for b in branches if b["type"] in _NAMED}
         converters = {
-            _PYTHON_TYPES[branch["type"]]: self._converter(branch)
+            PYTHON_TYPES[branch["type"]]: self._converter(branch)
             for branch in reversed(branches)
-            if branch["type"] in _PYTHON_TYPES
+            if branch["type"] in PYTHON_TYPES
         }
         if str in converters:
             # What may be text is a category, even if its first value is a number.
@@ -119,6 +120,16 @@ class AvroFormat(Format):
             return convert(pair[1]) if convert else pair[1]
 
         return logical.by_type(converters | {tuple: convert_named if named else None})
+
+
+def is_binary_uuid(schema: dict[str, Any]) -> bool:
+    return (schema.get(_LOGICAL), schema["type"]) == ("uuid", "fixed")
+
+
+def logical_type(schema: dict[str, Any]) -> Convert | None:
+    return logical.logical_type(schema.get(_LOGICAL), schema) or logical.logical_type(
+        schema.get("connect.name", schema.get("name")), schema.get("connect.parameters")
+    )
 
 
 def _parse(source: bytes) -> Any:

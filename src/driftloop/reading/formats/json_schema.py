@@ -27,6 +27,22 @@ class JsonSchemaFormat(Format):
     def decode(self, payload: bytes) -> Any:
         return self._convert(decode_json(payload))
 
+    def changes_no_value(self) -> bool:
+        """Whether no part has a logical type, or is so malformed that a record would be refused."""
+        waiting: list[Node] = [(whole, whole) for whole in self._documents.values()]
+        while waiting:
+            node, whole = waiting.pop()
+            if isinstance(node, dict | list):
+                members = node.values() if isinstance(node, dict) else node
+                waiting += [(member, whole) for member in members]
+            try:
+                self._make(list(self._alternatives([(node, whole)])))
+                if isinstance(node, dict) and _logical(node):
+                    return False
+            except (AttributeError, TypeError, ValueError):
+                return False
+        return True
+
     def _converter(self, nodes: list[Node]) -> Convert:
         """Made at its first use, so that a schema may hold itself."""
         key, converters = tuple(id(node) for node, _ in nodes), self._converters
@@ -45,7 +61,7 @@ class JsonSchemaFormat(Format):
         for node, whole in nodes:
             for name, field in node.get("properties", {}).items():
                 fields.setdefault(name, []).append((field, whole))
-            if known := logical.logical_type(_connect_name(node), node.get("connect.parameters")):
+            if known := _logical(node):
                 return known
             if _is_plain_string(node):
                 converters[str] = logical.text
@@ -82,9 +98,10 @@ class JsonSchemaFormat(Format):
         return node, whole
 
 
-def _connect_name(node: dict[str, Any]) -> str | None:
+def _logical(node: dict[str, Any]) -> Convert | None:
     title = node.get("title")
-    return title if isinstance(title, str) and "." in title else None
+    name = title if isinstance(title, str) and "." in title else None
+    return logical.logical_type(name, node.get("connect.parameters"))
 
 
 def _is_plain_string(node: dict[str, Any]) -> bool:
