@@ -89,6 +89,7 @@ def test_a_worker_serves_a_plain_producer_and_goes_on_after_a_stop(kafka_setting
         families = text_string_to_metric_families(get(port, "/metrics")[1])
         values = {sample.name: sample.value for family in families for sample in family.samples}
         assert (values["driftloop_rows_total"], values["driftloop_learner_up"]) == (1, 1)
+        assert "driftloop_detours_total" in values
         stop(worker)
 
     with running(*command):

@@ -53,7 +53,8 @@ def test_metrics_follow_topics_that_appear_later(broker, pipeline):
         assert dashboard.overview(pipeline)["learners"] == []
         topics = create_topics(broker.bootstrap, pipeline)
         model = {"mode": "high", "volatility": 3.0, "threshold": 2.0}
-        send(broker.bootstrap, topics.metrics, [status(name, model=model, time=time.time() + 60)])
+        report = status(name, model=model, time=time.time() + 60, detours={"list": 7})
+        send(broker.bootstrap, topics.metrics, [report])
         dashboard.overview(pipeline, lambda overview: overview["learners"])
         found = dashboard.samples()
         assert dashboard.fetch("health")[0] == 200
@@ -63,6 +64,7 @@ def test_metrics_follow_topics_that_appear_later(broker, pipeline):
     assert values["driftloop_label_delay_seconds"] == 0.5
     assert values["driftloop_high_volatility_mode"] == 1
     assert values["driftloop_learner_up"] == 1
+    assert [s.value for s in found if s.labels == labels | {"cause": "list"}] == [7]
     recent = {s.labels["bound"]: s.value for s in found if s.labels.get("window") == "recent"}
     assert recent == pytest.approx({"low": 0.77, "value": 0.8, "high": 0.83})
 

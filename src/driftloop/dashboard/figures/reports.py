@@ -79,6 +79,7 @@ class Status(_Report):
     model: ModelStatus
     offsets: dict[str, int | None]
     shifted: list[Shift] = Field(default_factory=list)
+    detours: dict[str, int] = Field(default_factory=dict)
     models: str = "per-partition"
     shards: int | None = None
     partitions: list[int] | None = None

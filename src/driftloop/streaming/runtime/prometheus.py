@@ -31,6 +31,7 @@ HELP = {name: text for name, (_, text) in _FIELDS.items()} | {
     "volatility_threshold": "The volatility at which VACS switches.",
     "high_volatility_mode": "1 if VACS is in its high mode.",
     "feature_shift_ratio": "For a feature that has changed, the share of rows that differ.",
+    "detours_total": "Instance records that were read by Python and not by the kernels, by cause.",
     "backfill_ratio": "How much of the history has been learned, while backfilling.",
     "learner_up": "1 if the partition reports and keeps reading its input.",
 }
@@ -41,6 +42,8 @@ def status_samples(status: Mapping[str, Any], labels: dict[str, str]) -> Iterato
         yield name, labels, status.get(field)
     yield "bounds_reached", labels, len(status.get("bounds", ()))
     yield "backfill_ratio", labels, status.get("backfill")
+    for cause, count in status.get("detours", {}).items():
+        yield "detours_total", labels | {"cause": cause}, count
     for shift in status.get("shifted", ()):
         of_feature = labels | {"feature": shift["feature"], "change": shift["change"]}
         yield "feature_shift_ratio", of_feature, shift["size"]

@@ -64,6 +64,7 @@ class Reports:
             "models": "shared" if layout.shared else "per-partition",
             "shards": layout.shards,
             "partitions": [lane.source[1] for lane in schedule.instances],
+            "detours": loop.detours,
             "lag": shard.lag,
             "backfill": shard.backfill,
             "rows_per_second": round((loop.rows - counted_rows) / max(now - counted_at, 1e-3), 1),

@@ -17,6 +17,7 @@ from driftloop.storage import model_file
 from driftloop.streaming.kafka.reader import TopicReader
 from driftloop.streaming.kafka.topics import Topics
 from driftloop.tools.doctor.findings import Finding
+from driftloop.tools.doctor.speed import speed_finding, take_sample
 
 SAMPLE_BYTES = 64 << 20
 REASONS_SHOWN = 5
@@ -48,9 +49,11 @@ def check_sample(settings: Settings, size: int, with_labels: bool) -> Iterator[F
         yield Finding("warning", "instances", f"{topics.instances} is empty: nothing to sample.")
         return
     yield from _reading("instances", reader, instances)
-    loop.instances(topics.instances, instances)
+    counted, detours = take_sample(loop, topics.instances, instances)
     yield from _verdict("instances", loop.rows, _dead_letters(loop))
     yield from _features(loop)
+    if speed := speed_finding(settings, counted, detours):
+        yield speed
     if with_labels and (labels := _latest(settings, topics.labels, size)):
         yield from _reading("labels", reader, labels)
         yield from _labels(loop, reader, topics.labels, labels)
