@@ -80,7 +80,7 @@ class Outline:
         self.roles: dict[int, Keys] = {rows.ROW: self.row}
         # Every path that bears on a role or a condition, each after its parent.
         self.paths: dict[Keys, None] = dict.fromkeys([(), self.row])
-        self.refused = {(key,) for key in _REFUSED.get(envelope, ())}
+        self.refused: set[Keys] = {(key,) for key in _REFUSED.get(envelope, ())}
         self.conditions = [_OF_ENVELOPES[envelope]] if envelope else []
         for keys in (*sorted(self.refused), *(each.keys for each in self.conditions)):
             self.paths[keys] = None
