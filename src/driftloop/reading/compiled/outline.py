@@ -1,6 +1,6 @@
 """Where a mapping looks in a record: the paths to its roles, and the conditions on it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import product
 from typing import NamedTuple
 
@@ -17,6 +17,8 @@ from driftloop.reading.events import spelling
 from driftloop.reading.paths import covers
 
 Keys = tuple[str, ...]
+# Whether anything at or beneath a path is read.
+Needed = Callable[[Keys], bool]
 
 # With `skipping.MOST_LEVELS` beneath it, nothing is as deep as the general reader's limit.
 MOST_KEYS = 12
@@ -78,7 +80,7 @@ class Outline:
         self.roles: dict[int, Keys] = {rows.ROW: self.row}
         # Every path that bears on a role or a condition, each after its parent.
         self.paths: dict[Keys, None] = dict.fromkeys([(), self.row])
-        self.refused = {(key,) for key in _REFUSED.get(envelope, ())}
+        self.refused: set[Keys] = {(key,) for key in _REFUSED.get(envelope, ())}
         self.conditions = [_OF_ENVELOPES[envelope]] if envelope else []
         for keys in (*sorted(self.refused), *(each.keys for each in self.conditions)):
             self.paths[keys] = None
@@ -107,6 +109,9 @@ class Outline:
     def _refuse(self, keys: Keys) -> None:
         self.paths[keys] = None
         self.refused.add(keys)
+
+    def bears_on_row(self, keys: Keys) -> bool:
+        return keys in self.paths or keys[: len(self.row)] == self.row
 
     def slot_name(self, keys: Keys) -> tuple[bool, int, str]:
         """What the ways to spell one dotted path have in common."""
