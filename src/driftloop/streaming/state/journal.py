@@ -158,6 +158,8 @@ class StateLog:
         # Those who may still be writing here.
         self.owners: set[str] = set()
         self.tokens: set[str] = set()
+        # How far the input was taken, by whatever can be read.
+        self.offsets: Offsets = {}
         self._chunks: list[Record] = []
 
     def extend(self, records: Iterable[Record]) -> None:
@@ -176,12 +178,13 @@ class StateLog:
                 self.tokens.add(token)
                 self.owners.add(owner)
             elif key == RETIRED:
-                self.checkpoints, self.has_run = [], False
+                self.checkpoints, self.has_run, self.offsets = [], False, {}
 
     def _add_entry(self, record: Record) -> None:
         self.has_run = True
         try:
             entry = JournalEntry.decode(record.value)
+            self.offsets |= entry.offsets
         except _MALFORMED:
             entry = None
         if self.checkpoints and entry is None:
@@ -193,7 +196,7 @@ class StateLog:
         try:
             manifest = Manifest.decode(record.value)
             # Its writer had fenced all who came before.
-            self.owners = {manifest.owner}
+            self.owners, self.offsets = {manifest.owner}, dict(manifest.offsets)
         except _MALFORMED:
             manifest = None
         chunks, self._chunks, self.has_run = self._chunks, [], True

@@ -8,7 +8,7 @@ from driftloop.streaming.kafka.inputs import InputReader
 from driftloop.streaming.kafka.reader import PULL_RECORDS, Source
 from driftloop.streaming.state.journal import Offsets
 
-# Labels wait this long for instances to share a transaction with.
+# Labels wait this long, or up to twice that, for instances to share a transaction with.
 LABEL_POLL_SECONDS = 0.05
 # While fetched records are waiting for others, or for time to pass.
 HELD_POLL_SECONDS = 0.005
@@ -54,12 +54,14 @@ class Readers:
 
     def wait(self, until: float) -> None:
         """Return once there may be input to take, or at the monotonic time `until`."""
-        held = self.instances.has_records()
-        if held:
+        if self.instances.has_records():
             self.instances.pull(HELD_POLL_SECONDS)
-        while not held and (left := until - time.monotonic()) > 0:
-            pulled = self.instances.pull(min(left, LABEL_POLL_SECONDS))
-            held = bool(pulled) or any(each.wait(0) for each in self._others)
+            return
+        has_labels = any(each.has_records() for each in self._others)
+        while (left := until - time.monotonic()) > 0:
+            if self.instances.pull(min(left, LABEL_POLL_SECONDS)) or has_labels:
+                return
+            has_labels = any(each.wait(0) for each in self._others)
 
     def refill(self, wanted_bytes: int) -> None:
         for reader in self._others:

@@ -2,8 +2,9 @@
 
 import logging
 import time
+from contextlib import suppress
 
-from driftloop.errors import SettingsError, StateError
+from driftloop.errors import DriftloopError, SettingsError, StateError
 from driftloop.loop import Loop
 from driftloop.loop.snapshot import stored_config
 from driftloop.loop.timeline.merge import Role
@@ -17,6 +18,7 @@ from driftloop.streaming.state.recovery import Recovered, Recovery
 from driftloop.streaming.state.snapshots import Snapshots
 from driftloop.streaming.worker.catch_up import catch_up
 from driftloop.streaming.worker.deployment import Deployment
+from driftloop.streaming.worker.group_offsets import GroupOffsets
 from driftloop.streaming.worker.inputs import Readers
 from driftloop.streaming.worker.layout import resharding_needed
 from driftloop.streaming.worker.shard import Shard
@@ -29,13 +31,14 @@ class Takeover:
         self,
         deployment: Deployment,
         transactions: Transactions,
+        group: GroupOffsets,
         recovery: Recovery,
         readers: Readers,
         pulse: Pulse,
     ) -> None:
         self._deployment, self._settings = deployment, deployment.settings
         self._layout, self._catalog = deployment.layout, deployment.catalog
-        self._transactions, self._recovery = transactions, recovery
+        self._transactions, self._group, self._recovery = transactions, group, recovery
         self._readers, self._pulse = readers, pulse
         self._behind: list[Source] = []
         self._label_readers: int | None = None
@@ -47,7 +50,17 @@ class Takeover:
             logger.info("%s: recovery begins", self._deployment.title(number))
         with LogReader(self._settings, self._catalog, numbers, self._pulse) as reader:
             reader.claim(self._transactions)
-        shards = [self._take(number, reader.logs.pop(number)) for number in numbers]
+        reached = {s: at for log in reader.logs.values() for s, at in log.offsets.items()}
+        try:
+            shards = [self._take(number, reader.logs.pop(number)) for number in numbers]
+        except (SettingsError, StateError):
+            # The cure may be to delete the state, and a crash can have left the group behind it.
+            self._group.note({s: at for s, at in reached.items() if s[0] in self._layout.counts})
+            with suppress(DriftloopError):
+                self._group.commit([])
+            raise
+        for shard in shards:
+            self._group.note(shard.offsets)
         self._recovery.replay.close()
         self._readers.warm_up(self._behind)
         return shards

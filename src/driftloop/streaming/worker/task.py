@@ -5,18 +5,22 @@ import time
 from contextlib import ExitStack, closing
 
 from driftloop.errors import ClusterError
-from driftloop.streaming.kafka.transaction import Outgoing, Transactions
+from driftloop.streaming.kafka.transaction import Transactions
 from driftloop.streaming.runtime.feed import Outdated, in_partition_thread
 from driftloop.streaming.runtime.pulse import Pulse
-from driftloop.streaming.state.journal import Offsets
 from driftloop.streaming.state.recovery import Recovery
 from driftloop.streaming.worker.batching import Cost
 from driftloop.streaming.worker.deployment import Deployment
+from driftloop.streaming.worker.group_offsets import GroupOffsets
 from driftloop.streaming.worker.inputs import Readers
 from driftloop.streaming.worker.reports import Reports
 from driftloop.streaming.worker.takeover import Takeover
 
 SURVEY_SECONDS = 5.0
+# Passing from the task's thread to the agent and back costs as much as a small batch does.
+TURN_SECONDS = 1.0
+# While instances are coming, a status waits this long for some to share a transaction with.
+STATUS_GRACE_SECONDS = 0.1
 
 
 class LearnerTask:
@@ -40,14 +44,19 @@ class LearnerTask:
                 deployment.config.schemas,
             )
             opened.callback(recovery.close)
-            takeover = Takeover(deployment, transactions, recovery, self._readers, pulse)
+            examples = deployment.topics.examples(layout.learner)
+            self._group = GroupOffsets(
+                transactions, self._readers.instances.group_metadata, examples
+            )
+            takeover = Takeover(
+                deployment, transactions, self._group, recovery, self._readers, pulse
+            )
             self.shards = takeover.run(numbers)
             self._clients = opened.pop_all()
         self._reports = Reports(deployment, self.shards)
-        self._unannounced = {s: at for shard in self.shards for s, at in shard.offsets.items()}
         self._surveyed_at = time.monotonic()
         self._unreachable: str | None = None
-        self._took_nothing = False
+        self._took_nothing = True
 
     def fetch(self) -> bool:
         """Wait until there may be input, or a status is due."""
@@ -55,13 +64,22 @@ class LearnerTask:
             raise Outdated("a quota is in force, so transactions get more time")
         self._survey()
         if self._took_nothing or not self._readers.instances.has_records():
-            self._readers.wait(until=self._reports.due_at)
+            grace = 0.0 if self._took_nothing else STATUS_GRACE_SECONDS
+            self._readers.wait(until=self._reports.due_at + grace)
         self._deployment.batching.let_batch_gather()
         self._readers.refill(self._deployment.batching.batch_bytes)
         return True
 
     async def process(self, batch: object) -> None:
-        await in_partition_thread(self.run_batch)
+        await in_partition_thread(self._take_turn)
+
+    def _take_turn(self) -> None:
+        ends_at = time.monotonic() + TURN_SECONDS
+        self.run_batch()
+        while time.monotonic() < ends_at and not self._pulse.stopping:
+            self.fetch()
+            if not self._pulse.stopping:
+                self.run_batch()
 
     def run_batch(self) -> None:
         """One commit, from beginning to end."""
@@ -72,12 +90,15 @@ class LearnerTask:
         work, self._took_nothing = time.monotonic() - started, not size
         # 2. Gather the outputs, the journal entries that can repeat them, and the statuses.
         parts = [shard.outgoing() for shard in self.shards]
-        outgoing = self._reports.take_due() + [each for records, _ in parts for each in records]
+        statuses = self._reports.take_due()
+        outgoing = statuses + [each for records, _ in parts for each in records]
         if not outgoing:
             return
-        # 3. All of it and the input offsets become visible together, or never. After an error
-        #    this task is dropped, and the next restores the loops from the state topic.
-        self._commit(outgoing, {s: at for _, moved in parts for s, at in moved.items()})
+        # 3. All of it becomes visible together, or never. After an error this task is dropped,
+        #    and the next restores the loops and their offsets from the state topic.
+        for _, moved in parts:
+            self._group.note(moved)
+        self._group.commit_batch(outgoing, int(size), with_status=bool(statuses))
         # 4. Only now does the batch count.
         for shard, (_, moved) in zip(self.shards, parts, strict=True):
             shard.note_committed(moved)
@@ -92,18 +113,13 @@ class LearnerTask:
 
     def close(self, clean: bool) -> None:
         with self._clients:
+            if clean:
+                self._group.commit([])
             for shard in self.shards if clean else ():
                 if shard.snapshots.stale:
                     shard.snapshots.write(shard.loop, shard.offsets)
             for shard in self.shards if clean else ():
                 shard.snapshots.finish()
-
-    def _commit(self, outgoing: list[Outgoing], moved: Offsets) -> None:
-        """The group's offsets are for lag tools, and for a new model that follows a deleted one."""
-        examples = self._deployment.topics.examples(self._deployment.layout.learner)
-        offsets = {s: at for s, at in (self._unannounced | moved).items() if s[0] != examples}
-        self._transactions.commit(outgoing, offsets, self._readers.instances.group_metadata)
-        self._unannounced = {}
 
     def _show_progress(self) -> None:
         self._pulse.statuses, self._pulse.ready = dict(self._reports.latest), True
