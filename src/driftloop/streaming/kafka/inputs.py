@@ -1,14 +1,12 @@
 """Committed records, read from exact offsets, in bounded memory."""
 
 import time
-from bisect import bisect_left
-from collections.abc import Mapping
-from functools import partial
-from itertools import groupby, repeat
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import accumulate, groupby, repeat
 from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
-import numpy as np
 from confluent_kafka import Message
 
 from driftloop.errors import ClusterError
@@ -28,8 +26,8 @@ BUFFER_BYTES = 4 << 20
 ALL_BUFFERS_BYTES = 8 * BUFFER_BYTES
 # Counted for each record besides its value, so that tiny records are bounded in number too.
 RECORD_OVERHEAD = 64
-
-_record = partial(tuple.__new__, Record)
+# Messages are gone over several times, so they are taken as many at a time as stay in the cache.
+_CHUNK_RECORDS = 500
 
 
 class Fetched(NamedTuple):
@@ -50,9 +48,8 @@ class Buffer:
         # The partition's last offset when nothing more could be read: past open transactions.
         self.exhausted_at = -1
         self.paused = False
-        # The bytes ever fetched up to each record, and those ever taken.
-        self._totals = np.zeros(0, np.int64)
-        self._taken = 0
+        # The bytes of all values ever fetched, before each record and after the last.
+        self._totals = [0]
 
     @property
     def position(self) -> int:
@@ -60,31 +57,38 @@ class Buffer:
 
     @property
     def size(self) -> int:
-        return int(self._totals[-1]) - self._taken if self.records else 0
+        return self._size_of(len(self.records))
+
+    def _size_of(self, count: int) -> int:
+        return self._totals[count] - self._totals[0] + count * RECORD_OVERHEAD
 
     def extend(self, messages: list[Any], with_headers: bool) -> None:
-        sizes = np.fromiter(map(len, messages), np.int64, len(messages)) + RECORD_OVERHEAD
-        self._totals = np.concatenate([self._totals, sizes.cumsum() + self._taken + self.size])
         # Column by column, so that no Python code runs per record.
-        columns = (map(field, messages) for field in (Message.offset, Message.key, Message.value))
+        self._totals += accumulate(map(len, messages), initial=self._totals.pop())
+        self.fetched = messages[-1].offset() + 1
+        span = range(messages[0].offset(), self.fetched)
+        offsets: Iterable[Any] = (
+            span if len(span) == len(messages) else map(Message.offset, messages)
+        )
+        keys, values = map(Message.key, messages), map(Message.value, messages)
         times = map(itemgetter(1), map(Message.timestamp, messages))
         headers = map(Message.headers, messages) if with_headers else repeat(None)
-        self.records += map(_record, zip(repeat(self.source[1]), *columns, times, headers))
-        self.fetched = messages[-1].offset() + 1
+        fields = zip(repeat(self.source[1]), offsets, keys, values, times, headers)
+        self.records += map(tuple.__new__, repeat(Record), fields)
 
     def count_within(self, max_bytes: int) -> int:
         """At least one, if there is any."""
-        within = int(self._totals.searchsorted(self._taken + max_bytes, "right"))
-        return min(max(within, 1), len(self.records))
+        count = len(self.records)
+        if count <= 1 or self._size_of(count) <= max_bytes:
+            return count
+        return max(bisect_right(range(1, count), max_bytes, key=self._size_of), 1)
 
     def count_before(self, offset: int) -> int:
         return bisect_left(self.records, offset, key=attrgetter("offset"))
 
     def cut(self, count: int) -> list[Record]:
         records = self.records[:count]
-        if count:
-            del self.records[:count]
-            self._taken, self._totals = int(self._totals[count - 1]), self._totals[count:]
+        del self.records[:count], self._totals[:count]
         return records
 
 
@@ -120,6 +124,7 @@ class InputReader(PartitionReader):
 
     def add(self, offsets: Mapping[Source, int]) -> None:
         self.buffers.update({source: Buffer(source, at) for source, at in offsets.items()})
+        self._one_topic = len({topic for topic, _ in self.buffers}) == 1
         self.assign(offsets)
 
     def clear(self) -> None:
@@ -189,20 +194,37 @@ class InputReader(PartitionReader):
     def has_records(self) -> bool:
         return any(buffer.records for buffer in self.buffers.values())
 
-    def pull(self, timeout: float = 0.0) -> int:
-        """Move what has been fetched into the buffers, and say how many records that was."""
+    def pull(self, timeout: float = 0.0, most: int = PULL_RECORDS) -> int:
+        """Move about `most` fetched records into the buffers, and say how many there were."""
         self._hold_back_full_buffers()
-        messages = self.poll(timeout)
-        for _, of_topic in groupby(messages, Message.topic):
+        pulled = 0
+        while pulled < most:
+            messages = self.poll(0.0 if pulled else timeout, _CHUNK_RECORDS)
+            for buffer, consecutive in self._by_buffer(messages):
+                buffer.extend(consecutive, self.with_headers)
+            pulled += len(messages)
+            # The ends of partitions take places in a chunk too.
+            if not messages or len(messages) + len(self._ends) < _CHUNK_RECORDS:
+                break
+        self._note_ends()
+        return pulled
+
+    def _by_buffer(self, messages: list[Message]) -> Iterator[tuple[Buffer, list[Message]]]:
+        if messages and len(self.buffers) == 1:
+            yield self.buffers[source_of(messages[0])], messages
+            return
+        topics = [(None, messages)] if self._one_topic else groupby(messages, Message.topic)
+        for _, of_topic in topics:
             for _, group in groupby(of_topic, Message.partition):
                 consecutive = list(group)
-                self.buffers[source_of(consecutive[0])].extend(consecutive, self.with_headers)
+                yield self.buffers[source_of(consecutive[0])], consecutive
+
+    def _note_ends(self) -> None:
         while self._ends:
             source, end = self._ends.popitem()
             # Transaction markers take offsets too, so the end can lie beyond the last record.
             if (buffer := self.buffers.get(source)) and end >= buffer.fetched:
                 buffer.fetched, buffer.exhausted_at = end, max(end, self.high_offset(source))
-        return len(messages)
 
     def _hold_back_full_buffers(self) -> None:
         used = [each for each in self.buffers.values() if each.records or each.paused]

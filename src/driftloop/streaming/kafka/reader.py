@@ -68,10 +68,9 @@ class PartitionReader:
         # consume() would wait for a whole batch.
         if not messages and timeout > 0 and (first := self._consumer.poll(timeout)) is not None:
             messages = [first, *self._consumer.consume(limit, 0)]
-        errors = list(map(Message.error, messages))
-        if set(map(type, errors)) <= {type(None)}:
+        if not any(map(Message.error, messages)):
             return messages
-        pairs = zip(messages, errors, strict=True)
+        pairs = zip(messages, map(Message.error, messages), strict=True)
         return [each for each, error in pairs if error is None or self._note(each, error)]
 
     def high_offset(self, source: Source) -> int:

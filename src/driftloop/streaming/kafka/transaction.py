@@ -143,15 +143,15 @@ class Transactions:
         partition = ANY_PARTITION if outgoing.partition is None else outgoing.partition
         room = RECORD_BYTES
         for record in outgoing.records:
-            room -= len(record[1]) + RECORD_OVERHEAD
+            room -= len(value := record[1]) + RECORD_OVERHEAD
             # librdkafka spins while a full request waits for the one before it.
             if room < 0:
                 self._producer.flush(self._seconds)
-                room = RECORD_BYTES - len(record[1])
+                room = RECORD_BYTES - len(value)
             if len(record) == 2:
-                produce(topic, record[1], record[0], partition)
+                produce(topic, value, record[0], partition)
             else:
-                produce(topic, record[1], record[0], partition, headers=record[2])
+                produce(topic, value, record[0], partition, headers=record[2])
 
 
 def _note_refusal(refused: dict[str, KafkaError], error: KafkaError, message: Any) -> None:

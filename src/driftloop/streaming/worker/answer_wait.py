@@ -23,11 +23,11 @@ class AnswerWait:
             self._misses = 0
         self._open_before, self._requests = loop.open_requests, loop.requests
         self._version = loop.model_version
-        return min(wanted, STEP_BYTES) if self._is_on else wanted
+        return min(wanted, STEP_BYTES) if self.is_on else wanted
 
     def note_step(self, loop: Loop, behind: bool) -> None:
         self._version = loop.model_version
-        if self._is_on and behind and loop.requests > self._requests:
+        if self.is_on and behind and loop.requests > self._requests:
             self._deadline = time.monotonic() + self._seconds
 
     def is_waiting(self, loop: Loop) -> bool:
@@ -39,5 +39,5 @@ class AnswerWait:
         return False
 
     @property
-    def _is_on(self) -> bool:
+    def is_on(self) -> bool:
         return self._seconds > 0 and self._misses < MOST_MISSES

@@ -7,13 +7,15 @@ from driftloop.settings import Settings
 from driftloop.streaming.kafka.inputs import InputReader
 from driftloop.streaming.kafka.reader import PULL_RECORDS, Source
 from driftloop.streaming.state.journal import Offsets
+from driftloop.streaming.worker.schedule import STEP_BYTES
 
 # Labels wait this long, or up to twice that, for instances to share a transaction with.
 LABEL_POLL_SECONDS = 0.05
 # While fetched records are waiting for others, or for time to pass.
 HELD_POLL_SECONDS = 0.005
 WARM_UP_SECONDS = 3.0
-_PULLS_A_TURN = 8
+_RECORDS_A_TURN = 8 * PULL_RECORDS
+_FEW_RECORDS = 500
 
 
 class Readers:
@@ -65,13 +67,13 @@ class Readers:
 
     def refill(self, wanted_bytes: int) -> None:
         for reader in self._others:
-            for _ in range(_PULLS_A_TURN):
-                if reader.pull() < PULL_RECORDS:
-                    break
+            reader.pull(most=_RECORDS_A_TURN)
         buffers = self.instances.buffers.values()
-        # With plenty in hand, more would only fill a buffer and have its partition fetched again.
-        for _ in range(_PULLS_A_TURN):
-            if all(each.size * len(buffers) >= wanted_bytes for each in buffers):
+        # Records that wait in a buffer leave the processor's cache, and if they fill the buffer,
+        # their partition is fetched again. So take little more than the next step needs.
+        share = min(wanted_bytes, STEP_BYTES) / max(len(buffers), 1)
+        for _ in range(_RECORDS_A_TURN // _FEW_RECORDS):
+            if all(each.size >= share for each in buffers):
                 break
-            if self.instances.pull() < PULL_RECORDS:
+            if self.instances.pull(most=_FEW_RECORDS) < _FEW_RECORDS:
                 break

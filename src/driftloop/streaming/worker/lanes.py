@@ -51,6 +51,13 @@ class Lane:
         """No record that is still to be fetched is earlier than this."""
         return float(self.times[-1]) if len(self) else -np.inf
 
+    def time_after(self, count: int) -> float:
+        """Of the last of the first `count` records. All the times are not worked out just for it."""
+        written = (
+            None if self.timed or len(self._times) else self.buffer.records[count - 1].timestamp
+        )
+        return float(self.times[count - 1]) if written is None else written / 1000
+
     def is_awaited(self) -> bool:
         """Whether more records are on their way, and have not been waited for too long."""
         buffer = self.buffer

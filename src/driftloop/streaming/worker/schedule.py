@@ -6,10 +6,13 @@ step does not, and is the timeline's.
 
 import time
 from collections import deque
+from itertools import chain
 
 import numpy as np
 
 from driftloop.loop.timeline.merge import SLICE_SECONDS
+from driftloop.loop.timeline.order import merged_order
+from driftloop.streaming.kafka.inputs import RECORD_OVERHEAD
 from driftloop.streaming.worker.lanes import Lane, Piece
 
 # Labels get a turn between steps. A step is a few thousand small rows, well inside the join window.
@@ -49,14 +52,17 @@ class Schedule:
         idle = has_rows and time.monotonic() - self._taken_at > IDLE_SECONDS
         pieces = []
         for lane in waiting:
-            if lane.role == "routed":
+            fresh_too = not (running_ahead or lane.timed)
+            if lane.role == "routed" or (
+                lane.role == "labels" and self._with_answers(lane, 0, fresh_too) == len(lane)
+            ):
                 count = len(lane)
             elif lane.role == "labels" and lane.timed:
                 count = len(lane) if idle and not (heads or blind) else lane.count_until(self.time)
             else:
                 count = 0 if blind else lane.count_until(self._first_time(heads, lane))
             if lane.role == "labels":
-                count = self._with_answers(lane, count, fresh_too=not (running_ahead or lane.timed))
+                count = self._with_answers(lane, count, fresh_too)
             if count := min(count, lane.buffer.count_within(LABEL_STEP_BYTES)):
                 pieces.append(lane.cut(count))
         return pieces
@@ -71,13 +77,18 @@ class Schedule:
         since = self._started_ms if fresh_too else np.inf
         return lane.count_while(lambda value, at: at >= since or b'"learner"' in value, count)
 
-    def step(self, max_bytes: int) -> list[Piece]:
-        """The next instances, and the labels and examples that belong among them."""
+    def step(self, max_bytes: int, strict: bool = False) -> list[Piece]:
+        """The next instances, and the labels and examples that belong among them.
+
+        Instances of one moment may together exceed `max_bytes`, unless that is `strict`.
+        """
         counts = self._instance_counts(min(max_bytes, STEP_BYTES))
+        if strict and len(counts) > 1:
+            counts = _first_in_order(counts, max_bytes)
         if not counts:
             return []
         others = [lane for lane in self.others if len(lane) and lane.role != "routed"]
-        self.time = latest = max(float(lane.times[count - 1]) for lane, count in counts)
+        self.time = latest = max(lane.time_after(count) for lane, count in counts)
         written = (
             max(lane.buffer.records[count - 1].timestamp or 0 for lane, count in counts) / 1000
         )
@@ -98,8 +109,8 @@ class Schedule:
             self._arrivals.clear()
             self._settled = -np.inf
             return []
-        awaited = [each for each in (*lanes, *self.others) if each.is_awaited()]
-        awaited = [each for each in awaited if each.role != "instances" or len(lanes) > 1]
+        rivals = (*lanes, *self.others) if len(lanes) > 1 else self.others
+        awaited = [each for each in rivals if each.is_awaited()]
         shares = [lane.buffer.count_within(max_bytes // len(filled)) for lane in filled]
         counts = self._counts_in_order(filled, shares, awaited, self._settled_time(lanes))
         if in_history:
@@ -152,3 +163,15 @@ class Schedule:
 
     def _has_history(self, lane: Lane) -> bool:
         return lane.buffer.position < self._history_end(lane)
+
+
+def _first_in_order(counts: list[tuple[Lane, int]], max_bytes: int) -> list[tuple[Lane, int]]:
+    """Of these records, those that the timeline puts first and that fit; at least one."""
+    heads = [(lane, min(count, lane.buffer.count_within(max_bytes))) for lane, count in counts]
+    records = [lane.buffer.records[:count] for lane, count in heads]
+    order = merged_order(records, [lane.times[:count] for lane, count in heads])
+    sizes = np.array([len(each.value or b"") + RECORD_OVERHEAD for each in chain(*records)])
+    fitting = max(int(sizes[order].cumsum().searchsorted(max_bytes, "right")), 1)
+    owners = np.repeat(np.arange(len(heads)), [count for _, count in heads])
+    taken = np.bincount(owners[order[:fitting]], minlength=len(heads)).tolist()
+    return [(lane, count) for (lane, _), count in zip(heads, taken, strict=True) if count]

@@ -82,8 +82,8 @@ class Shard:
         self._tick(has_input)
         while has_input and size < max_bytes and self._may_step():
             fetched = sum(lane.buffer.size for lane in self.schedule.instances)
-            pieces = self.schedule.step(self._answer_wait.step_bytes(max_bytes - size, self.loop))
-            if not pieces:
+            step_bytes = self._answer_wait.step_bytes(max_bytes - size, self.loop)
+            if not (pieces := self.schedule.step(step_bytes, strict=self._answer_wait.is_on)):
                 break
             cpu -= time.thread_time()
             self._apply(pieces)
@@ -93,6 +93,8 @@ class Shard:
             if size < max_bytes and self.lag:
                 self._readers.refill(max_bytes - size)
                 self._take_labels()
+            elif not self.has_instances:
+                break
         if any(isinstance(step, Merge) for step in self._steps):
             self._work, self.had_input = time.monotonic() - started, True
         return size, cpu
