@@ -109,9 +109,10 @@ class Reader:
 
     def rows(self, record: RecordLike, of_label: bool = False) -> list[Any]:
         """A record's rows: dicts, and any that are `Unreadable`, `Skipped` or a `Relabel`."""
-        if self._read_ahead and (found := self._read_ahead.pop(id(record), None)):
+        if self._read_ahead and (found := self._read_ahead.pop(id(record.value), None)):
             self._bytes_read_ahead -= len(record.value or b"")
-            return found[1]
+            if found[0] == record:
+                return found[1]
         return self._events[of_label].of_record(record)
 
     def rows_of_each(self, records: Sequence[RecordLike]) -> list[list[Any]]:
@@ -143,7 +144,7 @@ class Reader:
         if self._bytes_read_ahead > _MOST_BYTES_READ_AHEAD:
             self._read_ahead, self._bytes_read_ahead = {}, 0
         if record.value and (of_label or not self.standard_events or record.value[0] == 0):
-            self._read_ahead[id(record)] = record, rows
+            self._read_ahead[id(record.value)] = record, rows
             self._bytes_read_ahead += len(record.value)
         for row in rows:
             if (seconds := self.time_of(row, record, of_label)) is not None:
