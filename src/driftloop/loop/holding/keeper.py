@@ -6,13 +6,13 @@ from typing import Any
 from driftloop.kernels.jit.state import Arrays, under
 from driftloop.loop.config import LoopConfig
 from driftloop.loop.holding.archive import Archive
-from driftloop.loop.holding.blocks import Sent, as_json
+from driftloop.loop.holding.blocks import Sent
 from driftloop.loop.holding.examples import Examples
 from driftloop.loop.holding.originals import Originals
 from driftloop.loop.joining.row_index import RowIndex
 from driftloop.loop.learner import Learner
 from driftloop.loop.outputs import Message, Outbox
-from driftloop.loop.runs import Run, Spans
+from driftloop.loop.runs import Run
 from driftloop.storage.container import Contents
 from driftloop.storage.saved_model import beneath
 
@@ -32,17 +32,19 @@ class Keeper:
     def admit(self, run: Run) -> None:
         """Take note of rows that the engine has just been given."""
         if self.active:
-            kept = run.features
-            features = kept.cut() if isinstance(kept, Spans) else list(map(as_json, kept))
-            self.add(Sent(list(run.ids.values), run.partitions.tolist(), features))
+            self.originals.add_run(run, all_needed=self.archive is not None)
+            self._follow_engine()
 
     def add(self, rows: Sent) -> None:
         if self.active:
             self.originals.add(rows)
-            self.collect()
-            if self.archive:
-                self.archive.admit()
-            self.originals.trim()
+            self._follow_engine()
+
+    def _follow_engine(self) -> None:
+        self.collect()
+        if self.archive:
+            self.archive.admit()
+        self.originals.trim()
 
     def collect(self, by: Mapping[int, str | None] | None = None) -> None:
         self.examples.collect(self.originals.pick, by)

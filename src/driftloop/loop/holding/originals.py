@@ -1,13 +1,16 @@
 """The rows in the engine as they were sent. Encoded rows mean nothing to another model."""
 
 from collections import OrderedDict
-from typing import Any
+from collections.abc import Sequence
+from itertools import groupby
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from driftloop.loop.holding.blocks import Sent, as_json
 from driftloop.loop.joining.row_index import RowIndex
 from driftloop.loop.learner import Learner
+from driftloop.loop.runs import Run, Spans
 from driftloop.reading.records import Id, read_id
 from driftloop.storage.container import require
 
@@ -15,6 +18,17 @@ from driftloop.storage.container import require
 _SLACK = 4096
 
 Original = tuple[Id | None, int, bytes]
+
+
+class _Uncut(NamedTuple):
+    """Stands for the features of each row of a run. Most rows never get a label."""
+
+    first: int
+    spans: Spans
+
+    def cut(self, numbers: list[int]) -> list[bytes]:
+        places, spans = np.array(numbers) - self.first, self.spans
+        return spans._replace(starts=spans.starts[places], stops=spans.stops[places]).cut()
 
 
 class Originals:
@@ -29,13 +43,26 @@ class Originals:
         for kept, new in zip(self._rows, rows, strict=True):
             kept.extend(new)  # type: ignore[attr-defined]
 
+    def add_run(self, run: Run, all_needed: bool) -> None:
+        features: list[Any]
+        if not isinstance(run.features, Spans):
+            features = list(map(as_json, run.features))
+        elif all_needed:
+            features = run.features.cut()
+        else:
+            features = [_Uncut(self._first + len(self._rows.ids), run.features)] * len(run.keys)
+        self.add(Sent(run.ids.values, run.partitions.tolist(), features))  # type: ignore[arg-type]
+
     def span(self, first: int, stop: int) -> Sent:
-        return self._rows.part(slice(first - self._first, stop - self._first))
+        rows = self._rows.part(slice(first - self._first, stop - self._first))
+        return _with_features_cut(rows, range(first, stop))
 
     def pick(self, numbers: list[int]) -> Sent:
         if min(numbers) < self._first:
-            return Sent._make(map(list, zip(*map(self._row, numbers), strict=True)))
-        return self._rows.pick([number - self._first for number in numbers])
+            rows = Sent._make(map(list, zip(*map(self._row, numbers), strict=True)))
+        else:
+            rows = self._rows.pick([number - self._first for number in numbers])
+        return _with_features_cut(rows, numbers)
 
     def _row(self, number: int) -> Original:
         if number < self._first:
@@ -48,8 +75,8 @@ class Originals:
         if oldest - self._first < _SLACK:
             return
         numbers = shelf.number[: shelf.used()]
-        for number in np.sort(numbers[(numbers >= self._first) & (numbers < oldest)]).tolist():
-            self._overdue[number] = self._row(number)
+        if leaving := np.sort(numbers[(numbers >= self._first) & (numbers < oldest)]).tolist():
+            self._overdue.update(zip(leaving, zip(*self.pick(leaving), strict=True), strict=True))
         while len(self._overdue) > shelf.size:
             self._overdue.popitem(last=False)
         for column in self._rows:
@@ -99,3 +126,15 @@ class Originals:
         self._first, self._rows = latest.start, Sent([], [], [])
         if latest:
             self.add(Sent._make(zip(*map(rows.__getitem__, latest), strict=True)))
+
+
+def _with_features_cut(rows: Sent, numbers: Sequence[int]) -> Sent:
+    features: list[Any] = rows.features
+    uncut = [at for at, each in enumerate(features) if type(each) is _Uncut]
+    uncut.sort(key=numbers.__getitem__)
+    for _, group in groupby(uncut, lambda at: features[at].first):
+        places = list(group)
+        texts = features[places[0]].cut([numbers[at] for at in places])
+        for at, text in zip(places, texts, strict=True):
+            features[at] = text
+    return rows
