@@ -112,6 +112,19 @@ def test_a_damaged_snapshot_gives_way_to_the_one_before_and_two_are_refused(sett
     assert predicted_ids(settings) == ids(0, 510)
 
 
+def test_a_refused_state_leaves_the_group_where_a_crash_left_the_journal(settings):
+    with Worker(settings) as worker:
+        for stop in (10, 20, 30):
+            publish(settings, "instances", instances(stop - 10, stop))
+            worker.run_to(rows=stop)
+    with pytest.raises(StateError, match="vfdt"):
+        Worker(settings.replace(learner="hat", name="vfdt"))
+    delete_topic(settings, state_source(settings)[0])
+    publish(settings, "instances", instances(30, 40))
+    serve(settings, rows=10)
+    assert predicted_ids(settings) == ids(0, 40)
+
+
 def test_state_from_a_newer_version_is_refused(settings):
     serve(settings)
     send(settings.bootstrap, state_source(settings)[0], [{"format": 99}], key=SNAPSHOT)

@@ -1,6 +1,7 @@
 """History, backlogs and labels that come weeks late, on a real broker."""
 
 import shutil
+import time
 
 import pytest
 from click.testing import CliRunner
@@ -25,6 +26,7 @@ pytestmark = pytest.mark.kafka
 
 DAY, START = 86_400, 1_700_000_000
 ROWS = 3000
+NOW = time.time()
 
 
 @pytest.fixture
@@ -117,9 +119,10 @@ def test_after_an_outage_each_row_is_predicted_with_the_labels_written_before_it
     assert versions == {f"row-{n}": max(n - 9, 0) for n in range(ROWS)}
 
 
-def test_with_answer_wait_a_backlog_learns_from_its_own_requests(settings):
-    settings, truth, answered = settings.replace(answer_wait=30), labels(0, 300), 0
-    scatter(settings, "instances", instances(0, 300, labelled=False))
+@pytest.mark.parametrize("written", [None, lambda _: NOW], ids=["over time", "in one millisecond"])
+def test_with_answer_wait_a_backlog_learns_from_its_own_requests(settings, written):
+    settings, truth, answered = settings.replace(answer_wait=30), labels(0, 400), 0
+    scatter(settings, "instances", instances(100, 400, labelled=False), written)
     with Worker(settings) as worker:
         while worker.loop.rows < 300:
             step_until([worker], lambda: worker.loop.open_requests)
@@ -127,7 +130,8 @@ def test_with_answer_wait_a_backlog_learns_from_its_own_requests(settings):
             publish(settings, "labels", [r | truth[number(r)] for r in asked[answered:]])
             answered = len(asked)
             worker.run_to(version=answered)
-    assert all(int(id_[4:]) - version < 100 for id_, (_, version) in by_id(settings, 300).items())
+    unlearned = [int(id_[4:]) - 100 - version for id_, (_, version) in by_id(settings, 300).items()]
+    assert 0 <= min(unlearned) <= max(unlearned) < 50
 
 
 def test_answers_have_a_topic_of_their_own_when_the_labels_are_mapped(chargebacks):

@@ -8,9 +8,11 @@ from confluent_kafka.admin import NewTopic
 
 from driftloop.settings import Settings
 from driftloop.streaming.kafka import clients
+from driftloop.streaming.kafka.catalog import Catalog
 from driftloop.streaming.kafka.inputs import BUFFER_BYTES, InputReader
 from driftloop.streaming.kafka.topics import Topics, ensure_topics
 from driftloop.streaming.kafka.transaction import Outgoing, Transactions
+from driftloop.streaming.worker import reports
 from driftloop.streaming.worker.batching import LARGEST_BYTES, SMALLEST_BYTES, Batching, Cost
 from tests.support.kafka import wait_until
 from tests.support.worker import Worker, instances, labels, publish, published, serve
@@ -97,6 +99,25 @@ def test_a_new_learner_can_start_from_the_latest_row(settings):
         publish(settings, "instances", instances(5, 6))
         worker.run_to(rows=1)
     assert [each["id"] for each in published(settings, "predictions")] == ["row-5"]
+
+
+def test_the_groups_offsets_follow_small_batches_with_a_status_and_at_a_stop(settings, monkeypatch):
+    source = Topics.of(settings).instances, 0
+
+    def committed():
+        return Catalog(settings).committed(settings.learner_group, [source])[source]
+
+    monkeypatch.setattr(reports, "STATUS_SECONDS", 60.0)
+    with Worker(settings, clean=True) as worker:
+        worker.step()
+        publish(settings, "instances", instances(0, 5))
+        worker.run_to(rows=5)
+        worker.task._reports.due_at = 0.0
+        worker.step()
+        assert committed() == 5
+        publish(settings, "instances", instances(5, 9))
+        worker.run_to(rows=9)
+    assert committed() == 9
 
 
 def test_a_partition_that_is_not_being_taken_stops_being_fetched(broker, pipeline):

@@ -1,9 +1,9 @@
 """Giving a loop its instances and labels in the order in which they happened."""
 
-from collections.abc import Iterator, Sequence
-from itertools import chain, groupby, pairwise
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import groupby, pairwise
 from operator import itemgetter
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from driftloop.loop.config import LoopConfig
 from driftloop.loop.timeline.clock import StreamClock
 from driftloop.loop.timeline.order import Times, ascending, merged_order, written_times
 from driftloop.reading.mapping import Reader
+from driftloop.reading.record_columns import Records
 from driftloop.reading.records import Record
 
 Role = Literal["instances", "labels", "routed", "examples"]
@@ -49,7 +50,7 @@ class Timeline:
         if role == "examples":
             return np.array([_key_time(record) for record in records], np.float64)
         if not self.is_timed(role):
-            return written_times(records)
+            return written_times(Records.of(records))
         return np.array([self._reader.time(each, role == "labels") for each in records], np.float64)
 
     def warnings(self) -> list[str]:
@@ -64,34 +65,44 @@ class Timeline:
         return ascending(times, self._timeout if role == "labels" else 0.0)
 
     def merge(self, inputs: Sequence[Input]) -> Iterator[Input | float]:
-        """The same records in order, in as few pieces as can be, with the event clock's ticks."""
+        """The same records in order, in as few pieces as can be, with the event clock's ticks.
+
+        Without instances to go among, inputs keep the order that they are given in.
+        """
         if len(inputs) == 1 and not (self.timed and inputs[0].role == "instances"):
             yield inputs[0]
+            return
+        inputs = [each._replace(records=Records.of(each.records)) for each in inputs]
+        if all(each.role != "instances" for each in inputs):
+            yield from _joined(inputs)
             return
         inputs = [self._with_times(each) for each in inputs]
         instances, keys = _in_order([each for each in inputs if each.role == "instances"])
         before: list[tuple[int, float, Input | float]] = []
         if self.timed and instances.times is not None:
             before += [(at, -np.inf, now) for at, now in self.clock.ticks(instances.times.tolist())]
-        for each in inputs:
-            if each.role != "instances":
-                before += self._place(each, instances.records, keys)
+        if others := [each for each in inputs if each.role != "instances"]:
+            written = (
+                ascending(written_times(Records.of(instances.records))) if self.timed else keys
+            )
+            slices = np.floor(written / SLICE_SECONDS)
+            before += [piece for each in others for piece in self._place(each, keys, slices)]
         before.sort(key=itemgetter(0, 1))
         done = 0
         for place, group in groupby(before, itemgetter(0)):
             if place > done:
                 yield instances._replace(records=instances.records[done:place])
-            yield from map(itemgetter(2), group)
+            yield from _joined(map(itemgetter(2), group))
             done = place
         if done < len(instances.records):
-            yield instances._replace(records=instances.records[done:])
+            yield instances._replace(records=instances.records[done:]) if done else instances
 
     def _with_times(self, each: Input) -> Input:
         known = each.times is not None
         return each if known else each._replace(times=self.times(each.role, each.records))
 
     def _place(
-        self, other: Input, instances: Sequence[Record], keys: Times
+        self, other: Input, keys: Times, slices: Times
     ) -> Iterator[tuple[int, float, Input]]:
         """Cut `other` into pieces, each with the number of instances that go before it."""
         assert other.times is not None
@@ -100,9 +111,10 @@ class Timeline:
             # A label of the very same moment may be the row's own.
             places = keys.searchsorted(times, "right")
         else:
-            written = ascending(written_times(instances)) if self.timed else keys
-            slices = np.floor(written / SLICE_SECONDS)
             places = slices.searchsorted(np.floor(times / SLICE_SECONDS), "left")
+        if places[0] == places[-1]:
+            yield int(places[0]), times[0], other
+            return
         changes = (np.flatnonzero(np.diff(places)) + 1).tolist()
         for start, stop in pairwise([0, *changes, len(places)]):
             yield (
@@ -115,14 +127,23 @@ class Timeline:
 def _in_order(parts: list[Input]) -> tuple[Input, Times]:
     """The partitions as one, with its records' own times, and those times made to rise."""
     times = [each.times for each in parts if each.times is not None]
-    if not parts:
-        return Input("instances", "", []), np.zeros(0)
     keys = list(map(ascending, times))
-    order = merged_order([each.records for each in parts], keys)
-    records = list(chain.from_iterable(each.records for each in parts))
-    ordered = list(map(records.__getitem__, order.tolist()))
-    merged = Input("instances", parts[0].topic, ordered, np.concatenate(times)[order])
+    if len(parts) == 1:
+        return parts[0], keys[0]
+    records = Records.joined([Records.of(each.records) for each in parts])
+    order = merged_order(records, keys)
+    merged = Input("instances", parts[0].topic, records.pick(order), np.concatenate(times)[order])
     return merged, np.concatenate(keys)[order]
+
+
+def _joined(pieces: Iterable[Input | float]) -> Iterator[Input | float]:
+    """Neighbours from one topic become one piece, since each call to the engine has its price."""
+    for source, group in groupby(pieces, lambda each: isinstance(each, Input) and each[:2]):
+        neighbours: list[Any] = list(group)
+        if source and len(neighbours) > 1:
+            yield Input(*source, Records.joined([each.records for each in neighbours]))
+        else:
+            yield from neighbours
 
 
 def _key_time(record: Record) -> float:

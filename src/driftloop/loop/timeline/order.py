@@ -1,14 +1,12 @@
 """Merging partitions by time. Each partition keeps its own order, whatever its times say."""
 
 from collections.abc import Sequence
-from itertools import chain
-from operator import attrgetter
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from driftloop.reading.records import Record
+from driftloop.reading.record_columns import NO_TIMESTAMP, TIMESTAMP, Records
 
 Times = NDArray[np.float64]
 
@@ -16,9 +14,10 @@ Times = NDArray[np.float64]
 _TIE_BYTES = 48
 
 
-def written_times(records: Sequence[Record]) -> Times:
+def written_times(records: Records) -> Times:
     """Kafka's timestamps in seconds; NaN where there is none."""
-    return np.array(list(map(attrgetter("timestamp"), records)), np.float64) / 1000
+    stamps = records.numbers[TIMESTAMP]
+    return np.where(stamps == NO_TIMESTAMP, np.nan, stamps / 1000)
 
 
 def ascending(times: Times, slack: float = 0.0) -> Times:
@@ -35,20 +34,20 @@ def ascending(times: Times, slack: float = 0.0) -> Times:
     return rising
 
 
-def merged_order(partitions: Sequence[Sequence[Record]], times: Sequence[Times]) -> NDArray[Any]:
-    """Indices into all the records, one partition after another. `times` must be `ascending`.
+def merged_order(records: Records, times: Sequence[Times]) -> NDArray[Any]:
+    """Indices into `records`: some partitions, one after another, each with `ascending` times.
 
     Kafka counts milliseconds, in which a busy producer writes hundreds of records. Those are
     ordered by how they begin, which is right where that is a rising id or a finer time.
     """
     every, sizes = np.concatenate(times), list(map(len, times))
     order = np.argsort(every, kind="stable")
-    if len(partitions) == 1 or np.diff(every[order].clip(-1e300)).all():
+    if len(times) == 1 or np.diff(every[order].clip(-1e300)).all():
         return order
     moment = np.unique(every, return_inverse=True)[1]
     keys = np.empty(len(every), [("moment", ">u4"), ("start", f"S{_TIE_BYTES}"), ("place", ">u4")])
     keys["moment"] = moment
-    keys["start"] = [record.value or b"" for record in chain(*partitions)]
+    keys["start"] = records.texts()
     keys["place"] = np.concatenate([np.arange(size) for size in sizes])
     order = np.argsort(keys.view(f"S{keys.itemsize}"), kind="stable")
     # The places that a partition won go to its records in their own order.

@@ -1,17 +1,16 @@
 """Committed records, read from exact offsets, in bounded memory."""
 
 import time
-from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Iterator, Mapping
-from itertools import accumulate, groupby, repeat
-from operator import attrgetter, itemgetter
+from collections.abc import Iterator, Mapping
+from itertools import groupby
 from typing import Any, NamedTuple
 
 from confluent_kafka import Message
 
 from driftloop.errors import ClusterError
-from driftloop.reading.records import Record
+from driftloop.reading.record_columns import Records
 from driftloop.settings import Settings
+from driftloop.streaming.kafka.buffer import Buffer
 from driftloop.streaming.kafka.reader import (
     PATIENCE_SECONDS,
     PULL_RECORDS,
@@ -24,8 +23,6 @@ from driftloop.streaming.kafka.reader import (
 # For one partition, and for all that a reader has.
 BUFFER_BYTES = 4 << 20
 ALL_BUFFERS_BYTES = 8 * BUFFER_BYTES
-# Counted for each record besides its value, so that tiny records are bounded in number too.
-RECORD_OVERHEAD = 64
 # Messages are gone over several times, so they are taken as many at a time as stay in the cache.
 _CHUNK_RECORDS = 500
 
@@ -35,61 +32,7 @@ class Fetched(NamedTuple):
 
     topic: str
     partition: int
-    records: list[Record]
-
-
-class Buffer:
-    """What has been fetched from one partition and not yet taken."""
-
-    def __init__(self, source: Source, offset: int) -> None:
-        self.source = source
-        self.records: list[Record] = []
-        self.fetched = offset
-        # The partition's last offset when nothing more could be read: past open transactions.
-        self.exhausted_at = -1
-        self.paused = False
-        # The bytes of all values ever fetched, before each record and after the last.
-        self._totals = [0]
-
-    @property
-    def position(self) -> int:
-        return self.records[0].offset if self.records else self.fetched
-
-    @property
-    def size(self) -> int:
-        return self._size_of(len(self.records))
-
-    def _size_of(self, count: int) -> int:
-        return self._totals[count] - self._totals[0] + count * RECORD_OVERHEAD
-
-    def extend(self, messages: list[Any], with_headers: bool) -> None:
-        # Column by column, so that no Python code runs per record.
-        self._totals += accumulate(map(len, messages), initial=self._totals.pop())
-        self.fetched = messages[-1].offset() + 1
-        span = range(messages[0].offset(), self.fetched)
-        offsets: Iterable[Any] = (
-            span if len(span) == len(messages) else map(Message.offset, messages)
-        )
-        keys, values = map(Message.key, messages), map(Message.value, messages)
-        times = map(itemgetter(1), map(Message.timestamp, messages))
-        headers = map(Message.headers, messages) if with_headers else repeat(None)
-        fields = zip(repeat(self.source[1]), offsets, keys, values, times, headers)
-        self.records += map(tuple.__new__, repeat(Record), fields)
-
-    def count_within(self, max_bytes: int) -> int:
-        """At least one, if there is any."""
-        count = len(self.records)
-        if count <= 1 or self._size_of(count) <= max_bytes:
-            return count
-        return max(bisect_right(range(1, count), max_bytes, key=self._size_of), 1)
-
-    def count_before(self, offset: int) -> int:
-        return bisect_left(self.records, offset, key=attrgetter("offset"))
-
-    def cut(self, count: int) -> list[Record]:
-        records = self.records[:count]
-        del self.records[:count], self._totals[:count]
-        return records
+    records: Records
 
 
 class InputReader(PartitionReader):
@@ -139,7 +82,7 @@ class InputReader(PartitionReader):
     @property
     def behind(self) -> bool:
         """Whether there is more to take, now or after the next fetch."""
-        return any(each.records or self.unfetched(each) for each in self.buffers.values())
+        return any(each.count or self.unfetched(each) for each in self.buffers.values())
 
     def unfetched(self, buffer: Buffer) -> int:
         """Offsets that are known to be on their way."""
@@ -156,7 +99,7 @@ class InputReader(PartitionReader):
         deadline = time.monotonic() + timeout
         buffers = [self.buffers[source] for source in sources]
         while time.monotonic() < deadline:
-            if all(buffer.records or buffer.exhausted_at >= 0 for buffer in buffers):
+            if all(buffer.count or buffer.exhausted_at >= 0 for buffer in buffers):
                 return
             self.pull(0.05)
 
@@ -173,26 +116,26 @@ class InputReader(PartitionReader):
         for source, buffer in self.buffers.items():
             count = buffer.count_within(max_bytes)
             if not_after is not None:
-                times = (each.timestamp or 0 for each in buffer.records[:count])
+                times = map(buffer.timestamp, range(count))
                 count = next((i for i, at in enumerate(times) if at > not_after), count)
             if count:
                 runs.append(Fetched(*source, buffer.cut(count)))
         return runs
 
-    def take_before(self, source: Source, end: int) -> list[Record]:
+    def take_before(self, source: Source, end: int) -> Records:
         """All that is left of `source` below the offset `end`, waiting for it to be fetched."""
-        buffer, records = self.buffers[source], []
+        buffer, parts = self.buffers[source], []
         deadline = time.monotonic() + PATIENCE_SECONDS
         while True:
-            records += buffer.cut(buffer.count_before(end))
+            parts.append(buffer.cut(buffer.count_before(end)))
             if buffer.fetched >= end:
-                return records
+                return Records.joined(parts)
             if time.monotonic() > deadline:
                 raise ClusterError(f"{name_of(source)} did not deliver offset {end - 1}")
             self.pull(0.1)
 
     def has_records(self) -> bool:
-        return any(buffer.records for buffer in self.buffers.values())
+        return any(buffer.count for buffer in self.buffers.values())
 
     def pull(self, timeout: float = 0.0, most: int = PULL_RECORDS) -> int:
         """Move about `most` fetched records into the buffers, and say how many there were."""
@@ -222,12 +165,12 @@ class InputReader(PartitionReader):
     def _note_ends(self) -> None:
         while self._ends:
             source, end = self._ends.popitem()
-            # Transaction markers take offsets too, so the end can lie beyond the last record.
             if (buffer := self.buffers.get(source)) and end >= buffer.fetched:
-                buffer.fetched, buffer.exhausted_at = end, max(end, self.high_offset(source))
+                buffer.skip_to(end)
+                buffer.exhausted_at = max(end, self.high_offset(source))
 
     def _hold_back_full_buffers(self) -> None:
-        used = [each for each in self.buffers.values() if each.records or each.paused]
+        used = [each for each in self.buffers.values() if each.count or each.paused]
         limit = min(BUFFER_BYTES, ALL_BUFFERS_BYTES // max(len(used), 1))
         # Unlike pause and resume, assigning again states the offset to go on from.
         for buffer in used:

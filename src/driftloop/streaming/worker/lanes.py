@@ -7,6 +7,7 @@ import numpy as np
 
 from driftloop.loop.timeline.merge import Input, Role, Timeline
 from driftloop.loop.timeline.order import Times, ascending, written_times
+from driftloop.reading.record_columns import OFFSET
 from driftloop.streaming.kafka.inputs import InputReader
 from driftloop.streaming.kafka.reader import Source
 from driftloop.streaming.state.journal import Span
@@ -30,12 +31,13 @@ class Lane:
         self._awaited_since: tuple[int, float] | None = None
 
     def __len__(self) -> int:
-        return len(self.buffer.records)
+        return self.buffer.count
 
     @property
     def times(self) -> Times:
         """Those of the unread records, rising."""
-        if new := self.buffer.records[len(self._times) :]:
+        if len(self._times) < self.buffer.count:
+            new = self.buffer.records[len(self._times) :]
             self._times = np.concatenate([self._times, self._timeline.times(self.role, new)])
             self._rising = None
         if self._rising is None:
@@ -52,11 +54,10 @@ class Lane:
         return float(self.times[-1]) if len(self) else -np.inf
 
     def time_after(self, count: int) -> float:
-        """Of the last of the first `count` records. All the times are not worked out just for it."""
-        written = (
-            None if self.timed or len(self._times) else self.buffer.records[count - 1].timestamp
-        )
-        return float(self.times[count - 1]) if written is None else written / 1000
+        """Of the last of the first `count` records, without working out all times just for it."""
+        if self.timed or len(self._times):
+            return float(self.times[count - 1])
+        return self.buffer.timestamp(count - 1) / 1000
 
     def is_awaited(self) -> bool:
         """Whether more records are on their way, and have not been waited for too long."""
@@ -73,14 +74,15 @@ class Lane:
 
     def count_while(self, wanted: Callable[[bytes, int], bool], start: int) -> int:
         """How many records go by, from `start`, whose value and timestamp are `wanted`."""
-        records = self.buffer.records
-        while start < len(records) and wanted(records[start][3] or b"", records[start][4] or 0):
+        buffer, values = self.buffer, self.buffer.records.values
+        while start < buffer.count and wanted(values[start] or b"", buffer.timestamp(start)):
             start += 1
         return start
 
     def cut(self, count: int) -> Piece:
-        records = self.buffer.cut(count)
+        start, records = self.buffer.position, self.buffer.cut(count)
         times = self._times[:count] if len(self._times) >= count else None
-        self._times, self._rising = self._times[count:], None
-        span = Span(self.role, *self.source, records[0].offset, records[-1].offset + 1, count)
+        if len(self._times):
+            self._times, self._rising = self._times[count:], None
+        span = Span(self.role, *self.source, start, records.numbers.item(OFFSET, -1) + 1, count)
         return span, Input(self.role, self.source[0], records, times)

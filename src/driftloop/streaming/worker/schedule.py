@@ -6,13 +6,13 @@ step does not, and is the timeline's.
 
 import time
 from collections import deque
-from itertools import chain
 
 import numpy as np
 
 from driftloop.loop.timeline.merge import SLICE_SECONDS
 from driftloop.loop.timeline.order import merged_order
-from driftloop.streaming.kafka.inputs import RECORD_OVERHEAD
+from driftloop.reading.record_columns import SIZE, Records
+from driftloop.streaming.kafka.buffer import RECORD_OVERHEAD
 from driftloop.streaming.worker.lanes import Lane, Piece
 
 # Labels get a turn between steps. A step is a few thousand small rows, well inside the join window.
@@ -70,7 +70,7 @@ class Schedule:
     def _first_time(self, heads: list[Lane], other: Lane) -> float:
         if other.role == "examples":
             return min((float(lane.times[0]) for lane in heads), default=np.inf)
-        return min((lane.buffer.records[0].timestamp or 0 for lane in heads), default=np.inf) / 1000
+        return min((lane.buffer.timestamp(0) for lane in heads), default=np.inf) / 1000
 
     def _with_answers(self, lane: Lane, count: int, fresh_too: bool) -> int:
         """An answer cannot be early, and what was written since the start is not of the backlog."""
@@ -89,9 +89,7 @@ class Schedule:
             return []
         others = [lane for lane in self.others if len(lane) and lane.role != "routed"]
         self.time = latest = max(lane.time_after(count) for lane, count in counts)
-        written = (
-            max(lane.buffer.records[count - 1].timestamp or 0 for lane, count in counts) / 1000
-        )
+        written = max(lane.buffer.timestamp(count - 1) for lane, count in counts) / 1000
         for lane in others:
             on_axis = lane.timed or lane.role == "examples"
             # One of the last row's very moment would go after it, where other rows may yet come.
@@ -168,9 +166,9 @@ class Schedule:
 def _first_in_order(counts: list[tuple[Lane, int]], max_bytes: int) -> list[tuple[Lane, int]]:
     """Of these records, those that the timeline puts first and that fit; at least one."""
     heads = [(lane, min(count, lane.buffer.count_within(max_bytes))) for lane, count in counts]
-    records = [lane.buffer.records[:count] for lane, count in heads]
+    records = Records.joined([lane.buffer.records[:count] for lane, count in heads])
     order = merged_order(records, [lane.times[:count] for lane, count in heads])
-    sizes = np.array([len(each.value or b"") + RECORD_OVERHEAD for each in chain(*records)])
+    sizes = records.numbers[SIZE] + RECORD_OVERHEAD
     fitting = max(int(sizes[order].cumsum().searchsorted(max_bytes, "right")), 1)
     owners = np.repeat(np.arange(len(heads)), [count for _, count in heads])
     taken = np.bincount(owners[order[:fitting]], minlength=len(heads)).tolist()

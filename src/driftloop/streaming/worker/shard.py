@@ -106,9 +106,8 @@ class Shard:
 
     def _take_labels(self) -> None:
         running_ahead = self.loop.early_labels >= EARLY_LABELS
-        # One source at a time: routed labels and examples have no time to be merged by.
-        for piece in self.schedule.due_labels(running_ahead, self.loop.rows > 0):
-            self._apply([piece])
+        if pieces := self.schedule.due_labels(running_ahead, self.loop.rows > 0):
+            self._apply(pieces)
 
     def _apply(self, pieces: list[Piece]) -> None:
         self.loop.take([each for _, each in pieces], self._in_history)
@@ -133,7 +132,7 @@ class Shard:
     def _oldest_unread_label(self) -> float:
         """Time stands still there, lest it expire a request that such a label answers."""
         times = [
-            (lane.buffer.records[0].timestamp or 0) / 1000 if len(lane) else 0.0
+            lane.buffer.timestamp(0) / 1000 if len(lane) else 0.0
             for lane in self.schedule.others
             if lane.role == "labels" and not lane.timed and (len(lane) or lane.is_awaited())
         ]
