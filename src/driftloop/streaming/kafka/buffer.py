@@ -1,12 +1,13 @@
 """What has been fetched from one partition and not yet taken."""
 
+import struct
 from operator import itemgetter
 from typing import Any
 
 import numpy as np
 from confluent_kafka import Message
 
-from driftloop.reading.record_columns import OFFSET, PARTITION, SIZE, TIMESTAMP, Records
+from driftloop.reading.record_columns import OFFSET, SIZE, TIMESTAMP, Records
 from driftloop.streaming.kafka.reader import Source
 
 # Counted for each record besides its value, so that tiny records are bounded in number too.
@@ -35,14 +36,16 @@ class Buffer:
         """Column by column, so that no Python code runs per record."""
         records, count, first = self.records, len(messages), messages[0].offset()
         self.fetched = messages[-1].offset() + 1
-        numbers = np.empty((4, count), np.int64)
-        numbers[PARTITION] = self.source[1]
-        if self.fetched - first == count:
-            numbers[OFFSET] = np.arange(first, self.fetched)
-        else:
-            numbers[OFFSET] = list(map(Message.offset, messages))
-        numbers[TIMESTAMP] = list(map(itemgetter(1), map(Message.timestamp, messages)))
-        numbers[SIZE] = sizes = list(map(len, messages))
+        has_gaps = self.fetched - first > count
+        sizes, column = list(map(len, messages)), struct.Struct(f"{count}q").pack
+        # Packing is twice as fast as NumPy's reading of a list. The order is that of the rows.
+        columns = (
+            struct.pack("q", self.source[1]) * count,
+            column(*(map(Message.offset, messages) if has_gaps else range(first, self.fetched))),
+            column(*map(itemgetter(1), map(Message.timestamp, messages))),
+            column(*sizes),
+        )
+        numbers = np.ndarray((4, count), np.int64, b"".join(columns))
         records.keys += map(Message.key, messages)
         records.values += map(Message.value, messages)
         if with_headers:
