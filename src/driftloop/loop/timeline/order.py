@@ -42,9 +42,12 @@ def merged_order(records: Records, times: Sequence[Times]) -> NDArray[Any]:
     """
     every, sizes = np.concatenate(times), list(map(len, times))
     order = np.argsort(every, kind="stable")
-    if len(times) == 1 or np.diff(every[order].clip(-1e300)).all():
+    rising = every[order]
+    later = rising[1:] != rising[:-1]
+    if len(times) == 1 or later.all():
         return order
-    moment = np.unique(every, return_inverse=True)[1]
+    moment = np.zeros(len(every), np.int64)
+    moment[order[1:]] = later.cumsum()
     keys = np.empty(len(every), [("moment", ">u4"), ("start", f"S{_TIE_BYTES}"), ("place", ">u4")])
     keys["moment"] = moment
     keys["start"] = records.texts()

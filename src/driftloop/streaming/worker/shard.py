@@ -80,9 +80,11 @@ class Shard:
         if has_input := any(map(len, self._lanes)):
             self._take_labels()
         self._tick(has_input)
+        # A step takes a little less than it may, and ever smaller ones would each cost as much.
+        least = max_bytes // 4
         while has_input and size < max_bytes and self._may_step():
             fetched = sum(lane.buffer.size for lane in self.schedule.instances)
-            step_bytes = self._answer_wait.step_bytes(max_bytes - size, self.loop)
+            step_bytes = self._answer_wait.step_bytes(max(max_bytes - size, least), self.loop)
             if not (pieces := self.schedule.step(step_bytes, strict=self._answer_wait.is_on)):
                 break
             cpu -= time.thread_time()
@@ -91,7 +93,7 @@ class Shard:
             size += fetched - sum(lane.buffer.size for lane in self.schedule.instances)
             self._answer_wait.note_step(self.loop, behind=self.has_instances)
             if size < max_bytes and self.lag:
-                self._readers.refill(max_bytes - size)
+                self._readers.refill(max(max_bytes - size, least))
                 self._take_labels()
             elif not self.has_instances:
                 break
