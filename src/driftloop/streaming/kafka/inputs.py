@@ -1,19 +1,16 @@
 """Committed records, read from exact offsets, in bounded memory."""
 
 import time
-from bisect import bisect_left
-from collections.abc import Mapping
-from functools import partial
-from itertools import groupby, repeat
-from operator import attrgetter, itemgetter
+from collections.abc import Iterator, Mapping
+from itertools import groupby
 from typing import Any, NamedTuple
 
-import numpy as np
 from confluent_kafka import Message
 
 from driftloop.errors import ClusterError
-from driftloop.reading.records import Record
+from driftloop.reading.record_columns import Records
 from driftloop.settings import Settings
+from driftloop.streaming.kafka.buffer import Buffer
 from driftloop.streaming.kafka.reader import (
     PATIENCE_SECONDS,
     PULL_RECORDS,
@@ -26,10 +23,8 @@ from driftloop.streaming.kafka.reader import (
 # For one partition, and for all that a reader has.
 BUFFER_BYTES = 4 << 20
 ALL_BUFFERS_BYTES = 8 * BUFFER_BYTES
-# Counted for each record besides its value, so that tiny records are bounded in number too.
-RECORD_OVERHEAD = 64
-
-_record = partial(tuple.__new__, Record)
+# Messages are gone over several times, so they are taken as many at a time as stay in the cache.
+_CHUNK_RECORDS = 500
 
 
 class Fetched(NamedTuple):
@@ -37,55 +32,7 @@ class Fetched(NamedTuple):
 
     topic: str
     partition: int
-    records: list[Record]
-
-
-class Buffer:
-    """What has been fetched from one partition and not yet taken."""
-
-    def __init__(self, source: Source, offset: int) -> None:
-        self.source = source
-        self.records: list[Record] = []
-        self.fetched = offset
-        # The partition's last offset when nothing more could be read: past open transactions.
-        self.exhausted_at = -1
-        self.paused = False
-        # The bytes ever fetched up to each record, and those ever taken.
-        self._totals = np.zeros(0, np.int64)
-        self._taken = 0
-
-    @property
-    def position(self) -> int:
-        return self.records[0].offset if self.records else self.fetched
-
-    @property
-    def size(self) -> int:
-        return int(self._totals[-1]) - self._taken if self.records else 0
-
-    def extend(self, messages: list[Any], with_headers: bool) -> None:
-        sizes = np.fromiter(map(len, messages), np.int64, len(messages)) + RECORD_OVERHEAD
-        self._totals = np.concatenate([self._totals, sizes.cumsum() + self._taken + self.size])
-        # Column by column, so that no Python code runs per record.
-        columns = (map(field, messages) for field in (Message.offset, Message.key, Message.value))
-        times = map(itemgetter(1), map(Message.timestamp, messages))
-        headers = map(Message.headers, messages) if with_headers else repeat(None)
-        self.records += map(_record, zip(repeat(self.source[1]), *columns, times, headers))
-        self.fetched = messages[-1].offset() + 1
-
-    def count_within(self, max_bytes: int) -> int:
-        """At least one, if there is any."""
-        within = int(self._totals.searchsorted(self._taken + max_bytes, "right"))
-        return min(max(within, 1), len(self.records))
-
-    def count_before(self, offset: int) -> int:
-        return bisect_left(self.records, offset, key=attrgetter("offset"))
-
-    def cut(self, count: int) -> list[Record]:
-        records = self.records[:count]
-        if count:
-            del self.records[:count]
-            self._taken, self._totals = int(self._totals[count - 1]), self._totals[count:]
-        return records
+    records: Records
 
 
 class InputReader(PartitionReader):
@@ -120,6 +67,7 @@ class InputReader(PartitionReader):
 
     def add(self, offsets: Mapping[Source, int]) -> None:
         self.buffers.update({source: Buffer(source, at) for source, at in offsets.items()})
+        self._one_topic = len({topic for topic, _ in self.buffers}) == 1
         self.assign(offsets)
 
     def clear(self) -> None:
@@ -134,7 +82,7 @@ class InputReader(PartitionReader):
     @property
     def behind(self) -> bool:
         """Whether there is more to take, now or after the next fetch."""
-        return any(each.records or self.unfetched(each) for each in self.buffers.values())
+        return any(each.count or self.unfetched(each) for each in self.buffers.values())
 
     def unfetched(self, buffer: Buffer) -> int:
         """Offsets that are known to be on their way."""
@@ -151,7 +99,7 @@ class InputReader(PartitionReader):
         deadline = time.monotonic() + timeout
         buffers = [self.buffers[source] for source in sources]
         while time.monotonic() < deadline:
-            if all(buffer.records or buffer.exhausted_at >= 0 for buffer in buffers):
+            if all(buffer.count or buffer.exhausted_at >= 0 for buffer in buffers):
                 return
             self.pull(0.05)
 
@@ -168,44 +116,61 @@ class InputReader(PartitionReader):
         for source, buffer in self.buffers.items():
             count = buffer.count_within(max_bytes)
             if not_after is not None:
-                times = (each.timestamp or 0 for each in buffer.records[:count])
+                times = map(buffer.timestamp, range(count))
                 count = next((i for i, at in enumerate(times) if at > not_after), count)
             if count:
                 runs.append(Fetched(*source, buffer.cut(count)))
         return runs
 
-    def take_before(self, source: Source, end: int) -> list[Record]:
+    def take_before(self, source: Source, end: int) -> Records:
         """All that is left of `source` below the offset `end`, waiting for it to be fetched."""
-        buffer, records = self.buffers[source], []
+        buffer, parts = self.buffers[source], []
         deadline = time.monotonic() + PATIENCE_SECONDS
         while True:
-            records += buffer.cut(buffer.count_before(end))
+            parts.append(buffer.cut(buffer.count_before(end)))
             if buffer.fetched >= end:
-                return records
+                return Records.joined(parts)
             if time.monotonic() > deadline:
                 raise ClusterError(f"{name_of(source)} did not deliver offset {end - 1}")
             self.pull(0.1)
 
     def has_records(self) -> bool:
-        return any(buffer.records for buffer in self.buffers.values())
+        return any(buffer.count for buffer in self.buffers.values())
 
-    def pull(self, timeout: float = 0.0) -> int:
-        """Move what has been fetched into the buffers, and say how many records that was."""
+    def pull(self, timeout: float = 0.0, most: int = PULL_RECORDS) -> int:
+        """Move about `most` fetched records into the buffers, and say how many there were."""
         self._hold_back_full_buffers()
-        messages = self.poll(timeout)
-        for _, of_topic in groupby(messages, Message.topic):
+        pulled = 0
+        while pulled < most:
+            messages = self.poll(0.0 if pulled else timeout, _CHUNK_RECORDS)
+            for buffer, consecutive in self._by_buffer(messages):
+                buffer.extend(consecutive, self.with_headers)
+            pulled += len(messages)
+            # The ends of partitions take places in a chunk too.
+            if not messages or len(messages) + len(self._ends) < _CHUNK_RECORDS:
+                break
+        self._note_ends()
+        return pulled
+
+    def _by_buffer(self, messages: list[Message]) -> Iterator[tuple[Buffer, list[Message]]]:
+        if messages and len(self.buffers) == 1:
+            yield self.buffers[source_of(messages[0])], messages
+            return
+        topics = [(None, messages)] if self._one_topic else groupby(messages, Message.topic)
+        for _, of_topic in topics:
             for _, group in groupby(of_topic, Message.partition):
                 consecutive = list(group)
-                self.buffers[source_of(consecutive[0])].extend(consecutive, self.with_headers)
+                yield self.buffers[source_of(consecutive[0])], consecutive
+
+    def _note_ends(self) -> None:
         while self._ends:
             source, end = self._ends.popitem()
-            # Transaction markers take offsets too, so the end can lie beyond the last record.
             if (buffer := self.buffers.get(source)) and end >= buffer.fetched:
-                buffer.fetched, buffer.exhausted_at = end, max(end, self.high_offset(source))
-        return len(messages)
+                buffer.skip_to(end)
+                buffer.exhausted_at = max(end, self.high_offset(source))
 
     def _hold_back_full_buffers(self) -> None:
-        used = [each for each in self.buffers.values() if each.records or each.paused]
+        used = [each for each in self.buffers.values() if each.count or each.paused]
         limit = min(BUFFER_BYTES, ALL_BUFFERS_BYTES // max(len(used), 1))
         # Unlike pause and resume, assigning again states the offset to go on from.
         for buffer in used:

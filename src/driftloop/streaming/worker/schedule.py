@@ -10,6 +10,9 @@ from collections import deque
 import numpy as np
 
 from driftloop.loop.timeline.merge import SLICE_SECONDS
+from driftloop.loop.timeline.order import merged_order
+from driftloop.reading.record_columns import SIZE, Records
+from driftloop.streaming.kafka.buffer import RECORD_OVERHEAD
 from driftloop.streaming.worker.lanes import Lane, Piece
 
 # Labels get a turn between steps. A step is a few thousand small rows, well inside the join window.
@@ -49,14 +52,17 @@ class Schedule:
         idle = has_rows and time.monotonic() - self._taken_at > IDLE_SECONDS
         pieces = []
         for lane in waiting:
-            if lane.role == "routed":
+            fresh_too = not (running_ahead or lane.timed)
+            if lane.role == "routed" or (
+                lane.role == "labels" and self._with_answers(lane, 0, fresh_too) == len(lane)
+            ):
                 count = len(lane)
             elif lane.role == "labels" and lane.timed:
                 count = len(lane) if idle and not (heads or blind) else lane.count_until(self.time)
             else:
                 count = 0 if blind else lane.count_until(self._first_time(heads, lane))
             if lane.role == "labels":
-                count = self._with_answers(lane, count, fresh_too=not (running_ahead or lane.timed))
+                count = self._with_answers(lane, count, fresh_too)
             if count := min(count, lane.buffer.count_within(LABEL_STEP_BYTES)):
                 pieces.append(lane.cut(count))
         return pieces
@@ -64,23 +70,26 @@ class Schedule:
     def _first_time(self, heads: list[Lane], other: Lane) -> float:
         if other.role == "examples":
             return min((float(lane.times[0]) for lane in heads), default=np.inf)
-        return min((lane.buffer.records[0].timestamp or 0 for lane in heads), default=np.inf) / 1000
+        return min((lane.buffer.timestamp(0) for lane in heads), default=np.inf) / 1000
 
     def _with_answers(self, lane: Lane, count: int, fresh_too: bool) -> int:
         """An answer cannot be early, and what was written since the start is not of the backlog."""
         since = self._started_ms if fresh_too else np.inf
         return lane.count_while(lambda value, at: at >= since or b'"learner"' in value, count)
 
-    def step(self, max_bytes: int) -> list[Piece]:
-        """The next instances, and the labels and examples that belong among them."""
+    def step(self, max_bytes: int, strict: bool = False) -> list[Piece]:
+        """The next instances, and the labels and examples that belong among them.
+
+        Instances of one moment may together exceed `max_bytes`, unless that is `strict`.
+        """
         counts = self._instance_counts(min(max_bytes, STEP_BYTES))
+        if strict and len(counts) > 1:
+            counts = _first_in_order(counts, max_bytes)
         if not counts:
             return []
         others = [lane for lane in self.others if len(lane) and lane.role != "routed"]
-        self.time = latest = max(float(lane.times[count - 1]) for lane, count in counts)
-        written = (
-            max(lane.buffer.records[count - 1].timestamp or 0 for lane, count in counts) / 1000
-        )
+        self.time = latest = max(lane.time_after(count) for lane, count in counts)
+        written = max(lane.buffer.timestamp(count - 1) for lane, count in counts) / 1000
         for lane in others:
             on_axis = lane.timed or lane.role == "examples"
             # One of the last row's very moment would go after it, where other rows may yet come.
@@ -98,8 +107,8 @@ class Schedule:
             self._arrivals.clear()
             self._settled = -np.inf
             return []
-        awaited = [each for each in (*lanes, *self.others) if each.is_awaited()]
-        awaited = [each for each in awaited if each.role != "instances" or len(lanes) > 1]
+        rivals = (*lanes, *self.others) if len(lanes) > 1 else self.others
+        awaited = [each for each in rivals if each.is_awaited()]
         shares = [lane.buffer.count_within(max_bytes // len(filled)) for lane in filled]
         counts = self._counts_in_order(filled, shares, awaited, self._settled_time(lanes))
         if in_history:
@@ -152,3 +161,15 @@ class Schedule:
 
     def _has_history(self, lane: Lane) -> bool:
         return lane.buffer.position < self._history_end(lane)
+
+
+def _first_in_order(counts: list[tuple[Lane, int]], max_bytes: int) -> list[tuple[Lane, int]]:
+    """Of these records, those that the timeline puts first and that fit; at least one."""
+    heads = [(lane, min(count, lane.buffer.count_within(max_bytes))) for lane, count in counts]
+    records = Records.joined([lane.buffer.records[:count] for lane, count in heads])
+    order = merged_order(records, [lane.times[:count] for lane, count in heads])
+    sizes = records.numbers[SIZE] + RECORD_OVERHEAD
+    fitting = max(int(sizes[order].cumsum().searchsorted(max_bytes, "right")), 1)
+    owners = np.repeat(np.arange(len(heads)), [count for _, count in heads])
+    taken = np.bincount(owners[order[:fitting]], minlength=len(heads)).tolist()
+    return [(lane, count) for (lane, _), count in zip(heads, taken, strict=True) if count]

@@ -80,10 +80,12 @@ class Shard:
         if has_input := any(map(len, self._lanes)):
             self._take_labels()
         self._tick(has_input)
+        # A step takes a little less than it may, and ever smaller ones would each cost as much.
+        least = max_bytes // 4
         while has_input and size < max_bytes and self._may_step():
             fetched = sum(lane.buffer.size for lane in self.schedule.instances)
-            pieces = self.schedule.step(self._answer_wait.step_bytes(max_bytes - size, self.loop))
-            if not pieces:
+            step_bytes = self._answer_wait.step_bytes(max(max_bytes - size, least), self.loop)
+            if not (pieces := self.schedule.step(step_bytes, strict=self._answer_wait.is_on)):
                 break
             cpu -= time.thread_time()
             self._apply(pieces)
@@ -91,8 +93,10 @@ class Shard:
             size += fetched - sum(lane.buffer.size for lane in self.schedule.instances)
             self._answer_wait.note_step(self.loop, behind=self.has_instances)
             if size < max_bytes and self.lag:
-                self._readers.refill(max_bytes - size)
+                self._readers.refill(max(max_bytes - size, least))
                 self._take_labels()
+            elif not self.has_instances:
+                break
         if any(isinstance(step, Merge) for step in self._steps):
             self._work, self.had_input = time.monotonic() - started, True
         return size, cpu
@@ -104,9 +108,8 @@ class Shard:
 
     def _take_labels(self) -> None:
         running_ahead = self.loop.early_labels >= EARLY_LABELS
-        # One source at a time: routed labels and examples have no time to be merged by.
-        for piece in self.schedule.due_labels(running_ahead, self.loop.rows > 0):
-            self._apply([piece])
+        if pieces := self.schedule.due_labels(running_ahead, self.loop.rows > 0):
+            self._apply(pieces)
 
     def _apply(self, pieces: list[Piece]) -> None:
         self.loop.take([each for _, each in pieces], self._in_history)
@@ -131,7 +134,7 @@ class Shard:
     def _oldest_unread_label(self) -> float:
         """Time stands still there, lest it expire a request that such a label answers."""
         times = [
-            (lane.buffer.records[0].timestamp or 0) / 1000 if len(lane) else 0.0
+            lane.buffer.timestamp(0) / 1000 if len(lane) else 0.0
             for lane in self.schedule.others
             if lane.role == "labels" and not lane.timed and (len(lane) or lane.is_awaited())
         ]
