@@ -1,11 +1,15 @@
 """Awkward labels, sent as record bytes."""
 
+import random
+
 import pytest
 
 from driftloop.encoding.classes import MAX_CLASSES
 from driftloop.learners.spec import KINDS
+from driftloop.loop import Loop
 from driftloop.loop.joining import strays
-from tests.support.loops import Driver, share_right, stream
+from driftloop.reading.config import EventMapping
+from tests.support.loops import Driver, Record, as_bytes, config_for, share_right, stream
 
 every_learner = pytest.mark.parametrize("kind", KINDS)
 
@@ -283,3 +287,40 @@ def test_an_answer_repeated_after_its_row_left_the_window_is_learned_once():
     driver.send(stream(20, start=5, labelled=False))
     driver.label(driver.requests[0] | {"label": "x"})
     assert (driver.version, driver.counts) == (1, {"repeated": 1})
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_labels_give_the_same_result_together_and_one_by_one(seed):
+    mapping = (
+        EventMapping(label_id_field="of.id", label_value_field="y") if seed % 2 else EventMapping()
+    )
+    config = config_for("vfdt", 0.01, {"window": 300}, mapping=mapping, shared=seed < 2)
+    rng, together, singly, taken = random.Random(seed), Loop(config), Loop(config), []
+    singly._reader.plain_labels = lambda records: None
+    join = together._desk._joiner.join_plain
+    together._desk._joiner.join_plain = lambda *given: taken.append(join(*given)) or taken[-1]
+    odd = [None, "", 1.0, [1], "new", "x" * 300]
+
+    def label(latest):
+        identifier = (
+            rng.choice(odd) if rng.random() < 0.02 else f"r{latest - rng.randrange(-3, 310)}"
+        )
+        value = rng.choice(odd) if rng.random() < 0.02 else rng.random() < 0.5
+        extras = rng.choice([{}] * 80 + [{"by": "a"}, {"retract": True}, {"id": "r0", "label": 1}])
+        own = (
+            {"of": {"id": identifier}, "y": value}
+            if seed % 2
+            else {"id": identifier, "label": value}
+        )
+        return own | extras
+
+    for start in range(0, 4000, 40):
+        values = [("instances", row) for row in stream(40, start, start, labelled=False)]
+        values += [("labels", label(start + 39)) for _ in range(rng.randrange(8))]
+        steps = [(to, Record(0, start + n, None, as_bytes(v))) for n, (to, v) in enumerate(values)]
+        for loop in (together, singly):
+            loop.instances("instances", [each for _, each in steps[:40]])
+            loop.labels("labels", [each for _, each in steps[40:]])
+        assert together.drain() == singly.drain()
+    assert together.snapshot() == singly.snapshot()
+    assert taken.count(True) > 20 and taken.count(False) > 5

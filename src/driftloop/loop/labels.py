@@ -15,12 +15,15 @@ from driftloop.loop.learner import Learner
 from driftloop.loop.outputs import Outbox, shortened
 from driftloop.loop.runs import Run
 from driftloop.reading.mapping import LabelRow, Reader
+from driftloop.reading.record_columns import Records
 from driftloop.reading.records import RecordLike, origin_of
 
 COUNTS = (
     *("repeated", "corrected", "retracted", "early", "unjoined", "unknown"),
     *("routed", "routed_missed", "examples"),
 )
+# One label that needs care sends this many the slower way.
+_CHUNK_RECORDS = 256
 
 
 class LabelDesk:
@@ -44,6 +47,15 @@ class LabelDesk:
         self.keeper.admit(run)
 
     def read(self, topic: str, records: Iterable[RecordLike]) -> None:
+        given = Records.of(records)
+        for start in range(0, len(given), _CHUNK_RECORDS):
+            some = given[start : start + _CHUNK_RECORDS]
+            plain = self._reader.plain_labels(some)
+            if not (plain and self._joiner.join_plain(*plain)):
+                self._read_each(topic, some)
+        self.flush()
+
+    def _read_each(self, topic: str, records: Iterable[RecordLike]) -> None:
         for record in records:
             for index, row in enumerate(self._reader.rows(record, of_label=True)):
                 try:
@@ -53,7 +65,6 @@ class LabelDesk:
                     identifier = self._reader.any_id(row, record, of_label=True)
                     origin = origin_of(topic, record, index, row)
                     self._outbox.refuse(error, identifier, record.key, origin, alone=False)
-        self.flush()
 
     def accept(self, label: LabelRow, topic: str, record: RecordLike, index: int, row: Any) -> None:
         """Take one label. `flush` must follow before the next row is predicted."""

@@ -24,6 +24,7 @@ from driftloop.reading.formats.plain_json import decode_json, writable
 from driftloop.reading.functions import load_function
 from driftloop.reading.keys import decode_key, key_as_id
 from driftloop.reading.paths import lookup
+from driftloop.reading.record_columns import Records
 from driftloop.reading.records import (
     FILTERED,
     MAX_KEY_BYTES,
@@ -77,13 +78,20 @@ class Events:
 
     def of_records(self, records: Sequence[RecordLike]) -> list[list[Any]]:
         """What `of_record` gives for each, and sooner if they share a schema."""
-        values = [record.value or b"" for record in records]
-        longest_key = max([len(record.key or b"") for record in records])
-        usual = longest_key <= MAX_KEY_BYTES and max(map(len, values)) <= MAX_RECORD_BYTES
-        decoded = self._decoder.decode_alike(values) if usual and not self._steps.decode else None
+        decoded = self._decoded_alike(Records.of(records))
         if decoded is None:
             return list(map(self.of_record, records))
         return list(map(self.of_value, decoded, records))
+
+    def plain_rows(self, records: Records) -> list[dict[str, Any]] | None:
+        """Each record's row, if each is one object that needs no step."""
+        decoded = None if self._has_steps else self._decoded_alike(records)
+        return decoded if decoded and set(map(type, decoded)) == {dict} else None
+
+    def _decoded_alike(self, records: Records) -> list[Any] | None:
+        values, longest_key = records.texts(), max(map(len, filter(None, records.keys)), default=0)
+        usual = longest_key <= MAX_KEY_BYTES and max(map(len, values)) <= MAX_RECORD_BYTES
+        return self._decoder.decode_alike(values) if usual and not self._steps.decode else None
 
     def of_value(self, value: Any, record: RecordLike | None) -> list[Any]:
         if type(value) is not list:

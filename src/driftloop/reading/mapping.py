@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from driftloop.encoding.classes import MAX_LABEL_BYTES, read_label
 from driftloop.encoding.columns import Label
 from driftloop.encoding.times import epoch_seconds
-from driftloop.encoding.values import is_missing
+from driftloop.encoding.values import Verbatim, is_missing
 from driftloop.errors import InvalidValue
 from driftloop.reading.choice import FeatureChoice
 from driftloop.reading.choice import Features as Features
@@ -28,6 +28,7 @@ from driftloop.reading.formats import Decoder
 from driftloop.reading.keys import decode_key
 from driftloop.reading.paths import covers as covers
 from driftloop.reading.paths import is_too_deep, lookup
+from driftloop.reading.record_columns import Records
 from driftloop.reading.records import (
     MAX_ID,
     SKIPS,
@@ -41,6 +42,8 @@ from driftloop.reading.records import (
 from driftloop.reading.schemas import Schemas
 
 _MOST_BYTES_READ_AHEAD = 4 * 2**20
+_OF_ANSWERS = {"learner", "by", "label_id", "retract", "features", "partition"}
+_ID_TYPES = {str, Verbatim, int}
 _SURELY_SHORT = MAX_LABEL_BYTES // 4
 
 
@@ -244,6 +247,21 @@ class Reader:
         label_id, by = read_id(fields.get("label_id"), "label_id"), fields.get("by")
         by = by[:MAX_ID] if isinstance(by, str) else None
         return LabelRow(identifier, label, *sent, label_id, retract, by)
+
+    def plain_labels(self, records: Records) -> tuple[list[str], list[Any]] | None:
+        """Ids as text, and labels yet to be checked, if that is all that each record says."""
+        paths, constant = (self._label_id, self._label_value), self.mapping.label_constant
+        rows = None if self._read_ahead else self._events[1].plain_rows(records)
+        if not rows or any(path[0] == "@" for path in paths):
+            return None
+        names = set().union(*rows)
+        if names & _OF_ANSWERS or (not self._standard_labels and names >= {"id", "label"}):
+            return None
+        ids, labels = (list(map(lookup, rows, repeat(path))) for path in paths)
+        texts = list(map(str, ids))
+        if set(map(type, ids)) - _ID_TYPES or "" in texts or max(map(len, texts)) > MAX_ID:
+            return None
+        return texts, labels if constant is None else [constant] * len(ids)
 
     def own_features(self, features: Any) -> Features:
         """The features that a label brought along, less those that events would lose."""

@@ -1,11 +1,14 @@
 """Joins labels to the rows that this loop holds, in the engine or in the row store."""
 
 from hashlib import blake2b
+from itertools import repeat
+from typing import Any
 
 import numpy as np
 
 from driftloop.encoding.classes import NO_LABEL
 from driftloop.encoding.columns import Label
+from driftloop.errors import InvalidValue
 from driftloop.labelling.engine import CORRECTED, REPEATED, RETRACTED
 from driftloop.loop.holding.blocks import Sent, as_json
 from driftloop.loop.holding.keeper import Keeper
@@ -60,6 +63,22 @@ class Joiner:
         # An answer's repeat may bring features, and come after the row has left the window.
         if label.addressed or number < self._oldest or identifier in index.learned:
             index.remember(identifier, code)
+        return True
+
+    def join_plain(self, identifiers: list[str], labels: list[Any]) -> bool:
+        """Join all at once, if each needs only a known class and a row in the window."""
+        try:
+            codes: list[Any] = list(map(self._learner.classes.find, labels))
+        except InvalidValue:
+            return False
+        if None in codes or NO_LABEL in codes:
+            return False
+        numbers = self._index.unasked(identifiers, self._learner.oldest_recent)
+        if numbers is None:
+            return False
+        self.flush()
+        self._queued += zip(numbers, codes, repeat(True))
+        self.flush()
         return True
 
     def _find(self, identifier: str, label: LabelRow | Stray) -> int | None:

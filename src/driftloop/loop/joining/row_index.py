@@ -3,7 +3,7 @@
 from bisect import insort
 from collections import OrderedDict
 from collections.abc import Iterable
-from itertools import compress
+from itertools import compress, repeat
 from operator import itemgetter
 from typing import Any
 
@@ -89,6 +89,19 @@ class RowIndex:
         if latest is None:
             latest = self._old.get(identifier)
         return latest if latest is not None and latest >= oldest else None
+
+    def unasked(self, identifiers: list[str], oldest: int) -> list[int] | None:
+        """The `latest` rows, if these ids are distinct, all here, and none has been asked for."""
+        self._catch_up()
+        older = map(self._old.get, identifiers, repeat(-1))
+        numbers = list(map(self._young.get, identifiers, older))
+        known = self._asked.keys(), self.learned.keys()
+        plain = all(each.isdisjoint(identifiers) for each in known if each)
+        return (
+            numbers
+            if plain and min(numbers) >= oldest and len(set(numbers)) == len(numbers)
+            else None
+        )
 
     def remember(self, identifier: str, code: int) -> None:
         self.learned[identifier] = code

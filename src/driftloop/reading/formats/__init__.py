@@ -2,8 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
+from contextlib import suppress
 from itertools import repeat
 from typing import Any
+
+import orjson
 
 from driftloop.errors import InvalidValue
 from driftloop.reading.formats.arrow import is_arrow
@@ -73,9 +76,13 @@ class Decoder:
             )
 
     def decode_alike(self, values: list[bytes]) -> list[Any] | None:
-        """Framed values that are all sound and of one schema; None if any is not."""
+        """Values that are all sound, and JSON or of one schema; None if any is not."""
         frame = values[0][:FRAME_BYTES]
-        if not is_framed(frame) or not all(map(bytes.startswith, values, repeat(frame))):
+        if not is_framed(frame):
+            with suppress(orjson.JSONDecodeError):
+                return list(map(orjson.loads, values))
+            return None
+        if not all(map(bytes.startswith, values, repeat(frame))):
             return None
         found = self.format_of(frame)
         if isinstance(found, Unreadable):
