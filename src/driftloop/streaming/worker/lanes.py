@@ -61,8 +61,8 @@ class Lane:
 
     def is_awaited(self) -> bool:
         """Whether more records are on their way, and have not been waited for too long."""
-        buffer = self.buffer
-        if self._reader.unfetched(buffer) <= _UNSEEN_OFFSETS.get(self.role, np.inf):
+        buffer, unseen = self.buffer, _UNSEEN_OFFSETS.get(self.role)
+        if unseen is None or self._reader.unfetched(buffer) <= unseen:
             self._awaited_since = None
             return False
         if self._awaited_since is None or self._awaited_since[0] != buffer.fetched or buffer.paused:
