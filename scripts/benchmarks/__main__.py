@@ -9,6 +9,7 @@ BENCHMARKS = {
     "partitions": "pipeline.partitions",
     "formats": "pipeline.formats",
     "resume": "pipeline.resume",
+    "paced": "pipeline.paced",
     "hold": "pipeline.hold",
     "learners": "learners.speed",
     "committee": "learners.committee",
