@@ -8,6 +8,7 @@ BENCHMARKS = {
     "bounds": "pipeline.bounds",
     "partitions": "pipeline.partitions",
     "resume": "pipeline.resume",
+    "paced": "pipeline.paced",
     "hold": "pipeline.hold",
     "learners": "learners.speed",
     "committee": "learners.committee",
