@@ -24,7 +24,7 @@ from driftloop.streaming.kafka.topics import Topics, ensure_topics
 from driftloop.streaming.kafka.transaction import Outgoing, Transactions
 from driftloop.tools.broker.local import LocalBroker
 from driftloop.tools.replay.producer import PACE_ROWS
-from scripts.benchmarks.pipeline.speed import LOG, cpu_seconds, running
+from scripts.benchmarks.pipeline.rig import LOG, cpu_seconds, running
 
 HERE = Path(__file__).parents[3]
 WARM_UP_ROWS = 400
