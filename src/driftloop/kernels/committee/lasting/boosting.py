@@ -68,7 +68,7 @@ class BoostedTrees(State):
     # By tree, then slot of the archive: the leaf that the row reaches.
     _homes: Bytes2
     # Of the row last read: its leaf in each tree, and its score for each class.
-    _reached: Bytes
+    _ends: Bytes
     _sum: Codes
     _candidates: Codes
     _luck: Floats
@@ -82,7 +82,7 @@ class BoostedTrees(State):
 
     @method
     def read(self, bins: Bytes) -> None:
-        reached, trees = self._reached, min(self.fitted, _TREES)
+        reached, trees = self._ends, min(self.fitted, _TREES)
         # Eight trees at once, so that the processor need not wait for each step of one.
         for tree in range(0, trees, 8):
             tests, first, second = self._tests[tree * LEAVES :], (1, 1, 1, 1), (1, 1, 1, 1)
@@ -105,7 +105,7 @@ class BoostedTrees(State):
     @inlined
     def _keep(self, slot: int) -> None:
         for tree in range(_TREES):
-            self._homes[tree, slot] = self._reached[tree]
+            self._homes[tree, slot] = self._ends[tree]
         for start in starts(self._sum):
             store(self._residuals.scores[slot], start, load(self._sum, start))
 
@@ -182,7 +182,7 @@ class BoostedTrees(State):
         self._residuals, self._growth = Residuals(slots, n_classes), Growth(slots)
         # Longer than a power of two, or one row's leaves would contend for one place in the cache.
         self._homes = np.zeros((_TREES, slots + _CACHE_LINE), np.uint8)
-        self._reached, self._candidates = np.zeros(_TREES, np.uint8), np.zeros(CANDIDATES, np.int32)
+        self._ends, self._candidates = np.zeros(_TREES, np.uint8), np.zeros(CANDIDATES, np.int32)
         self._sum = np.zeros(padded(n_classes), np.int32)
         return True
 
