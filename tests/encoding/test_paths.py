@@ -18,6 +18,7 @@ from driftloop.encoding.transfer import admit_all, reencoded
 from driftloop.encoding.values import MAX_CATEGORIES, flatten
 from driftloop.errors import StateError
 from driftloop.loop.scanning import Scanner
+from driftloop.reading.record_columns import Records
 from tests.support.loops import Record
 from tests.support.reading import reader_for
 from tests.support.values import (
@@ -114,7 +115,7 @@ def crowded():
 
     def scan(features):
         value = b'{"features":%b}' % features.encode()
-        run = scanner.scan([Record(0, 0, None, value)], [value]).run
+        run = scanner.scan(Records.of([Record(0, 0, None, value)])).run
         return run and plain(run.rows[0])
 
     return encoder, scan

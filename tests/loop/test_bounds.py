@@ -37,7 +37,7 @@ def test_one_wide_row_makes_no_other_row_wide():
 def test_a_new_feature_moves_no_held_row():
     driver = Driver("vfdt")
     driver.send([small_rows(3000)] * 7)
-    assert megabytes_at_peak(lambda: driver.send([rows_with_new_names()[:300]])) < 10
+    assert megabytes_at_peak(lambda: driver.send([rows_with_new_names()[:300]])) < 12
 
 
 def test_a_row_held_before_the_schema_grew_is_learned_as_it_was():

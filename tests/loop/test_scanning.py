@@ -9,6 +9,7 @@ import pytest
 from driftloop.encoding.features import ClassEncoder, FeatureEncoder
 from driftloop.loop import Loop
 from driftloop.loop.scanning import Scanner
+from driftloop.reading.record_columns import Records
 from tests.support.fuzzing import mutated_bytes, odd_record, saved
 from tests.support.loops import Record, play
 from tests.support.reading import reader_for
@@ -20,7 +21,7 @@ def scan():
     features.encode({"a": 1, "é": "雪", "flag": True})
     classes.code(7)
     scanner = Scanner(features, classes, reader_for())
-    return lambda value: scanner.scan([Record(0, 5, None, value)], [value]).run
+    return lambda value: scanner.scan(Records.of([Record(0, 5, None, value)])).run
 
 
 def test_ordinary_records_are_scanned_however_they_are_spaced(scan):
@@ -78,7 +79,7 @@ def test_names_that_begin_alike_are_told_apart_in_any_order():
     rows = [rng.sample(names, rng.randrange(1, 7)) for _ in range(300)]
     value = json.dumps([{"features": {name: len(name) for name in row}} for row in rows]).encode()
     scanner = Scanner(features, ClassEncoder(), reader_for())
-    run = scanner.scan([Record(0, 0, None, value)], [value]).run
+    run = scanner.scan(Records.of([Record(0, 0, None, value)])).run
     expected = [[len(name) if name in row else np.nan for name in features.names] for row in rows]
     np.testing.assert_equal(run.rows, expected)
 
@@ -108,7 +109,7 @@ def test_epochs_in_every_unit_are_read_to_the_last_bit():
     epochs = [rng.randrange(10 ** rng.randrange(1, 19)) * rng.choice([1, 8]) for _ in range(2000)]
     epochs += [round(rng.random() * 10 ** rng.randrange(15), rng.randrange(9)) for _ in range(2000)]
     records = [Record(0, 0, None, json.dumps({"at": epoch}).encode()) for epoch in epochs]
-    times = reader._scan_times[False](records)
+    times = reader._scan_times[False](Records.of(records))
     taken = np.flatnonzero(np.isfinite(times))
     assert len(taken) > 3800
     assert times[taken].tolist() == [reader.time(records[at]) for at in taken]

@@ -15,6 +15,7 @@ from driftloop.errors import InvalidValue
 from driftloop.reading.compiled.texts import TextMaker
 from driftloop.reading.config import EventMapping
 from driftloop.reading.formats import Decoder, connect
+from driftloop.reading.record_columns import Records
 from driftloop.reading.records import Record, Unreadable
 from driftloop.reading.schemas import AVRO, JSON_SCHEMA, RegisteredSchema
 from tests.support.fuzzing import ODD_VALUES, mutated_bytes, mutated_json
@@ -103,7 +104,7 @@ def maker_for(decoder, needed=lambda keys: True, **fields):
 
 def rewritten(maker, values):
     """What each value is as JSON; None if it is left to the general reader."""
-    texts = maker.texts([Record(0, 0, None, value) for value in values], values)
+    texts = maker.texts(Records.of(Record(0, 0, None, value) for value in values))
     return [texts.decode(record) for record in range(len(values))]
 
 

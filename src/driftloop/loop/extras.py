@@ -31,7 +31,7 @@ class ScannedExtras(Sequence[Extras]):
     ) -> None:
         self._reader, self._records = reader, records
         self._sources, self._indexes = sources, indexes
-        self._decoded: tuple[RecordLike | None, list[Any]] = None, []
+        self._decoded: tuple[int, list[Any]] = -1, []
 
     def __len__(self) -> int:
         return len(self._sources)
@@ -44,9 +44,10 @@ class ScannedExtras(Sequence[Extras]):
         reader = self._reader
         if isinstance(at, slice):
             return ScannedExtras(reader, self._records, self._sources[at], self._indexes[at])
-        record = self._records[self._sources[at]]
+        source = int(self._sources[at])
+        record = self._records[source]
         if not (reader.mapping.show or reader.mapping.copy):
             return extras_of(reader, None, record)
-        if self._decoded[0] is not record:
-            self._decoded = record, reader.rows(record)
+        if self._decoded[0] != source:
+            self._decoded = source, reader.rows(record)
         return extras_of(reader, self._decoded[1][self._indexes[at]], record)

@@ -1,10 +1,8 @@
 """Takes instances from records to the engine, and its decisions to the outbox."""
 
 import zlib
-from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from itertools import accumulate, islice
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -28,6 +26,7 @@ from driftloop.loop.scanning import Scanner
 from driftloop.loop.shift import ShiftWatch
 from driftloop.reading.compiled.outline import BeyondKernels
 from driftloop.reading.mapping import Features, Reader
+from driftloop.reading.record_columns import SIZE, Records
 from driftloop.reading.records import SKIPS, Id, RecordLike, Relabel, origin_of
 from driftloop.storage.container import require
 
@@ -75,17 +74,15 @@ class Intake:
         self._outbox.prepare(self._reader.schemas)
 
     def read(self, topic: str, records: Iterable[RecordLike]) -> None:
+        columns, start = Records.of(records), 0
         if self._reader.schemas is not None:
-            self.prepare(records := list(records))
-        remaining = iter(records)
-        while batch := list(islice(remaining, _CHUNK_RECORDS)):
-            values = [record.value or b"" for record in batch]
-            start, is_small = 0, sum(map(len, values)) <= _CHUNK_BYTES
-            sizes = [] if is_small else [0, *accumulate(map(len, values))]
-            while start < len(batch):
-                stop = bisect_right(sizes, sizes[start] + _CHUNK_BYTES) - 1 if sizes else len(batch)
-                stop = max(stop, start + 1)
-                start += self._read_chunk(topic, batch[start:stop], values[start:stop])
+            self.prepare(columns)
+        ends = columns.numbers[SIZE].cumsum()
+        while start < len(ends):
+            fitting = ends.searchsorted((ends[start - 1] if start else 0) + _CHUNK_BYTES, "right")
+            stop = max(min(int(fitting), start + _CHUNK_RECORDS), start + 1)
+            chunk = columns if stop - start == len(ends) else columns[start:stop]
+            start += self._read_chunk(topic, chunk)
 
     def export(self) -> dict[str, Any]:
         repeats = self._repeats.export(self._learner.engine.rows_seen)
@@ -97,12 +94,12 @@ class Intake:
         self._reader.skipped = skipped
         self._repeats.restore(state["repeats"], self._learner.engine.rows_seen)
 
-    def _read_chunk(self, topic: str, records: Sequence[RecordLike], values: list[bytes]) -> int:
+    def _read_chunk(self, topic: str, records: Records) -> int:
         """Read the first records, and say how many."""
         if self._scanner is None:
             self._detour(topic, records, np.full(len(records), outcomes.SETTINGS, np.uint8))
             return len(records)
-        results, run, sources, one_each = self._scanner.scan(records, values)
+        results, run, sources, one_each = self._scanner.scan(records)
         if run and self._has_extras:
             run = run._replace(extras=ScannedExtras(self._reader, records, sources, run.indexes))
         if run and self._is_awaited(run):
@@ -112,7 +109,7 @@ class Intake:
             self._arrive_in_pieces(run)
             return len(results)
         for at in np.flatnonzero(results == outcomes.FORMAT).tolist():
-            if records[at].value is None:
+            if records.values[at] is None:
                 results[at] = outcomes.TOMBSTONE
         for start, stop, scanned in stretches(results):
             rows = slice(*sources.searchsorted((start, stop)).tolist())
@@ -134,7 +131,7 @@ class Intake:
     def _detour(self, topic: str, records: Sequence[RecordLike], results: Bytes) -> None:
         if not self._outbox.muted:
             self.detours.add(results)
-        self._read_records(topic, records)
+        self._read_records(topic, list(records))
 
     def _is_awaited(self, run: Run) -> bool:
         awaited = self._desk.waiting.by_id

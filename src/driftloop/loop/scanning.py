@@ -1,7 +1,5 @@
 """The fast way from instance records to rows. The general way gives the same result."""
 
-from collections.abc import Sequence
-from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -15,11 +13,12 @@ from driftloop.loop.outputs import MAX_ROW_BYTES
 from driftloop.loop.runs import Ids, Run, Spans
 from driftloop.reading.compiled.features import FeaturePaths
 from driftloop.reading.compiled.outline import is_outside
-from driftloop.reading.compiled.texts import TextMaker, Texts, integers
+from driftloop.reading.compiled.texts import TextMaker, Texts
 from driftloop.reading.compiled.trie import build_scanner
 from driftloop.reading.compiled.vocabulary import value_reader
 from driftloop.reading.mapping import Reader, id_from_position
-from driftloop.reading.records import Id, RecordLike, read_id
+from driftloop.reading.record_columns import OFFSET, PARTITION, Records
+from driftloop.reading.records import Id, read_id
 
 _MOST_ROWS = 8192
 _MOST_CELLS = 2**21
@@ -27,9 +26,6 @@ _MOST_CELLS = 2**21
 _BUILD_BYTES, _BUILD_BYTES_AN_ENTRY = 8192, 16
 _FREE_BUILDS = 16
 _RECORDS_LEARNED_FROM = 8
-# Flattened, features may take more room than their record.
-_TEXT_ROOM, _LEAST_TEXT_ROOM = 4, 2**16
-_OFFSET, _PARTITION = attrgetter("offset"), attrgetter("partition")
 
 
 class Scan(NamedTuple):
@@ -57,26 +53,24 @@ class Scanner:
         self._credit = _FREE_BUILDS * _BUILD_BYTES
         self._build()
 
-    def scan(self, records: Sequence[RecordLike], values: list[bytes]) -> Scan:
-        texts = self._maker.texts(records, values)
-        records, self._credit = records[: len(texts.sizes)], self._credit + len(texts.data)
+    def scan(self, records: Records) -> Scan:
+        texts = self._maker.texts(records)
+        self._credit += len(texts.data)
         if self._built_for != (self._features.revision, self._classes.revision):
             # A schema only grows, so older tables are still right if no column has been added.
             if self._credit > 0:
                 self._build()
             elif self._scanner.rows.shape[1] != len(self._features.names):
-                return _left(len(records), outcomes.NEW_FIELD)
-        origins = integers([*map(_OFFSET, records), *map(_PARTITION, records)])
+                return _left(len(texts.sizes), outcomes.NEW_FIELD)
+        origins = records.numbers[PARTITION : OFFSET + 1, : len(texts.sizes)].flatten()
         results = self._read(texts, origins)
         while not self._scanner.one_each and self._credit > 0 and self._learn(texts, results):
             self._build()
             results = self._read(texts, origins)
-        return self._result(records, texts, results)
+        return self._result(records, results)
 
     def _read(self, texts: Texts, origins: Ints) -> Bytes:
-        walker, room = self._scanner.walker, _TEXT_ROOM * len(texts.data) + _LEAST_TEXT_ROOM
-        if len(walker.text) < room:
-            walker.text = np.empty(room, np.uint8)
+        self._scanner.reserve(len(texts.data))
         results = np.empty(len(texts.sizes), np.uint8)
         return results[: self._scan(texts.data, texts.sizes, origins, results)]
 
@@ -87,8 +81,8 @@ class Scanner:
         strangers = np.flatnonzero(results == outcomes.NEW_KEY)[:_RECORDS_LEARNED_FROM].tolist()
         return self._paths.learn(map(texts.decode, strangers))
 
-    def _result(self, records: Sequence[RecordLike], texts: Texts, results: Bytes) -> Scan:
-        scanner, keys = self._scanner, texts.keys
+    def _result(self, records: Records, results: Bytes) -> Scan:
+        scanner, keys = self._scanner, records.keys
         count, one_each = scanner.count, scanner.one_each
         sources, indexes, offsets, partitions, starts, stops = scanner.places[:, :count].copy()
         if not count:
@@ -106,25 +100,26 @@ class Scanner:
         run = Run(rows, codes, ids, keys, offsets, indexes, spans, partitions)
         return Scan(results, run, sources, one_each)
 
-    def _ids(self, records: Sequence[RecordLike], sources: Ints, indexes: Ints) -> Ids:
+    def _ids(self, records: Records, sources: Ints, indexes: Ints) -> Ids:
         lines = self._scanner.ids[: self._scanner.ids_length].tobytes()
         if not self._scanner.lacks_ids:
             return Ids(lines)
+        each = list(records)
         rows = zip(lines.splitlines(), sources.tolist(), indexes.tolist(), strict=True)
         return Ids.of(
             [
-                orjson.loads(line) if line else id_from_position(records[source], index)
+                orjson.loads(line) if line else id_from_position(each[source], index)
                 for line, source, index in rows
             ]
         )
 
-    def _outer_ids(self, records: Sequence[RecordLike], sources: Ints) -> Ids | None:
+    def _outer_ids(self, records: Records, sources: Ints) -> Ids | None:
         """Ids from keys or headers; None unless every row has one."""
         field, path = self._reader.field, self._reader.mapping.id_field
         ids: list[Id] = []
-        for source in sources.tolist():
+        for record in records.pick(sources):
             try:
-                identifier = read_id(field(None, records[source], path), path)
+                identifier = read_id(field(None, record, path), path)
             except InvalidValue:
                 return None
             if identifier is None:
@@ -136,8 +131,8 @@ class Scanner:
         """Follow the schema and the records, but spend no longer on that than on reading them."""
         paths, values = self._paths, value_reader(self._features, self._classes)
         steps = paths.steps(self._features)
-        capacity = min(_MOST_ROWS, _MOST_CELLS // max(len(self._features.names), 1))
-        scanner = build_scanner(paths.outline, steps, values, capacity, paths.flatteners())
+        most_rows = min(_MOST_ROWS, _MOST_CELLS // max(len(self._features.names), 1))
+        scanner = build_scanner(paths.outline, steps, values, most_rows, paths.flatteners())
         scanner.rooted, scanner.longest_row = paths.rooted, self._longest_row
         scanner.needs_id = self._reader.mapping.id_field != "id" and not self._id_outside
         self._scanner, self._scan = scanner, scanner.unchecked("scan")

@@ -28,6 +28,7 @@ from driftloop.reading.formats import Decoder
 from driftloop.reading.keys import decode_key
 from driftloop.reading.paths import covers as covers
 from driftloop.reading.paths import is_too_deep, lookup
+from driftloop.reading.record_columns import TIMESTAMP, Records
 from driftloop.reading.records import (
     MAX_ID,
     SKIPS,
@@ -61,11 +62,12 @@ class LabelRow(NamedTuple):
 class Reader:
     """Reads rows, and raises `InvalidValue` for those that lack what the mapping promises.
 
-    >>> from driftloop.reading.records import Record
-    >>> reader = Reader(EventMapping(id_field="@key", envelope="debezium"), "vfdt")
-    >>> record = Record(0, 0, b'{"id": 7}', b'{"op": "c", "after": {"amount": 12.5}}')
-    >>> [reader.instance(row, record, 0) for row in reader.rows(record)]
-    [(7, {'amount': 12.5}, None)]
+        >>> from driftloop.reading.record_columns import TIMESTAMP, Records
+    from driftloop.reading.records import Record
+        >>> reader = Reader(EventMapping(id_field="@key", envelope="debezium"), "vfdt")
+        >>> record = Record(0, 0, b'{"id": 7}', b'{"op": "c", "after": {"amount": 12.5}}')
+        >>> [reader.instance(row, record, 0) for row in reader.rows(record)]
+        [(7, {'amount': 12.5}, None)]
     """
 
     def __init__(self, mapping: EventMapping, learner: str, schemas: Schemas | None = None) -> None:
@@ -86,7 +88,7 @@ class Reader:
         self.choice = choice = FeatureChoice(mapping)
         self.use, self.names, self._label_within = choice.use, choice.names, choice.label_within
         # For instances and for labels, by `of_label`.
-        self._scan_times: dict[bool, Callable[[Sequence[RecordLike]], NDArray[np.float64]]] = {}
+        self._scan_times: dict[bool, Callable[[Records], NDArray[np.float64]]] = {}
 
     @property
     def schemas(self) -> Schemas | None:
@@ -104,14 +106,15 @@ class Reader:
     def prepare(self, records: Sequence[RecordLike]) -> None:
         """Fetch the records' schemas, or raise `RegistryUnavailable`, before any is read."""
         if self.schemas is not None:
-            keys = [record.key for record in records] if self._reads_keys else []
-            self.decoder.prepare([record.value for record in records] + keys)
+            columns = Records.of(records)
+            self.decoder.prepare(columns.values + columns.keys * self._reads_keys)
 
     def rows(self, record: RecordLike, of_label: bool = False) -> list[Any]:
         """A record's rows: dicts, and any that are `Unreadable`, `Skipped` or a `Relabel`."""
-        if self._read_ahead and (found := self._read_ahead.pop(id(record), None)):
+        if self._read_ahead and (found := self._read_ahead.pop(id(record.value), None)):
             self._bytes_read_ahead -= len(record.value or b"")
-            return found[1]
+            if found[0] == record:
+                return found[1]
         return self._events[of_label].of_record(record)
 
     def rows_of_each(self, records: Sequence[RecordLike]) -> list[list[Any]]:
@@ -153,11 +156,11 @@ class Reader:
         """The `time` of each record; NaN where there is none."""
         path = self.mapping.label_time_field if of_label else self.mapping.time_field
         if path == KAFKA_TIMESTAMP:
-            stamps = np.array([getattr(each, "timestamp", None) for each in records], np.float64)
+            stamps = Records.of(records).numbers[TIMESTAMP]
             return np.where(stamps > 0, stamps / 1000, np.nan)
         if of_label not in self._scan_times:
             return np.array([self.time(each, of_label) for each in records], np.float64)
-        times = self._scan_times[of_label](records)
+        times = self._scan_times[of_label](Records.of(records))
         for at in np.isinf(times).nonzero()[0].tolist():
             times[at] = self.time(records[at], of_label)
         return times
@@ -171,7 +174,7 @@ class Reader:
         if self._bytes_read_ahead > _MOST_BYTES_READ_AHEAD:
             self._read_ahead, self._bytes_read_ahead = {}, 0
         if record.value:
-            self._read_ahead[id(record)] = record, rows
+            self._read_ahead[id(record.value)] = record, rows
             self._bytes_read_ahead += len(record.value)
         for row in rows:
             if (seconds := self.time_of(row, record, of_label)) is not None:

@@ -36,6 +36,9 @@ ROW, ROOT, ID, SECOND_ID, LABEL, SECOND_LABEL, TIME = ROLES = range(7)
 RECORD, INDEX, OFFSET, PARTITION, TEXT_START, TEXT_STOP = range(6)
 
 _NEWLINE = ord("\n")
+_SHORT_ROW_BYTES = 16
+# Flattened, features may take more room than their record.
+_TEXT_ROOM, _LEAST_TEXT_ROOM = 3, 2**16
 
 
 class RowScanner(State):
@@ -54,6 +57,7 @@ class RowScanner(State):
     rooted: bool
     needs_id: bool
     longest_row: int
+    most_rows: int
 
     rows: Floats2
     labels: Codes
@@ -67,18 +71,28 @@ class RowScanner(State):
     # True if every record was taken, and held one row.
     one_each: bool
 
-    def __init__(self, walker: Walker, conditions: Conditions, roles: Ints, capacity: int) -> None:
+    def __init__(self, walker: Walker, conditions: Conditions, roles: Ints, most_rows: int) -> None:
         self.walker, self.conditions, self.roles = walker, conditions, roles
-        self.rows = np.empty((capacity, len(walker.values.kinds)))
-        self.labels, self.flatteners = np.empty(capacity, np.int32), np.zeros(0, np.int64)
-        self.places = np.empty((TEXT_STOP + 1, capacity), np.int64)
-        self.ids = np.empty(capacity * (LONGEST_TEXT + 3) + WORD, np.uint8)
+        self.most_rows, self.flatteners = most_rows, np.zeros(0, np.int64)
+        self._allocate(0)
+
+    def reserve(self, size: int) -> None:
+        """Make room to `scan` this many bytes."""
+        if len(self.ids) < size + WORD:
+            self._allocate(size + size // 4)
+
+    def _allocate(self, size: int) -> None:
+        count = min(size // _SHORT_ROW_BYTES + 1, self.most_rows)
+        self.rows = np.empty((count, len(self.walker.values.kinds)))
+        self.labels, self.ids = np.empty(count, np.int32), np.empty(size + WORD, np.uint8)
+        self.places = np.empty((TEXT_STOP + 1, count), np.int64)
+        self.walker.text = np.empty(_TEXT_ROOM * size + _LEAST_TEXT_ROOM, np.uint8)
 
     @method
     def scan(self, data: Bytes, sizes: Ints, origins: Ints, results: Bytes) -> int:
         """Read records, each followed by a zero. Gives how many outcomes it had room for.
 
-        `origins` holds their offsets, then their partitions.
+        `origins` holds their partitions, then their offsets.
         """
         walker, places, start = self.walker, self.places, 0
         self._begin()
@@ -91,8 +105,8 @@ class RowScanner(State):
                     return record
             for row in range(count, self.count):
                 places[RECORD, row], places[INDEX, row] = record, row - count
-                places[OFFSET, row] = origins[record]
-                places[PARTITION, row] = origins[len(sizes) + record]
+                places[PARTITION, row] = origins[record]
+                places[OFFSET, row] = origins[len(sizes) + record]
             self.one_each &= self.count == count + 1
             results[record] = outcome
             start += sizes[record] + 1
@@ -146,7 +160,7 @@ class RowScanner(State):
             first = at
             at, more, count = self._event(data, at), False, count + 1
             outcome = self.walker.outcome
-            if outcome > outcomes.LABEL or count > len(self.labels):
+            if outcome > outcomes.LABEL or count > self.most_rows:
                 return np.inf
             found = self._found(TIME, first)
             is_event = outcome == outcomes.TAKEN or outcome == outcomes.LABEL

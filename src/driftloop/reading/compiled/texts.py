@@ -1,8 +1,5 @@
 """A batch of records as the kernels take it: JSON texts in one array."""
 
-import struct
-from collections.abc import Sequence
-from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,16 +11,12 @@ from driftloop.reading.compiled.outline import Needed
 from driftloop.reading.compiled.rewriting import Rewriter
 from driftloop.reading.config import EventMapping
 from driftloop.reading.formats import Decoder
+from driftloop.reading.record_columns import SIZE, Records
 from driftloop.reading.records import MAX_KEY_BYTES, MAX_RECORD_BYTES, RecordLike, headers_of
 
 # The general reader may shorten the features of a longer record.
 _LONGEST_TYPED = 128 * 1024
-_KEY, _SEPARATOR = attrgetter("key"), bytearray(1)
-
-
-def integers(values: list[int]) -> Ints:
-    """Twice as fast as `np.array`."""
-    return np.frombuffer(bytearray(struct.pack(f"{len(values)}q", *values)), np.int64)
+_SEPARATOR = bytearray(1)
 
 
 class Texts(NamedTuple):
@@ -31,7 +24,6 @@ class Texts(NamedTuple):
 
     data: Bytes
     sizes: Ints
-    keys: list[bytes | None]
 
     def decode(self, record: int) -> Any:
         start = int(self.sizes[:record].sum()) + record
@@ -49,18 +41,19 @@ class TextMaker:
         typed = connect or decoder.schemas is not None
         self._rewriter = Rewriter(decoder, connect, _LONGEST_TYPED, needed) if typed else None
 
-    def texts(self, records: Sequence[RecordLike], values: list[bytes]) -> Texts:
+    def texts(self, records: Records) -> Texts:
         """Those of the first records. They last until the next call."""
-        keys, data = list(map(_KEY, records)), _SEPARATOR.join([*values, PADDING])
+        keys, values, sizes = records.keys, records.texts(), records.numbers[SIZE].copy()
+        data = _SEPARATOR.join([*values, PADDING])
         long_key = any(keys) and max(map(len, filter(None, keys))) > MAX_KEY_BYTES
         if long_key or len(data) > MAX_RECORD_BYTES or self._heeds_headers:
             values = [v if self._is_usual(r) else b"" for r, v in zip(records, values, strict=True)]
-            data = _SEPARATOR.join([*values, PADDING])
-        texts = np.frombuffer(data, np.uint8), integers(list(map(len, values)))
+            data, sizes = _SEPARATOR.join([*values, PADDING]), np.array(list(map(len, values)))
+        texts = np.frombuffer(data, np.uint8), sizes
         # Plain arrays of rows may be longer than the rewriter allows, and have no need of it.
         if self._rewriter and not values[0].startswith(b"["):
             texts = self._rewriter.rewrite(*texts, values)
-        return Texts(*texts, keys)
+        return Texts(*texts)
 
     def _is_usual(self, record: RecordLike) -> bool:
         if self._heeds_headers and any(name == "ce_specversion" for name, _ in headers_of(record)):

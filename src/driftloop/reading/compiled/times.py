@@ -1,7 +1,5 @@
 """Event times, which order the records before any is read for its features."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from driftloop.kernels.arrays import Floats
@@ -14,7 +12,7 @@ from driftloop.reading.compiled.texts import TextMaker
 from driftloop.reading.compiled.trie import Step, build_scanner
 from driftloop.reading.config import EventMapping
 from driftloop.reading.formats import Decoder
-from driftloop.reading.records import RecordLike
+from driftloop.reading.record_columns import Records
 
 _MOST_ROWS = 8192
 _CHUNK_RECORDS = 1024
@@ -29,11 +27,11 @@ class TimeScanner:
         self._scan = build_scanner(outline, steps, no_features, _MOST_ROWS).unchecked("scan_times")
         self._maker = TextMaker(mapping, decoder, outline.paths.__contains__)
 
-    def times(self, records: Sequence[RecordLike]) -> Floats:
+    def times(self, records: Records) -> Floats:
         """In seconds: NaN for a record that has none, and infinite if it is in doubt."""
         times, done = np.empty(len(records)), 0
-        while part := records[done : done + _CHUNK_RECORDS]:
-            data, sizes, _ = self._maker.texts(part, [record.value or b"" for record in part])
+        while done < len(records):
+            data, sizes = self._maker.texts(records[done : done + _CHUNK_RECORDS])
             self._scan(data, sizes, times[done:])
             done += len(sizes)
         return times

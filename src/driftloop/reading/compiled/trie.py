@@ -27,7 +27,7 @@ def build_scanner(
     outline: Outline,
     steps: Mapping[Keys, Step],
     values: ValueReader,
-    capacity: int,
+    most_rows: int,
     flatteners: Iterable[Keys] = (),
 ) -> rows.RowScanner:
     """`steps` has the outline's paths and any others, each after its parent."""
@@ -65,7 +65,7 @@ def build_scanner(
     ]
     conditions = Conditions(np.array(tests, np.int64).reshape(-1, 3), Lexicon(verdicts))
     roles = np.array([slot_of(outline.roles.get(role)) for role in rows.ROLES], np.int64)
-    scanner = rows.RowScanner(walker, conditions, roles, capacity)
+    scanner = rows.RowScanner(walker, conditions, roles, most_rows)
     scanner.flatteners = np.array(list(map(slot_of, flatteners)), np.int64)
     walker.writes, walker.most_features = len(scanner.flatteners) > 0, MAX_FEATURES
     return scanner
