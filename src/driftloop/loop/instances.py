@@ -1,11 +1,10 @@
 """Takes instances from records to the engine, and its decisions to the outbox."""
 
 import zlib
-from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
-from itertools import accumulate, groupby, islice
+from itertools import groupby, islice
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -30,6 +29,7 @@ from driftloop.loop.shift import ShiftWatch
 from driftloop.reading.compiled.outline import BeyondKernels
 from driftloop.reading.formats.arrow import is_arrow
 from driftloop.reading.mapping import Features, Reader
+from driftloop.reading.record_columns import SIZE, Records
 from driftloop.reading.records import SKIPS, Id, RecordLike, Relabel, origin_of
 from driftloop.storage.container import require
 
@@ -80,17 +80,15 @@ class Intake:
         self._outbox.prepare(self._reader.schemas)
 
     def read(self, topic: str, records: Iterable[RecordLike]) -> None:
+        columns, start = Records.of(records), 0
         if self._reader.schemas is not None:
-            self.prepare(records := list(records))
-        remaining = iter(records)
-        while batch := list(islice(remaining, _CHUNK_RECORDS)):
-            values = [record.value or b"" for record in batch]
-            start, is_small = 0, sum(map(len, values)) <= _CHUNK_BYTES
-            sizes = [] if is_small else [0, *accumulate(map(len, values))]
-            while start < len(batch):
-                stop = bisect_right(sizes, sizes[start] + _CHUNK_BYTES) - 1 if sizes else len(batch)
-                stop = max(stop, start + 1)
-                start += self._read_chunk(topic, batch[start:stop], values[start:stop])
+            self.prepare(columns)
+        ends = columns.numbers[SIZE].cumsum()
+        while start < len(ends):
+            fitting = ends.searchsorted((ends[start - 1] if start else 0) + _CHUNK_BYTES, "right")
+            stop = max(min(int(fitting), start + _CHUNK_RECORDS), start + 1)
+            chunk = columns if stop - start == len(ends) else columns[start:stop]
+            start += self._read_chunk(topic, chunk)
 
     def export(self) -> dict[str, Any]:
         repeats = self._repeats.export(self._learner.engine.rows_seen)
@@ -102,7 +100,7 @@ class Intake:
         self._reader.skipped = skipped
         self._repeats.restore(state["repeats"], self._learner.engine.rows_seen)
 
-    def _read_chunk(self, topic: str, records: Sequence[RecordLike], values: list[bytes]) -> int:
+    def _read_chunk(self, topic: str, records: Records) -> int:
         """Read the first records, and say how many."""
         if self._is_table(records[0]):
             self._read_table(topic, records[0])
@@ -110,7 +108,7 @@ class Intake:
         if self._scanner is None:
             self._detour(topic, records, np.full(len(records), outcomes.SETTINGS, np.uint8))
             return len(records)
-        results, run, sources, one_each = self._scanner.scan(records, values)
+        results, run, sources, one_each = self._scanner.scan(records)
         if run and self._has_extras:
             run = run._replace(extras=ScannedExtras(self._reader, records, sources, run.indexes))
         if run and self._is_awaited(run):
@@ -120,7 +118,7 @@ class Intake:
             self._arrive_in_pieces(run)
             return len(results)
         for at in np.flatnonzero(results == outcomes.FORMAT).tolist():
-            if records[at].value is None:
+            if records.values[at] is None:
                 results[at] = outcomes.TOMBSTONE
         for start, stop, scanned in stretches(results):
             rows = slice(*sources.searchsorted((start, stop)).tolist())
