@@ -83,8 +83,8 @@ def test_columns_and_rows_give_the_same_output_and_state(seed):
     config = config_for("onpeal", 0.3, options=BRISK["onpeal"], mapping=mapping, shared=seed == 0)
     rng, by_columns, by_rows = random.Random(seed), Loop(config), Loop(config)
     by_rows._intake._tables.read = lambda record: (-1, ())
-    single_rows, read_record = [], by_columns._intake._read_record
-    by_columns._intake._read_record = lambda *a: (single_rows.append(a), read_record(*a))
+    single_rows, read_record = [], by_columns._intake._general.read_rows
+    by_columns._intake._general.read_rows = lambda *a: (single_rows.append(a), read_record(*a))
     for number in range(120):
         value = odd_table(rng, number)
         fast, slow = (send(loop, value, offset=number) for loop in (by_columns, by_rows))

@@ -5,7 +5,7 @@ import pytest
 
 from driftloop.errors import SettingsError
 from driftloop.loop import Loop
-from driftloop.loop.instances import Intake
+from driftloop.loop.row_by_row import GeneralReader
 from driftloop.reading.config import EventMapping
 from tests.support.loops import (
     BRISK,
@@ -175,8 +175,10 @@ def test_reading_in_bulk_gives_what_reading_row_by_row_does(fields, monkeypatch)
         return [play(loop, steps[at : at + 5]) for at in range(0, len(steps), 5)], loop.snapshot()
 
     steps = [flattened(*step) for step in eventful_input(1)]
-    runs, usual_run = [], Intake._usual_run
-    monkeypatch.setattr(Intake, "_usual_run", lambda *a: runs.append(usual_run(*a)) or runs[-1])
+    runs, usual_run = [], GeneralReader._usual_run
+    monkeypatch.setattr(
+        GeneralReader, "_usual_run", lambda *a: runs.append(usual_run(*a)) or runs[-1]
+    )
     in_bulk = served()
-    monkeypatch.setattr(Intake, "_usual_run", lambda *_: None)
+    monkeypatch.setattr(GeneralReader, "_usual_run", lambda *_: None)
     assert any(runs) and served() == in_bulk

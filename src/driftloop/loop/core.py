@@ -47,6 +47,8 @@ class Loop:
     snapshot is taken and restored. Only events and the status are exempt.
     """
 
+    _learns = True
+
     def __init__(self, config: LoopConfig, partition: int = 0) -> None:
         saved_model.key_for(config.learner, config.signing_key)
         self._assemble(build(config.spec), config, partition)
@@ -65,7 +67,7 @@ class Loop:
         self._contest = Contest(self._learner, config, partition, self._outbox)
         self._panel = self._contest.panel
         self._desk = LabelDesk(self._learner, config, partition, self._reader, self._outbox)
-        self._intake = Intake(self._desk, self._reader, self._outbox)
+        self._intake = Intake(self._desk, self._reader, self._outbox, self._learns)
         self._keeper = self._desk.keeper
         self.timeline = Timeline(config, self._reader)
         self._announced: set[str] = set()
@@ -204,7 +206,8 @@ class Loop:
     def adopt(self, rows: Iterable[handover.HeldRow]) -> None:
         """Hold what other loops held, in order of `time`. Their rows are not predicted again."""
         handover.adopt(self._desk, rows)
-        self._intake.lookback = Lookback(self._intake.lookback.size)
+        admission = self._intake.admission
+        admission.lookback = Lookback(admission.lookback.size)
         self._outbox.seal()
 
     def tick(self, now: float, caught_up: bool = True) -> None:
@@ -274,7 +277,7 @@ class Loop:
             "dead_letters": self._outbox.dead_letter_count,
             "labels": self._desk.counts | {"waiting": self.early_labels},
             "skipped": dict(self._reader.skipped),
-            "shifted": self._intake.shifts.shifted(self._learner.features),
+            "shifted": self._intake.admission.shifts.shifted(self._learner.features),
             "held": self._keeper.archive.status() if self._keeper.archive else None,
             "bounds": status["bounds"] + health.bounds(self._desk) + self._keeper.bounds(),
             "warnings": status.get("warnings", []) + self._warnings(),
@@ -294,7 +297,7 @@ class Loop:
             "stream_time": self.timeline.clock.export(),
             "index": self._desk.index.export(),
             "waiting": self._desk.waiting.export(),
-            "lookback": self._intake.lookback.export(),
+            "lookback": self._intake.admission.lookback.export(),
             "intake": self._intake.export(),
             "raw_rows": self._learner.features.export_rows(self._learner.engine.held_rows),
             "counts": self._desk.counts | {"dead_letters": self._outbox.dead_letter_count},
@@ -345,7 +348,7 @@ class Loop:
         loop._keeper.restore(contents, loop._desk.index)
         loop.timeline.clock.restore(document["stream_time"])
         loop._desk.waiting.restore(document["waiting"])
-        loop._intake.lookback.restore(document["lookback"])
+        loop._intake.admission.lookback.restore(document["lookback"])
         loop._intake.restore(document["intake"])
         counts = {name: document["counts"][name] for name in (*COUNTS, "dead_letters")}
         require(

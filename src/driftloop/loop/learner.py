@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from driftloop.encoding.columns import Label
+from driftloop.encoding.features import FeatureEncoder
 from driftloop.encoding.values import flatten
 from driftloop.errors import InvalidValue, SettingsError
 from driftloop.kernels.arrays import Floats, Floats2
@@ -29,6 +30,7 @@ class Learner:
             estimator.features,
             estimator.classes,
         )
+        self.has_plain_encoder = type(self.features) is FeatureEncoder
         shards = config.partitions if config.shared else 1
         self.engine = Engine(estimator.model, config.policy, config.learner.seed, shards)
         if count := config.mapping.explain:

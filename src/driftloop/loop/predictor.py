@@ -6,32 +6,17 @@ from typing import Any
 import numpy as np
 import orjson
 
-from driftloop.encoding.classes import NO_LABEL
-from driftloop.kernels.arrays import Flags
 from driftloop.kernels.jit.state import Arrays
 from driftloop.learners.base import Estimator
 from driftloop.loop.config import LoopConfig
 from driftloop.loop.core import Loop
-from driftloop.loop.instances import Intake
-from driftloop.loop.runs import Run
 from driftloop.reading.formats.predictions import read_prediction
 from driftloop.reading.mapping import id_from_position
-from driftloop.reading.records import Headers, Record, RecordLike, Relabel
+from driftloop.reading.records import Headers, Record
 
 # No real record has this offset, so an id that was made from it can be told from a given one.
 _NOWHERE = 2**53 - 1
 _PLACE = ("partition", "offset")
-
-
-class _UnlabelledIntake(Intake):
-    def _find_class(self, label: Any) -> int | None:
-        return NO_LABEL
-
-    def _is_no_event(self, topic: str, record: RecordLike, index: int, row: Any) -> bool:
-        return type(row) is Relabel or self._reader.skips(row)
-
-    def _arrive(self, run: Run, repeats: Flags | None, ask: bool = True) -> None:
-        super()._arrive(run._replace(codes=np.full_like(run.codes, NO_LABEL)), None)
 
 
 def reasons_sample(loop: Loop) -> Arrays:
@@ -45,6 +30,8 @@ class Predictor(Loop):
     Make one with `warm_start`, from the worker's model file and config.
     """
 
+    _learns = False
+
     def _assemble(self, estimator: Estimator, config: LoopConfig, partition: int) -> None:
         config = replace(
             config,
@@ -57,7 +44,6 @@ class Predictor(Loop):
             challengers={},
         )
         super()._assemble(estimator, config, partition)
-        self._intake = _UnlabelledIntake(self._desk, self._reader, self._outbox)
 
     @property
     def revision(self) -> int:

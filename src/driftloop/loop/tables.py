@@ -223,6 +223,6 @@ def _ids(array: Any) -> Ids:
         ids = Ids(listed[1:-1].replace(b",", b"\n") + b"\n")
     else:
         whole = pa.ListArray.from_arrays(np.array([0, len(array)], np.int32), array)
-        ids = Ids(b'"%b"\n' % memoryview(compute.binary_join(whole, '"\n"')[0].as_buffer()))
+        ids = Ids(b'"%b"\n' % compute.binary_join(whole, '"\n"')[0].as_buffer().to_pybytes())
     ids.column = array
     return ids

@@ -135,6 +135,11 @@ class EventMapping:
         return any(self.steps(of_label=False)) or bool(self.classes or self.copy)
 
     @property
+    def passes_on(self) -> bool:
+        """Whether requests or predictions take anything but the id from their events."""
+        return bool(self.show or self.copy or self.headers)
+
+    @property
     def needs_headers(self) -> bool:
         cloudevents = "cloudevents" in (self.envelope, self.label_envelope)
         return bool(self.headers) or cloudevents or self.names(KAFKA_HEADER)

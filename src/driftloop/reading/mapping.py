@@ -25,6 +25,7 @@ from driftloop.reading.config import (
 )
 from driftloop.reading.events import Events, is_answer
 from driftloop.reading.formats import Decoder
+from driftloop.reading.formats.arrow import is_arrow
 from driftloop.reading.keys import decode_key
 from driftloop.reading.paths import covers as covers
 from driftloop.reading.paths import is_too_deep, lookup
@@ -172,12 +173,26 @@ class Reader:
         path = self.mapping.label_time_field if of_label else self.mapping.time_field
         if path is None or path == KAFKA_TIMESTAMP:
             return self.time_of(None, record, of_label)
+        if is_arrow(record.value):
+            return self._time_of_table(record, of_label)
         rows = self.rows(record, of_label)
         if self._bytes_read_ahead > _MOST_BYTES_READ_AHEAD:
             self._read_ahead, self._bytes_read_ahead = {}, 0
         if record.value:
             self._read_ahead[id(record.value)] = record, rows
             self._bytes_read_ahead += len(record.value)
+        return self._first_time(rows, record, of_label)
+
+    def _time_of_table(self, record: RecordLike, of_label: bool) -> float | None:
+        """Its first row nearly always tells, and the others may never have to be decoded."""
+        from driftloop.reading.formats.arrow.rows import first_row
+
+        first = None if any(self.mapping.steps(of_label)) else first_row(record.value or b"")
+        if first and (seconds := self.time_of(first, record, of_label)) is not None:
+            return seconds
+        return self._first_time(self.rows(record, of_label), record, of_label)
+
+    def _first_time(self, rows: list[Any], record: RecordLike, of_label: bool) -> float | None:
         for row in rows:
             if (seconds := self.time_of(row, record, of_label)) is not None:
                 return seconds

@@ -11,8 +11,9 @@ import pyarrow as pa
 import pytest
 
 from driftloop.reading.formats import Decoder
-from driftloop.reading.records import Unreadable
+from driftloop.reading.records import Record, Unreadable
 from tests.support.arrow import as_stream
+from tests.support.reading import reader_for
 
 decode = Decoder(None).decode
 NOON = datetime.datetime(2026, 3, 1, 12, tzinfo=datetime.UTC)
@@ -103,3 +104,9 @@ def test_damaged_records_are_refused_or_give_rows_that_json_can_hold(compression
         refused += isinstance(rows, Unreadable)
         assert isinstance(rows, Unreadable) or orjson.dumps(rows)
     assert 100 < refused < 1400
+
+
+@pytest.mark.parametrize("times", [[NOON, None], [None, NOON]])
+def test_a_record_is_as_old_as_its_first_row_with_a_time(times):
+    record = Record(0, 0, None, as_stream(pa.table({"at": times})))
+    assert reader_for(time_field="at").time(record) == NOON.timestamp()

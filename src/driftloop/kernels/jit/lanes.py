@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from driftloop.kernels.arrays import Bytes, Codes, Flags, Floats, Singles
 from driftloop.kernels.jit.vectors import (
     INDEX,
-    Vector,
+    SimdVector,
     address,
     code_of,
     llvm_function,
@@ -91,7 +91,7 @@ def power_of_two(lanes: Lanes) -> Lanes:
     return np.ldexp(1.0, lanes.astype(np.int32))
 
 
-LANES, _MASK = Vector("lanes", ir.DoubleType(), WIDTH), Vector("mask", ir.IntType(1), WIDTH)
+LANES, _MASK = SimdVector("lanes", ir.DoubleType(), WIDTH), SimdVector("mask", ir.IntType(1), WIDTH)
 _BITS = ir.VectorType(ir.IntType(64), WIDTH)
 _FRACTION_BITS, _BIAS = 52, 1023
 # Added to a small whole number, this leaves that number in the sum's lowest bits.

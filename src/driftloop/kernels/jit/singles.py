@@ -15,7 +15,7 @@ from driftloop.kernels.arrays import Codes, Singles
 from driftloop.kernels.jit.lanes import LANES, WIDTH, Lanes
 from driftloop.kernels.jit.vectors import (
     INDEX,
-    Vector,
+    SimdVector,
     address,
     code_of,
     llvm_function,
@@ -81,7 +81,7 @@ def add_pair(array: Singles, start: int, pair: tuple[np.float32, np.float32]) ->
     array[start : start + 2] += pair
 
 
-_OCTET, _BITS = Vector("octet", ir.FloatType(), OCTET), ir.VectorType(INDEX, OCTET)
+_OCTET, _BITS = SimdVector("octet", ir.FloatType(), OCTET), ir.VectorType(INDEX, OCTET)
 
 
 @code_of(load_octet, _OCTET, types.Array, types.Integer)

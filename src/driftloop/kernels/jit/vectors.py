@@ -11,13 +11,13 @@ INDEX = ir.IntType(32)
 _SIGNATURES: dict[Any, list[tuple[Any, Any]]] = {}
 
 
-class Vector(types.Type):  # type: ignore[misc]
+class SimdVector(types.Type):  # type: ignore[misc]
     def __init__(self, name: str, element: Any, width: int) -> None:
         self.llvm = ir.VectorType(element, width)
         super().__init__(name)
 
 
-register_model(Vector)(lambda manager, kind: models.PrimitiveModel(manager, kind, kind.llvm))
+register_model(SimdVector)(lambda manager, kind: models.PrimitiveModel(manager, kind, kind.llvm))
 
 
 def _fits(given: Any, kind: Any) -> bool:

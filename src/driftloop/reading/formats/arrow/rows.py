@@ -24,6 +24,12 @@ def decode_arrow(data: bytes) -> list[dict[str, Any]] | Unreadable:
         return Unreadable(error.with_traceback(None))
 
 
+def first_row(data: bytes) -> dict[str, Any] | None:
+    with suppress(InvalidValue, StopIteration):
+        return rows_of(next(filter(len, read_batches(data))).slice(0, 1))[0]
+    return None
+
+
 def rows_of(batch: Any) -> list[dict[str, Any]]:
     return _objects(batch.schema.names, batch.columns, batch.num_rows)
 
