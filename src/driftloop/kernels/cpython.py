@@ -12,18 +12,26 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import NativeValue, intrinsic, models, register_model, unbox
 
+from driftloop.kernels.jit.layout import StateType
+
 
 class _BorrowedType(types.Type):  # type: ignore[misc]
     pass
 
 
 class Borrowed:
-    """Annotates an argument that is any object. Call such a method through `unchecked`."""
+    """Annotates an argument that is any object. Such a method is called by its entry point."""
 
     _numba_type_ = _BorrowedType("borrowed")
 
 
+class ByAddress(StateType):
+    """For a `State` that Python passes as its `_address`, which is slow to look up by name."""
+
+
 register_model(_BorrowedType)(models.OpaqueModel)
+register_model(ByAddress)(models.OpaqueModel)
+unbox(ByAddress)(lambda kind, address, c: NativeValue(c.pyapi.long_as_voidptr(address)))
 unbox(_BorrowedType)(lambda kind, instance, c: NativeValue(instance))
 
 _WORD = ir.IntType(64)

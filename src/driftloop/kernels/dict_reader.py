@@ -4,14 +4,14 @@ Encoding a row in Python takes several times as long as a tree takes to learn it
 """
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import Any, Final
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Final, cast
 
 import numpy as np
 
 from driftloop.kernels import cpython
 from driftloop.kernels.arrays import Floats, Ints
-from driftloop.kernels.cpython import Borrowed
+from driftloop.kernels.cpython import Borrowed, ByAddress
 from driftloop.kernels.jit.compile import inlined
 from driftloop.kernels.jit.state import State, method
 from driftloop.kernels.model import Model, most_probable
@@ -22,7 +22,10 @@ UNUSUAL = -1
 
 
 class DictReader(State):
-    """Takes flat dicts of known features and categories. Any other is `UNUSUAL`, and untouched."""
+    """Takes flat dicts of known features and categories. Any other is `UNUSUAL`, and untouched.
+
+    Its methods are called through `entry_point`.
+    """
 
     model: Model
     largest: Final[float]
@@ -46,6 +49,11 @@ class DictReader(State):
         self._keys = np.array([id(key) for key in keys], np.int64)
         self._codes = np.array([0 if table is None else id(table) for table in codes], np.int64)
         self._row, self._shares = np.zeros(len(keys)), np.zeros(model.n_classes)
+
+    @classmethod
+    def entry_point(cls, name: str) -> Callable[..., Any]:
+        """A method that takes a live reader's `_address` in place of `self`."""
+        return cast(Callable[..., Any], cls._slots[name].compiled.entry_point)
 
     @inlined
     def _read(self, features: int) -> bool:
@@ -93,3 +101,6 @@ class DictReader(State):
         if not self._read(cpython.id_of(features)):
             return UNUSUAL
         return int(self.model.learn(self._row, label))
+
+
+DictReader._numba_type_ = ByAddress(DictReader)

@@ -32,8 +32,8 @@ class Estimator(MiniBatchClassifier):
 
     # What the model and the dict reader were last told of the encoders.
     _revision: int
+    _reader_revision: int
     _n_classes: int
-    _reader_fits: tuple[int, int] | None
     _engine: Any = None
 
     def __init__(self, nominal: Sequence[str] = ()) -> None:
@@ -77,12 +77,16 @@ class Estimator(MiniBatchClassifier):
 
     # A call costs as much as a tree's prediction, so these three each check the reader themselves.
     def learn_one(self, x: dict[Any, Any], y: Any) -> None:
-        label, outcome = self.classes.find(y), UNUSUAL
+        classes, outcome = self.classes, UNUSUAL
+        label = classes.find(y)
         if label == -1:
             raise _missing_label(y)
-        now = self.features.revision, len(self.classes.values)
-        if label is not None and now == self._reader_fits:
-            outcome = self._learn_dict(x, label)
+        if (
+            label is not None
+            and self.features.revision == self._reader_revision
+            and len(classes.values) == self._n_classes
+        ):
+            outcome = self._learn_dict(self._reader_address, x, label)
         if outcome == UNUSUAL:
             row, label = self.features.encode(x), self.classes.code(y)
             self._catch_up(x)
@@ -91,19 +95,21 @@ class Estimator(MiniBatchClassifier):
             self.model.upkeep()
 
     def predict_proba_one(self, x: dict[Any, Any], **kwargs: Any) -> dict[Any, float]:
-        shares: dict[Any, float] = {}
-        now = self.features.revision, len(self.classes.values)
-        if now == self._reader_fits and self._share_dict(x, self.classes.values, shares):
-            return shares
+        classes = self.classes.values
+        if self.features.revision == self._reader_revision and len(classes) == self._n_classes:
+            shares: dict[Any, float] = {}
+            if self._share_dict(self._reader_address, x, classes, shares):
+                return shares
         self._encode_and_predict(x)
         return self.classes.shares(self._probabilities.tolist())
 
     def predict_one(self, x: dict[Any, Any], **kwargs: Any) -> Label | None:
-        now = self.features.revision, len(self.classes.values)
-        best: int = self._predict_dict(x) if now == self._reader_fits else UNUSUAL
+        classes, best = self.classes.values, UNUSUAL
+        if self.features.revision == self._reader_revision and len(classes) == self._n_classes:
+            best = self._predict_dict(self._reader_address, x)
         if best == UNUSUAL:
             best = self._encode_and_predict(x)
-        return self.classes.values[best] if best >= 0 else None
+        return classes[best] if best >= 0 else None
 
     def learn_many(self, X: "pd.DataFrame", y: "pd.Series") -> None:
         """Learn the rows in order, exactly as `learn_one` would."""
@@ -143,20 +149,20 @@ class Estimator(MiniBatchClassifier):
         """Bring the model, and the reader of rows like `x`, level with the encoders."""
         features = self.features
         self.declare()
-        if self._reader_fits or self.model.interpreted or not self._n_classes:
+        if self._reader_revision == self._revision or self.model.interpreted or not self._n_classes:
             return
         # river's generators number their features.
         keys = {str(key): key for key in x}
-        reader = DictReader(
+        self._reader = reader = DictReader(
             self.model,
             [keys.get(name, name) for name in features.names],
             [features.categories.get(name) for name in features.names],
             HUGE,
         )
-        self._predict_dict = reader.unchecked("predict")
-        self._share_dict = reader.unchecked("share")
-        self._learn_dict = reader.unchecked("learn")
-        self._reader_fits = self._revision, self._n_classes
+        self._predict_dict = reader.entry_point("predict")
+        self._share_dict = reader.entry_point("share")
+        self._learn_dict = reader.entry_point("learn")
+        self._reader_address, self._reader_revision = reader._address, self._revision
 
     def _score_frame(self, frame: "pd.DataFrame") -> Floats2:
         self.declare()
@@ -184,10 +190,10 @@ class Estimator(MiniBatchClassifier):
                 np.array(self.features.cardinalities, np.int32), n_classes
             )
             self._revision, self._n_classes, self._engine = told
-            self._probabilities, self._reader_fits = np.zeros(n_classes), None
+            self._probabilities, self._reader_revision = np.zeros(n_classes), -1
 
     def _forget_declared(self) -> None:
-        self._revision, self._n_classes, self._reader_fits = -1, -1, None
+        self._revision = self._reader_revision = self._n_classes = -1
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name[0] != "_"}
