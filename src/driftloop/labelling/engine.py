@@ -130,7 +130,8 @@ class Engine:
     def reserve(self, rows: int) -> None:
         """Make room for every request that so many more rows could bring."""
         ledger = self.ledger
-        ledger._outbox.reserve(int(ledger.credit) + rows + 2, self._n_classes)
+        earlier = min(int(ledger.credit), self.policy.window)
+        ledger._outbox.reserve(earlier + rows + 2, self._n_classes)
         ledger._leaving.reserve(rows, ledger.recent.opinion.shape[1])
         self.core._lessons.reserve(2 * rows)
 

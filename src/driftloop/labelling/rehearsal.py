@@ -99,7 +99,7 @@ class Rehearsal:
             start = stop + 1
 
     def _admit(self, rows: Floats2, truths: Codes, cardinalities: Codes) -> tuple[Floats2, Codes]:
-        if not np.array_equal(cardinalities, self._cardinalities):
+        if np.asarray(cardinalities).tolist() != self._cardinalities.tolist():
             self._cardinalities = np.array(cardinalities, np.int32)
             self.engine.declare(self._cardinalities, len(self.bought))
         truths = np.array(truths, np.int32)

@@ -296,15 +296,12 @@ class Core(State):
         """
         ledger = self.ledger
         for index in range(len(labels)):
-            prediction = self._decide(probabilities[index])
-            decisions[0, index] = prediction
-            decisions[1, index] = self.version
-            decisions[2, index] = False
-            ledger.tally.enter(ledger.rows, GIVEN)
-            ledger.tally.score(ledger.rows, GIVEN, 1.0, prediction, int(labels[index]))
+            decisions[0, index] = self._decide(probabilities[index])
+            decisions[1, index], decisions[2, index] = self.version, False
             ledger.accrue()
             ledger.waive_audit(ledger.rows - 1)
             self.version += 1
+        ledger.tally.score_given(ledger.rows - len(labels), decisions[0], labels)
         ledger.recent.skip(len(labels))
 
     @method

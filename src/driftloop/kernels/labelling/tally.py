@@ -6,7 +6,7 @@ for that stratum's rows.
 
 import numpy as np
 
-from driftloop.kernels.arrays import Floats2, Floats3, resized
+from driftloop.kernels.arrays import Codes, Floats2, Floats3, Ints, resized
 from driftloop.kernels.jit.compile import inlined
 from driftloop.kernels.jit.state import State
 
@@ -43,13 +43,17 @@ class Tally(State):
             counts[count] = max(counts[count] + amount, 0.0)
 
     @inlined
-    def enter(self, number: int, stratum: int) -> None:
+    def _open_block(self, number: int) -> None:
         if number // BLOCK_ROWS > self.newest_block:
             self.newest_block = number // BLOCK_ROWS
             block = self.blocks[self.newest_block % BLOCKS]
             for cleared in range(len(block)):
                 for count in range(CORRECT + 1):
                     block[cleared, count] = 0.0
+
+    @inlined
+    def enter(self, number: int, stratum: int) -> None:
+        self._open_block(number)
         self._add(number, stratum, ROWS, 1.0)
 
     @inlined
@@ -67,13 +71,31 @@ class Tally(State):
         self._add(number, stratum, LABELS, 1.0 if weight > 0 else -1.0)
         self._add(number, stratum, WEIGHT, weight)
         self._add(number, stratum, SQUARED_WEIGHT, weight * abs(weight))
+        # By arithmetic, because a jump would be mispredicted at every mistake.
+        self._add(number, stratum, CORRECT, weight * int(predicted == label))
+        self._score_classes(stratum, weight, predicted, label)
+
+    @inlined
+    def score_given(self, first: int, predictions: Ints, labels: Codes) -> None:
+        """As `enter` and `score` for GIVEN rows numbered from `first`, a block at a time."""
+        start = 0
+        while start < len(labels):
+            number, hits = first + start, 0
+            rows = min(BLOCK_ROWS - number % BLOCK_ROWS, len(labels) - start)
+            for index in range(start, start + rows):
+                hits += predictions[index] == labels[index]
+                self._score_classes(GIVEN, 1.0, predictions[index], labels[index])
+            self._open_block(number)
+            for count in range(CORRECT + 1):
+                self._add(number, GIVEN, count, float(hits if count == CORRECT else rows))
+            start += rows
+
+    @inlined
+    def _score_classes(self, stratum: int, weight: float, predicted: int, label: int) -> None:
         self._add_to_class(label, stratum, ACTUAL, weight)
         if predicted >= 0:
             self._add_to_class(predicted, stratum, PREDICTED, weight)
-        # By arithmetic, because a jump would be mispredicted at every mistake.
-        earned = weight * int(predicted == label)
-        self._add(number, stratum, CORRECT, earned)
-        self._add_to_class(label, stratum, BOTH, earned)
+        self._add_to_class(label, stratum, BOTH, weight * int(predicted == label))
 
     @inlined
     def _add_to_class(self, label: int, stratum: int, count: int, amount: float) -> None:

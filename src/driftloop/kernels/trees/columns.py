@@ -35,7 +35,7 @@ def rooms_for(cardinalities: Codes) -> Ints:
     powers = np.frexp(np.maximum(cardinalities, 2) - 1)[1].astype(np.int64)
     firsts = np.where(cardinalities == CONTINUED, 0, np.arange(len(cardinalities)))
     kinds = cardinalities[np.maximum.accumulate(firsts)]
-    return np.select([kinds > 0, (kinds == 0) | (kinds == VECTOR)], [1 << powers, 0], -1)
+    return np.where(kinds > 0, 1 << powers, np.where((kinds == 0) | (kinds == VECTOR), 0, -1))
 
 
 def _in_lanes(values: Ints) -> Codes:

@@ -110,13 +110,14 @@ class Tree(Model):
 
     def declare(self, cardinalities: Codes, n_classes: int) -> None:
         cardinalities, rooms = np.asarray(cardinalities), self.nodes.profiles.rooms
-        same_shape = (len(cardinalities), n_classes) == (self.n_features, self.n_classes)
-        if same_shape and (cardinalities <= rooms).all():
+        fits = len(cardinalities) == self.n_features and (cardinalities <= rooms).all()
+        if fits and n_classes == self.n_classes:
             return
         grows = len(cardinalities) >= self.n_features and n_classes >= self.n_classes
         self.require(grows, "it has more features or classes than were declared")
         super().declare(cardinalities, n_classes)
-        rooms = np.maximum(rooms_for(cardinalities), resized(rooms, cardinalities.shape, -1))
+        if not fits:
+            rooms = np.maximum(rooms_for(cardinalities), resized(rooms, cardinalities.shape, -1))
         self.nodes.widen(rooms, n_classes)
         self._fit_scratch()
 

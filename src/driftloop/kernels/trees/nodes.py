@@ -224,17 +224,19 @@ class Nodes(State):
         if spare_bytes < 0:
             self.clear()
             self.was_full = True
-        layout = ProfileLayout(rooms)
+        same_rooms = rooms.tolist() == self.profiles.rooms.tolist()
+        layout = self.profiles.layout if same_rooms else ProfileLayout(rooms)
         fitting = max(spare_bytes, 0) // (8 * layout.size)
         if pool.used > fitting:
             self.profile_of[self.profile_of >= fitting] = NONE
             self.was_full = True
         if pool.capacity() > fitting:
             self.profiles.resize(min(pool.used, fitting))
-        if not np.array_equal(rooms, self.profiles.rooms):
+        if not same_rooms:
             self.profiles.widen(rooms, layout)
         if n_classes != self.counts.shape[1]:
-            self._resize(self.pool.used, n_classes)
+            most = max(self.max_bytes // self._bytes_per_node(n_classes), self.pool.used)
+            self._resize(min(self.pool.capacity(), most), n_classes)
         self.make_room()
 
     def make_room(self) -> None:
@@ -244,9 +246,11 @@ class Nodes(State):
         self._profile_bytes = 8 * profiles.layout.size
         self._most_new_nodes = int(profiles.rooms.max(initial=2)) + ROW_ALLOWANCE
         capacity, self._node_mark = self._plan(self.pool, self._most_new_nodes, self._node_bytes)
-        self._resize(max(capacity, 1), n_classes)
+        if max(capacity, 1) != self.pool.capacity():
+            self._resize(max(capacity, 1), n_classes)
         capacity, self._profile_mark = self._plan(profiles.pool, ROW_ALLOWANCE, self._profile_bytes)
-        profiles.resize(capacity)
+        if capacity != profiles.pool.capacity():
+            profiles.resize(capacity)
 
     def _plan(self, pool: Pool, reserve: int, row_bytes: int) -> tuple[int, int]:
         """A table's capacity, and the most rows in use that still leave the reserve."""
@@ -297,5 +301,5 @@ class Nodes(State):
             ((self.counts >= 0) & (self.counts < 2.0**63)).all(), "a count is out of range"
         )
         self.require(not self._window_size or are_sound(self.windows), "a window does not add up")
-        self.pool.resize(used)
+        self._resize(used, n_classes)
         self.make_room()
