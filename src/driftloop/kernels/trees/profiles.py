@@ -219,8 +219,11 @@ class Profiles(State):
             store(profile, group + SHARPNESS, sharpness)
             store(profile, group + SEEN, seen)
             store(profile, group + SQUARES, squares)
-            store(profile, group + LOWEST, where(value < lowest, value, lowest))
-            store(profile, group + HIGHEST, where(value > highest, value, highest))
+            lowest = where(value < lowest, value, lowest)
+            highest = where(value > highest, value, highest)
+            # These choices change nothing, but keep LLVM from masked stores, which can be slow.
+            store(profile, group + LOWEST, where(seen > 0.0, lowest, math.inf))
+            store(profile, group + HIGHEST, where(seen > 0.0, highest, -math.inf))
             group += GROUP
         for at in starts(cells):
             # Add-one smoothing, over the categories that this profile has seen.
