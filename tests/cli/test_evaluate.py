@@ -128,7 +128,7 @@ def test_a_mistake_gets_one_message(arguments, message):
 
 
 def test_a_plain_file_is_evaluated_without_the_compiler_or_the_reports_libraries(csv):
-    arguments = [str(csv), "--learner", "vfdt", "--json"]
+    arguments = [str(csv), "--learner", "vfdt,committee", "--json"]
     assert run(*arguments).exit_code == 0
     heavy = {"pandas", "scipy.linalg", "numba.np.arraymath", "jinja2", "plotly", "rich", "faust"}
     code = (
