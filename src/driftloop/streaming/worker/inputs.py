@@ -61,7 +61,7 @@ class Readers:
             return
         has_labels = any(each.has_records() for each in self._others)
         while (left := until - time.monotonic()) > 0:
-            if self.instances.pull(min(left, LABEL_POLL_SECONDS)) or has_labels:
+            if self.instances.pull(min(left, LABEL_POLL_SECONDS), _FEW_RECORDS) or has_labels:
                 return
             has_labels = any(each.wait(0) for each in self._others)
 
