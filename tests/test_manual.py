@@ -87,7 +87,7 @@ def test_the_examples_of_evaluate_run(tmp_path, monkeypatch):
 def test_the_python_example_of_labels_runs():
     (example,), names = examples("labels", "python"), {}
     exec(example, names)
-    assert names["result"].accuracy > 0.75
+    assert names["learner"].status()["estimates"]["accuracy"]["value"] > 0.75
     assert names["learner"].status()["requests"] <= 0.2 * 1250 + 20
 
 

@@ -147,9 +147,9 @@ def test_export_names_the_learners_to_choose_from(kafka_settings, tmp_path):
 
 
 def test_learners_run_in_a_users_app_beside_its_own_agent(kafka_settings, tmp_path, monkeypatch):
-    """The app is the one in docs/guarantees.md, under Faust's own command."""
+    """The app is the one in docs/attaching.md, under Faust's own command."""
     settings = kafka_settings
-    example = (ROOT / "docs/guarantees.md").read_text().split("```python\n")[1].split("```")[0]
+    example = (ROOT / "docs/attaching.md").read_text().split("```python\n")[-1].split("```")[0]
     example = example.replace("127.0.0.1:9092", settings.bootstrap)
     (tmp_path / "shop.py").write_text(example.replace("payments", settings.pipeline))
     monkeypatch.setenv("DRIFTLOOP_BOOTSTRAP", settings.bootstrap)

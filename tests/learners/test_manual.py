@@ -1,4 +1,4 @@
-"""The examples in the manual's pages on learners."""
+"""The examples in the manual's page on learners."""
 
 import shlex
 
@@ -9,9 +9,8 @@ from click.testing import CliRunner
 from driftloop.cli.evaluate import command
 from tests.support.manual import examples
 
-
-def commands(page):
-    return [line for block in examples(page, "sh") for line in block.splitlines()]
+*PYTHON_EXAMPLES, OWN_MODEL = examples("learners", "python")
+COMMANDS, OWN_MODEL_COMMANDS = (block.splitlines() for block in examples("learners", "sh"))
 
 
 def accuracy_of(line):
@@ -21,19 +20,19 @@ def accuracy_of(line):
     return orjson.loads(result.stdout)["accuracy"]
 
 
-@pytest.mark.parametrize("code", examples("learners", "python"), ids=["one", "many"])
+@pytest.mark.parametrize("code", PYTHON_EXAMPLES, ids=["one", "many"])
 def test_the_python_examples_run(code):
     exec(code, {})
 
 
-@pytest.mark.parametrize("line", commands("learners"))
+@pytest.mark.parametrize("line", COMMANDS)
 def test_the_commands_learn(line):
     assert accuracy_of(line) > 0.8
 
 
-@pytest.mark.parametrize("line", commands("own-model"))
+@pytest.mark.parametrize("line", OWN_MODEL_COMMANDS)
 def test_an_own_model_learns_from_the_text_in_a_file(line, tmp_path, monkeypatch):
-    (tmp_path / "my_models.py").write_text(examples("own-model", "python")[0])
+    (tmp_path / "my_models.py").write_text(OWN_MODEL)
     topics = [("refund", "billing"), ("crash", "support"), ("quote", "sales")]
     rows = [f"{word} for order {n},{team}" for n in range(150) for word, team in topics]
     (tmp_path / "tickets.csv").write_text("\n".join(["subject,team", *rows]))

@@ -43,4 +43,4 @@ def test_the_records_shown_are_those_that_the_inputs_shown_give():
     ],
 )
 def test_the_stated_limits_are_the_real_ones(what, limit):
-    assert f"{what} | {limit:,}" in page("limits")
+    assert f"{what} | {limit:,}" in page("records")

@@ -18,7 +18,7 @@ pytestmark = pytest.mark.kafka
 
 
 def test_plain_clients_get_a_prediction_and_teach_the_model(kafka_settings):
-    script = "\n".join(examples("attaching", "python"))
+    script = examples("attaching", "python")[0]
     script = script.replace("127.0.0.1:9092", kafka_settings.bootstrap)
     script = script.replace("driftloop.", f"{kafka_settings.pipeline}.")
 
