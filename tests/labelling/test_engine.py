@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from driftloop.errors import SettingsError, StateError
 from driftloop.kernels.labelling.ledger import OVERDUE_REQUESTS
+from driftloop.kernels.trees.hoeffding import Tree
 from driftloop.labelling.engine import CORRECTED, LEARNED, REPEATED, UNKNOWN, Engine
 from driftloop.labelling.policy import Policy
 from driftloop.labelling.rehearsal import Rehearsal
@@ -168,6 +169,29 @@ def test_a_labelled_batch_longer_than_the_window_equals_its_rows_one_by_one(budg
             expected = np.concatenate([getattr(one, part) for one in each])
             np.testing.assert_equal(getattr(arrivals, part), expected)
         assert_same_state(whole, single)
+
+
+@pytest.mark.parametrize("window", [7, 600])
+def test_runs_of_labelled_rows_among_others_equal_their_rows_one_by_one(window):
+    rows, truths = stream(2000)
+    labels = np.where(np.random.default_rng(1).random(2000) < 0.03, -1, truths)
+    policy = Policy(0.3, window=window)
+    whole, single = (Engine(Tree(grace_period=5, tie_threshold=1), policy) for _ in range(2))
+    for engine in (whole, single):
+        engine.declare(NUMERIC, 2)
+    arrivals = whole.arrive(rows, labels)
+    each = [single.arrive(rows[at : at + 1], labels[at : at + 1]) for at in range(2000)]
+    assert arrivals.requested.any()
+    for part in ("predictions", "probabilities", "versions", "requested"):
+        expected = np.concatenate([getattr(one, part) for one in each])
+        np.testing.assert_equal(getattr(arrivals, part), expected)
+    assert_same_state(whole, single)
+
+
+@pytest.mark.parametrize("label", [-2, 2])
+def test_a_label_of_no_declared_class_is_refused(label):
+    with pytest.raises(ValueError, match="has not been declared"):
+        engine_with().arrive(np.ones((3, 2)), [0, label, 1])
 
 
 @pytest.mark.parametrize("window", [20, 500])

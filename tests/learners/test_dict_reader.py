@@ -5,6 +5,7 @@ from collections import OrderedDict
 from decimal import Decimal
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -45,3 +46,34 @@ def test_usual_rows_skip_the_encoder_and_keep_no_reference(monkeypatch):
         model.learn_one(row, "x")
         assert model.predict_one(row) == "x"
     assert [sys.getrefcount(part) for part in (x, *x.values())][:2] == references
+
+
+def test_probabilities_belong_to_the_caller_alone(monkeypatch):
+    model = HoeffdingTree()
+    for label in ("first class", "second class", "first class"):
+        model.learn_one({"a": 1.0}, label)
+    monkeypatch.setattr(model.features, "encode", None)
+    references = list(map(sys.getrefcount, model.classes.values))
+    shares = model.predict_proba_one({})
+    assert shares == pytest.approx({"first class": 2 / 3, "second class": 1 / 3})
+    share = shares.pop("first class")
+    del shares
+    assert sys.getrefcount(share) == 2
+    assert list(map(sys.getrefcount, model.classes.values)) == references
+
+
+def test_classes_that_are_one_key_share_their_probability():
+    model = HoeffdingTree()
+    for label in (True, 1, 0, 0):
+        model.learn_one({"a": 1.0}, label)
+    assert model.predict_proba_one({"a": 1.0}) == pytest.approx({1: 0.5, 0: 0.5})
+
+
+def test_a_dict_that_changes_after_its_prediction_is_learned_as_it_then_is():
+    reused, fresh, x = HoeffdingTree(), HoeffdingTree(), {"a": 0.0}
+    for step in range(20):
+        reused.predict_one(x)
+        x["a"] = float(step)
+        reused.learn_one(x, step % 2)
+        fresh.learn_one({"a": float(step)}, step % 2)
+    assert same_arrays(reused.model.export(), fresh.model.export())

@@ -66,6 +66,24 @@ def test_one_drift_resets_the_plain_tree_and_switches_nothing(settings):
     assert model.switches == 0
 
 
+@every_selector
+def test_blocks_of_rows_give_what_single_rows_do(settings):
+    rows, labels = flipping(100_000, [900, 20_000, *range(60_000, 80_000, 2500)])
+    whole, single = model_with(**settings), model_with(**settings)
+    found, expected = np.empty((2, len(rows), 2))
+    whole.learn_rows(rows, labels, found)
+    step, events = single.unchecked("predict_learn"), []
+    for row, label, out in zip(rows, labels.tolist(), expected, strict=True):
+        before = single.drifts
+        if step(row, label, out):
+            single.upkeep()
+        events += single.take_events() if single.drifts > before else []
+    assert whole.switches
+    np.testing.assert_array_equal(found, expected)
+    assert whole.take_events() == events + single.take_events()
+    assert same_arrays(whole.export(), single.export())
+
+
 def test_nothing_switches_until_the_levels_differ_by_min_difference():
     assert set(modes(model_with(volatility_window=20_000, min_difference=100), *STORM)) == {"l"}
 

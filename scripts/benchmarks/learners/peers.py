@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import tempfile
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -74,6 +75,8 @@ class Moa:
 
     def __init__(self, process: "subprocess.Popen[str]", folder: Path) -> None:
         self._process, self._file = process, folder / "stream"
+        # How long each learner has run in all.
+        self.seconds: dict[str, float] = defaultdict(float)
 
     def load(self, stream: Stream) -> None:
         shape = [len(stream.rows), len(stream.cardinalities) + 1]
@@ -84,6 +87,7 @@ class Moa:
 
     def run(self, learner: str, rows: int) -> Score:
         right, seconds = self._ask(f"run {rows} {learner}").split()
+        self.seconds[learner] += float(seconds)
         return Score(rows, int(right), float(seconds))
 
     def _ask(self, command: str) -> str:

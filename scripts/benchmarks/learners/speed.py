@@ -6,6 +6,7 @@ Prints Markdown tables. docs/performance.md gives the method.
 import os
 import sys
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 from html import escape
 from pathlib import Path
@@ -44,17 +45,19 @@ HEADINGS = {
     "forest": "Stream | MOA's forest | `committee` | × MOA | Forest's accuracy, all labels "
     "| `committee`'s, 10%",
 }
-WARM_UP_ROWS = 50_000
 DICT_ROWS, SLOW_DICT_ROWS, FOREST_ROWS = 40_000, 3_000, 40_000
-# A short run is repeated for about this long, and the fastest counts.
-REPEAT_SECONDS = 1.0
+# Rivals take turns until the first has run for this long, and the fastest run of each counts.
+RACE_SECONDS, MOST_TURNS = 1.5, 10
+# Java takes a few CPU-seconds to compile a learner well.
+WARM_UP_SECONDS, WARM_UP_ROWS = 3.0, 50_000
 
 
-def fastest(run: Callable[[], Score]) -> Score:
-    scores = [run()]
-    while sum(score.seconds for score in scores) < REPEAT_SECONDS and len(scores) < 10:
-        scores.append(run())
-    return min(scores, key=lambda score: score.seconds)
+def race(*runs: Callable[[], Score]) -> list[Score]:
+    """Each one's best score. They take turns, so that a slow spell falls on all of them."""
+    turns = [[run() for run in runs]]
+    while sum(turn[0].seconds for turn in turns) < RACE_SECONDS and len(turns) < MOST_TURNS:
+        turns.append([run() for run in runs])
+    return [min(scores, key=lambda score: score.seconds) for scores in zip(*turns, strict=True)]
 
 
 def run_batch(kind: str, stream: Stream) -> Score:
@@ -84,17 +87,20 @@ def run_dicts(new_model: Callable[[], Any], pairs: list[tuple[dict[str, Any], An
     return Score(len(pairs), right, process_time() - start)
 
 
-def run_moa(moa: Moa, learner: str, rows: int, warm_up_rows: int) -> Score:
-    moa.run(learner, min(rows, warm_up_rows))
-    return fastest(partial(moa.run, learner, rows))
+def warmed(moa: Moa, learner: str, rows: int, warm_up_rows: int) -> Callable[[], Score]:
+    """A learner runs untimed on each stream, and for longest on its first."""
+    while True:
+        moa.run(learner, min(rows, warm_up_rows))
+        if moa.seconds[learner] >= WARM_UP_SECONDS:
+            return partial(moa.run, learner, rows)
 
 
 def compare_batch(moa: Moa, stream: Stream, ratios: dict[str, float]) -> list[list[str]]:
     lines, rows = [], len(stream.rows)
     for kind, learner in MOA_TREES.items():
-        theirs = run_moa(moa, learner, rows, WARM_UP_ROWS)
-        ours = fastest(partial(run_batch, kind, stream))
-        looped = fastest(partial(run_loop, kind, stream, rows))
+        peer = warmed(moa, learner, rows, WARM_UP_ROWS)
+        alone, in_the_loop = partial(run_batch, kind, stream), partial(run_loop, kind, stream, rows)
+        theirs, ours, looped = race(peer, alone, in_the_loop)
         ratios[kind] = ours.speed / theirs.speed
         in_loop = f"{looped.speed / theirs.speed:.1f}"
         lines.append([f"`{kind}`", *speeds(theirs, ours), in_loop, *accuracies(theirs, ours)])
@@ -113,16 +119,15 @@ def compare_dicts(stream: Stream) -> list[list[str]]:
     line = []
     for kind, peer in ("vfdt", plain), ("hat", adaptive):
         sample = pairs[:SLOW_DICT_ROWS] if nominal or peer is adaptive else pairs
-        theirs = fastest(partial(run_dicts, peer, sample))
-        ours = fastest(partial(run_dicts, partial(build, LearnerSpec(kind)), sample))
-        line += speeds(theirs, ours)
+        models = peer, partial(build, LearnerSpec(kind))
+        line += speeds(*race(*(partial(run_dicts, model, sample) for model in models)))
     return [line]
 
 
 def compare_forest(moa: Moa, stream: Stream, limit: int) -> list[list[str]]:
     rows = min(limit, len(stream.rows))
-    theirs = run_moa(moa, MOA_FOREST, rows, WARM_UP_ROWS // 10)
-    ours = fastest(partial(run_loop, "committee", stream, rows))
+    peer = warmed(moa, MOA_FOREST, rows, WARM_UP_ROWS // 10)
+    theirs, ours = race(peer, partial(run_loop, "committee", stream, rows))
     return [[*speeds(theirs, ours), *accuracies(theirs, ours)]]
 
 
@@ -191,11 +196,13 @@ def main(parts: list[str], names: list[str], rows: int | None, plot: Path | None
     ratios: dict[str, dict[str, float]] = {name: {} for name in names}
     if plot and "batch" not in parts:
         raise click.UsageError("--plot draws the batch part, so it needs --part batch.")
-    with start_moa() as moa:
+    dicts_only = set(parts) == {"dicts"}
+    with nullcontext() if dicts_only else start_moa() as moa:
         for name in names:
             print(f"{name}...", file=sys.stderr)
-            stream = load_stream(STREAMS[name], rows)
-            moa.load(stream)
+            stream = load_stream(STREAMS[name], rows or (DICT_ROWS if dicts_only else None))
+            if moa:
+                moa.load(stream)
             comparisons = {
                 "batch": partial(compare_batch, moa, stream, ratios[name]),
                 "dicts": partial(compare_dicts, stream),

@@ -52,6 +52,21 @@ def test_batches_and_snapshots_change_nothing(kind, seed, cuts, max_bytes):
 
 
 @every_tree
+@pytest.mark.parametrize("max_bytes", [5000, 20_000, 2**25])
+@pytest.mark.parametrize("use_missing", [False, True])
+def test_blocks_of_rows_give_what_single_rows_do(kind, max_bytes, use_missing):
+    rows, labels = mixed_stream(3000, missing=0.1)
+    options = {"grace_period": 7, "max_bytes": max_bytes, "use_missing": use_missing}
+    whole, single = (declared(kind(**EAGER | options), MIXED, 3) for _ in range(2))
+    expected = np.empty((len(rows), 3))
+    for row, label, out in zip(rows, labels.tolist(), expected, strict=True):
+        if single.predict_learn(row, label, out):
+            single.upkeep()
+    np.testing.assert_array_equal(play(whole, rows, labels), expected)
+    assert saved(whole) == saved(single)
+
+
+@every_tree
 def test_predict_then_learn_is_predict_learn(kind):
     rows, labels = mixed_stream(2000)
     fused, model = (declared(kind(**EAGER), MIXED, 3) for _ in range(2))
