@@ -1,11 +1,12 @@
 """The order in which a partition takes instances, labels and time."""
 
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import pytest
 from confluent_kafka.admin import NewTopic
 
+from driftloop.errors import ClusterError
 from driftloop.settings import Settings
 from driftloop.streaming.kafka import clients
 from driftloop.streaming.kafka.catalog import Catalog
@@ -91,6 +92,19 @@ def test_aborted_input_is_never_predicted(settings):
     )
     serve(settings, rows=1)
     assert [each["id"] for each in published(settings, "predictions")] == ["kept"]
+
+
+def test_a_producer_that_learns_of_its_fencing_between_records_says_so(settings):
+    former = Transactions(settings, settings.pipeline)
+    Transactions(settings, settings.pipeline).close()
+
+    def endless():
+        while True:
+            yield Outgoing(Topics.of(settings).predictions, 0, [(None, b"{}")])
+            time.sleep(0.02)
+
+    with closing(former), pytest.raises(ClusterError, match="fenced"):
+        former.commit(endless())
 
 
 def test_a_new_learner_can_start_from_the_latest_row(settings):

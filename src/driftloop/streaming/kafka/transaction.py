@@ -107,13 +107,11 @@ class Transactions:
             self._open = False
             producer.poll(0)
         except KafkaException as error:
-            # This brings the reports of refused records, and raises again once fenced.
-            with suppress(KafkaException, SystemError):
-                producer.poll(0)
+            cause = self._cause_of(error)
             if any(why.code() in _TOO_LARGE for why in self._refused.values()):
                 self.allowance.note_too_large()
             causes = "".join(f" ({topic}: {why.str()})" for topic, why in self._refused.items())
-            raise _explain(f"The commit failed{causes}", error) from None
+            raise _explain(f"The commit failed{causes}", cause) from None
         except SystemError as error:
             # What the client raises when a fatal error and a delivery report come in one flush.
             raise ClusterError(f"The commit failed: {error.__cause__}") from None
@@ -127,6 +125,17 @@ class Transactions:
         # Not left to the collector: a traceback can keep it, and its threads, for a long time.
         if not self._stuck:
             finishes_within(1.0, self._producer.close)
+
+    def _cause_of(self, error: KafkaException) -> KafkaException:
+        """`produce` says only that an error was fatal. Polling says which, and brings refusals."""
+        is_vague = error.args[0].code() == KafkaError._FATAL
+        try:
+            self._producer.poll(0.1 if is_vague else 0)
+        except KafkaException as fatal:
+            return fatal if is_vague else error
+        except SystemError:
+            pass
+        return error
 
     def _retry(self, call: Callable[..., None], *args: object) -> None:
         deadline = time.monotonic() + self._seconds
