@@ -15,7 +15,6 @@ from driftloop.reading.formats.predictions import read_prediction
 from driftloop.settings import load_settings
 from driftloop.streaming.kafka.reader import TopicReader
 from driftloop.streaming.kafka.topics import Topics, ensure_topics
-from tests.support.arrow import as_table, of_rows
 from tests.support.kafka import flags, read, running, send, wait_until
 from tests.support.loops import share_right, stream
 from tests.support.manual import examples
@@ -121,24 +120,26 @@ def test_arrow_records_are_understood_and_answered_in_kind_across_a_crash(
 ):
     monkeypatch.chdir(tmp_path)
     at, topics, where = kafka_settings.bootstrap, Topics.of(kafka_settings), flags(kafka_settings)
-    rows = list(stream(2000))
-    records = [of_rows(rows[start : start + 500]) for start in range(0, 2000, 500)]
+    exec(examples("formats", "python")[1], manual := {})
+    rows = [(row["id"], row["features"]["a"], row["label"]) for row in stream(2000)]
+    parts = (zip(*rows[start : start + 500], strict=True) for start in range(0, 2000, 500))
+    records = [manual["as_record"](*map(list, columns)) for columns in parts]
     send(at, topics.instances, records[:2])
     assert "instances formats: 2 arrow" in CliRunner().invoke(main, ["doctor", *where]).stdout
     for count, more in (2, records[2:]), (4, []):
         with running("worker", "--learner", "vfdt", *where):
             found = messages(kafka_settings, topics.predictions, count)
         send(at, topics.instances, more)
-    tables = [as_table(message.value()) for message in found]
+    tables = [manual["as_predictions"](message.value()) for message in found]
     assert [n for each in tables for n in each["model_version"].to_pylist()] == list(range(2000))
-    assert share_right(tables[-1].to_pylist(), [row["label"] for row in rows[1500:]]) > 0.9
+    assert share_right(tables[-1].to_pylist(), [row[-1] for row in rows[1500:]]) > 0.9
     tail = ["tail", "predictions", "--last", "5", "--no-follow", *where]
     assert json.loads(CliRunner().invoke(main, tail).stdout.splitlines()[-1])[-1]["id"] == "r1999"
 
 
 def test_the_manuals_functions_work(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
-    (tmp_path / "events.py").write_text(*examples("formats", "python"))
+    (tmp_path / "events.py").write_text(examples("formats", "python")[0])
     reader = reader_for(decode="events:decode", transform="events:transform")
     assert instance_of(reader, b"p1|4") == ("p1", {"amount": 4, "items": 1, "each": 4}, None)
 
