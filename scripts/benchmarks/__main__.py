@@ -13,6 +13,8 @@ BENCHMARKS = {
     "learners": "learners.speed",
     "committee": "learners.committee",
     "business": "learners.business",
+    "vacs": "learners.vacs",
+    "command": "command",
     "files": "files",
     "dashboard": "dashboard",
     "serve": "serve",

@@ -7,6 +7,7 @@ from driftloop.encoding import classes, values
 from driftloop.loop import Loop, outputs
 from driftloop.loop.joining import strays
 from driftloop.reading import records
+from driftloop.reading.formats.arrow import batches
 from tests.support.loops import Driver, config_for
 from tests.support.manual import examples, page
 
@@ -39,6 +40,8 @@ def test_the_records_shown_are_those_that_the_inputs_shown_give():
         ("Classes", classes.MAX_CLASSES),
         ("have not come", strays.MAX_HELD_LABELS),
         ("a held label", outputs.MAX_ROW_BYTES),
+        ("An Arrow record, unpacked into rows", batches.MAX_UNPACKED_BYTES),
+        ("Batches and dictionaries in an Arrow record", batches.MAX_MESSAGES),
         ("An output record", outputs.MAX_OUTPUT_BYTES),
     ],
 )
