@@ -133,4 +133,6 @@ need_package() {
     echo "$wanted" >"$stamp"
   fi
   export PATH=$VENV/bin:$PATH
+  # Nothing was byte-compiled above. Unless Python may keep its own, each process takes seconds more.
+  unset PYTHONDONTWRITEBYTECODE
 }
