@@ -1,8 +1,8 @@
 """The records that await publishing on one topic."""
 
-from collections.abc import Collection, Iterable, Iterator
-from itertools import accumulate, pairwise
-from typing import Any
+from collections.abc import Collection, Iterator
+from itertools import accumulate, chain, groupby, pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,17 +12,30 @@ from driftloop.reading.records import Headers
 
 MAX_OUTPUT_BYTES = 900_000
 _MOST_PLAIN_BYTES = 32 * 2**20
+_FEW_MESSAGES = 256
 
 # A key and a value; and headers too, on a topic that has them.
 Message = tuple[Any, ...]
 _Block = tuple[bytes, list[int]]
 
 
-class Compressed(Collection[Message]):
-    """Messages too large to hold at once. They are expanded a block at a time."""
+class _Lines(NamedTuple):
+    """Several values. They are split as they are sent, so that few objects live at a time."""
 
-    def __init__(self, keys: list[Key], blocks: list[_Block], headers: list[Headers]) -> None:
-        self._keys, self._blocks, self._headers = keys, blocks, headers
+    text: bytes
+
+
+class Messages(Collection[Message]):
+    """Those too large to hold at once are in `blocks`, and are expanded a block at a time."""
+
+    def __init__(
+        self,
+        keys: list[Key],
+        blocks: list[_Block],
+        rest: list[bytes | _Lines],
+        headers: list[Headers],
+    ) -> None:
+        self._keys, self._blocks, self._rest, self._headers = keys, blocks, rest, headers
 
     def __len__(self) -> int:
         return len(self._keys)
@@ -31,12 +44,20 @@ class Compressed(Collection[Message]):
         return any(message == each for each in self)
 
     def __iter__(self) -> Iterator[Message]:
-        return _zip(self._keys, self._values(), self._headers)
+        values = chain.from_iterable(chain(map(_expanded, self._blocks), _split(self._rest)))
+        return zip(self._keys, values, *([self._headers] if self._headers else []), strict=True)
 
-    def _values(self) -> Iterator[bytes]:
-        for block, bounds in self._blocks:
-            text = _zstd().decompress(block, bounds[-1], asbytes=True)
-            yield from (text[a:b] for a, b in pairwise(bounds))
+    def columns(self) -> Iterator[tuple[list[Key], list[bytes]]] | None:
+        """The keys and values, some at a time; None unless that is all there is to them."""
+        return None if self._blocks or self._headers else self._columns()
+
+    def _columns(self) -> Iterator[tuple[list[Key], list[bytes]]]:
+        done = 0
+        for values in _split(self._rest):
+            yield self._keys[done : (done := done + len(values))], values
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Messages | list) and list(self) == list(other)
 
 
 class Channel:
@@ -45,7 +66,7 @@ class Channel:
     def __init__(self, arrays: bool) -> None:
         self._arrays = arrays
         self._keys: list[Key] = []
-        self._values: list[bytes] = []
+        self._values: list[bytes | _Lines] = []
         self._headers: list[Headers] = []
         self._blocks: list[_Block] = []
         self._open: list[bytes | memoryview] = []
@@ -72,7 +93,7 @@ class Channel:
             # JSON holds no line break, and splitting at one is far faster than slicing.
             np.asarray(rows)[bounds[1:] - 1] = ord("\n")
             text = bytes(rows[: bounds[-1] - 1])
-            self._extend(keys, text.split(b"\n"), len(text))
+            self._extend(keys, [_Lines(text)], len(text))
             return
         changes = np.flatnonzero(np.diff(offsets) | np.diff(partitions)) + 1
         for first, end in pairwise([0, *changes.tolist(), len(keys)]):
@@ -94,14 +115,19 @@ class Channel:
             self._open, self._open_bytes = [], 0
 
     def take(self) -> Collection[Message]:
-        if self._blocks and self._values:
-            self._compress()
+        if not self._keys:
+            return []
         keys, values, headers, blocks = self._keys, self._values, self._headers, self._blocks
         self._keys, self._values, self._headers, self._blocks, self._bytes = [], [], [], [], 0
-        return Compressed(keys, blocks, headers) if blocks else list(_zip(keys, values, headers))
+        messages = Messages(keys, blocks, values, headers)
+        return messages if blocks or len(keys) > _FEW_MESSAGES else list(messages)
 
     def _extend(
-        self, keys: list[Key], values: list[bytes], size: int, headers: Headers | None = None
+        self,
+        keys: list[Key],
+        values: list[bytes | _Lines],
+        size: int,
+        headers: Headers | None = None,
     ) -> None:
         if headers is not None:
             self._headers.append(headers)
@@ -112,13 +138,22 @@ class Channel:
             self._compress()
 
     def _compress(self) -> None:
-        block = _zstd().compress(b"".join(self._values), asbytes=True)
-        self._blocks.append((block, [0, *accumulate(map(len, self._values))]))
+        values = list(chain.from_iterable(_split(self._values)))
+        block = _zstd().compress(b"".join(values), asbytes=True)
+        self._blocks.append((block, [0, *accumulate(map(len, values))]))
         self._values, self._bytes = [], 0
 
 
-def _zip(keys: list[Key], values: Iterable[bytes], headers: list[Headers]) -> Iterator[Message]:
-    return zip(keys, values, *([headers] if headers else []), strict=True)
+def _split(values: list[bytes | _Lines]) -> Iterator[list[bytes]]:
+    for kind, group in groupby(values, type):
+        some: list[Any] = list(group)
+        yield from (each.text.split(b"\n") for each in some) if kind is _Lines else (some,)
+
+
+def _expanded(block: _Block) -> Iterator[bytes]:
+    packed, bounds = block
+    text = _zstd().decompress(packed, bounds[-1], asbytes=True)
+    return (text[a:b] for a, b in pairwise(bounds))
 
 
 def _zstd() -> Any:

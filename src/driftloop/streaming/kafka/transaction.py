@@ -2,14 +2,17 @@
 
 import time
 import warnings
+from collections import deque
 from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from functools import partial
+from itertools import repeat, starmap
 from typing import Any, NamedTuple
 
 from confluent_kafka import KafkaError, KafkaException, TopicPartition
 
 from driftloop.errors import ClusterError, DriftloopError, SettingsError
+from driftloop.loop.channels import Messages
 from driftloop.settings import Settings
 from driftloop.streaming.kafka import clients
 from driftloop.streaming.kafka.allowance import RECORD_BYTES, Allowance
@@ -75,6 +78,7 @@ class Transactions:
         }
         self._producer = clients.producer(settings, **properties)
         self._open = self._stuck = False
+        self._room = RECORD_BYTES
         try:
             # With no connection up yet, librdkafka would sleep half a second before trying again.
             self._producer.list_topics(Topics.of(settings).instances, TIMEOUT_SECONDS)
@@ -148,19 +152,40 @@ class Transactions:
                 time.sleep(0.05)
 
     def _produce(self, outgoing: Outgoing) -> None:
-        produce, topic = self._producer.produce, outgoing.topic
-        partition = ANY_PARTITION if outgoing.partition is None else outgoing.partition
-        room = RECORD_BYTES
-        for record in outgoing.records:
-            room -= len(value := record[1]) + RECORD_OVERHEAD
-            # librdkafka spins while a full request waits for the one before it.
-            if room < 0:
-                self._producer.flush(self._seconds)
-                room = RECORD_BYTES - len(value)
+        topic, partition, records = outgoing
+        partition, self._room = ANY_PARTITION if partition is None else partition, RECORD_BYTES
+        columns = records.columns() if isinstance(records, Messages) else None
+        if columns is None:
+            self._produce_each(topic, partition, records)
+        for keys, values in columns or ():
+            size = sum(map(len, values)) + RECORD_OVERHEAD * len(values)
+            if size > RECORD_BYTES:
+                self._produce_each(topic, partition, zip(keys, values, strict=True))
+            else:
+                self._make_room(size)
+                # No Python code runs per record.
+                arguments = zip(repeat(topic), values, keys, repeat(partition))
+                deque(starmap(self._producer.produce, arguments), maxlen=0)
+
+    def _produce_each(self, topic: str, partition: int, records: Iterable[Message]) -> None:
+        produce = self._producer.produce
+        for record in records:
+            size = len(value := record[1]) + RECORD_OVERHEAD
+            if size > self._room:
+                self._make_room(size)
+            else:
+                self._room -= size
             if len(record) == 2:
                 produce(topic, value, record[0], partition)
             else:
                 produce(topic, value, record[0], partition, headers=record[2])
+
+    def _make_room(self, size: int) -> None:
+        # librdkafka spins while a full request waits for the one before it.
+        if size > self._room:
+            self._producer.flush(self._seconds)
+            self._room = RECORD_BYTES
+        self._room -= size
 
 
 def _note_refusal(refused: dict[str, KafkaError], error: KafkaError, message: Any) -> None:
