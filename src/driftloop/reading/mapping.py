@@ -65,12 +65,11 @@ class LabelRow(NamedTuple):
 class Reader:
     """Reads rows, and raises `InvalidValue` for those that lack what the mapping promises.
 
-        >>> from driftloop.reading.record_columns import TIMESTAMP, Records
-    from driftloop.reading.records import Record
-        >>> reader = Reader(EventMapping(id_field="@key", envelope="debezium"), "vfdt")
-        >>> record = Record(0, 0, b'{"id": 7}', b'{"op": "c", "after": {"amount": 12.5}}')
-        >>> [reader.instance(row, record, 0) for row in reader.rows(record)]
-        [(7, {'amount': 12.5}, None)]
+    >>> from driftloop.reading.records import Record
+    >>> reader = Reader(EventMapping(id_field="@key", envelope="debezium"), "vfdt")
+    >>> record = Record(0, 0, b'{"id": 7}', b'{"op": "c", "after": {"amount": 12.5}}')
+    >>> [reader.instance(row, record, 0) for row in reader.rows(record)]
+    [(7, {'amount': 12.5}, None)]
     """
 
     def __init__(self, mapping: EventMapping, learner: str, schemas: Schemas | None = None) -> None:
