@@ -266,8 +266,9 @@ class Reader:
     def plain_labels(self, records: Records) -> tuple[list[str], list[Any]] | None:
         """Ids as text, and labels yet to be checked, if that is all that each record says."""
         paths, constant = (self._label_id, self._label_value), self.mapping.label_constant
-        rows = None if self._read_ahead else self._events[1].plain_rows(records)
-        if not rows or any(path[0] == "@" for path in paths):
+        # Answers are told by their bytes, or each would be decoded twice.
+        unlikely = b'"learner"' in (records.values[0] or b"") or "@" in (p[0] for p in paths)
+        if unlikely or self._read_ahead or not (rows := self._events[1].plain_rows(records)):
             return None
         names = set().union(*rows)
         if names & _OF_ANSWERS or (not self._standard_labels and names >= {"id", "label"}):
