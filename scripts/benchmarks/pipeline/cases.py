@@ -39,7 +39,7 @@ CASES = {
     "protobuf": Case("Flat Protobuf", "vacs", "protobuf"),
     "single": Case("Flat JSON", "vfdt", against="single"),
     "arrays": Case("JSON arrays", "vfdt", "arrays", rows_a_record=2000, against="single"),
-    "arrow": Case("Arrow", "vfdt", "arrow", rows_a_record=5000, against="single"),
+    "arrow": Case("Arrow", "vfdt", "arrow", rows_a_record=8000, against="single"),
 }
 
 
