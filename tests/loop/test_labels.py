@@ -1,5 +1,6 @@
 """Awkward labels, sent as record bytes."""
 
+import json
 import random
 
 import pytest
@@ -294,12 +295,14 @@ def test_labels_give_the_same_result_together_and_one_by_one(seed):
     mapping = (
         EventMapping(label_id_field="of.id", label_value_field="y") if seed % 2 else EventMapping()
     )
-    config = config_for("vfdt", 0.01, {"window": 300}, mapping=mapping, shared=seed < 2)
+    config = config_for("vfdt", 0.02, {"window": 300}, mapping=mapping, shared=seed < 2)
     rng, together, singly, taken = random.Random(seed), Loop(config), Loop(config), []
     singly._reader.plain_labels = lambda records: None
     join = together._desk._joiner.join_plain
-    together._desk._joiner.join_plain = lambda *given: taken.append(join(*given)) or taken[-1]
-    odd = [None, "", 1.0, [1], "new", "x" * 300]
+    together._desk._joiner.join_plain = lambda p: (
+        taken.append((bool(p.answered), join(p))) or taken[-1][1]
+    )
+    odd, open_requests = [None, "", 1.0, [1], "new", "x" * 300], []
 
     def label(latest):
         identifier = (
@@ -321,6 +324,21 @@ def test_labels_give_the_same_result_together_and_one_by_one(seed):
         for loop in (together, singly):
             loop.instances("instances", [each for _, each in steps[:40]])
             loop.labels("labels", [each for _, each in steps[40:]])
-        assert together.drain() == singly.drain()
+        outputs = [loop.drain() for loop in (together, singly)]
+        assert [*map(list, outputs[0])] == [*map(list, outputs[1])]
+        open_requests += [json.loads(value) for _, value in outputs[0].requests]
+        if start % 120 == 0:
+            answers = [
+                each | {"label": rng.random() < 0.5, "by": "a", "label_id": start}
+                for each in open_requests[-9:]
+            ]
+            for answer in answers[:1]:
+                answer |= rng.choice(
+                    [{}] * 9 + [{"learner": "other"}, {"partition": 1}, {"label": 1.0}]
+                )
+            for loop in (together, singly):
+                loop.labels("answers", [Record(0, start, None, as_bytes(a)) for a in answers])
+            del open_requests[rng.choice([0, 0, 1]) :]
     assert together.snapshot() == singly.snapshot()
-    assert taken.count(True) > 20 and taken.count(False) > 5
+    assert taken.count((False, True)) > 20 and taken.count((False, False)) > 5
+    assert taken.count((True, True)) > 3 and (True, False) in taken

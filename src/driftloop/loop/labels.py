@@ -51,7 +51,9 @@ class LabelDesk:
         for start in range(0, len(given), _CHUNK_RECORDS):
             some = given[start : start + _CHUNK_RECORDS]
             plain = self._reader.plain_labels(some)
-            if not (plain and self._joiner.join_plain(*plain)):
+            owners = map(self._owner, plain.answered.partitions) if plain and plain.answered else ()
+            ours = {None, self._partition}.issuperset(owners)
+            if not (plain and ours and self._joiner.join_plain(plain)):
                 self._read_each(topic, some)
         self.flush()
 

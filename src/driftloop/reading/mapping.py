@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from driftloop.encoding.classes import MAX_LABEL_BYTES, read_label
 from driftloop.encoding.columns import Label
 from driftloop.encoding.times import epoch_seconds
-from driftloop.encoding.values import Verbatim, is_missing
+from driftloop.encoding.values import is_missing
 from driftloop.errors import InvalidValue
 from driftloop.reading.choice import FeatureChoice
 from driftloop.reading.choice import Features as Features
@@ -29,6 +29,7 @@ from driftloop.reading.formats.arrow import is_arrow
 from driftloop.reading.keys import decode_key
 from driftloop.reading.paths import covers as covers
 from driftloop.reading.paths import is_too_deep, lookup
+from driftloop.reading.plain_labels import PlainLabels, answers_in, labels_in
 from driftloop.reading.record_columns import TIMESTAMP, Records
 from driftloop.reading.records import (
     MAX_ID,
@@ -43,8 +44,6 @@ from driftloop.reading.records import (
 from driftloop.reading.schemas import Schemas
 
 _MOST_BYTES_READ_AHEAD = 4 * 2**20
-_OF_ANSWERS = {"learner", "by", "label_id", "retract", "features", "partition"}
-_ID_TYPES = {str, Verbatim, int}
 _SURELY_SHORT = MAX_LABEL_BYTES // 4
 
 
@@ -263,21 +262,18 @@ class Reader:
         by = by[:MAX_ID] if isinstance(by, str) else None
         return LabelRow(identifier, label, *sent, label_id, retract, by)
 
-    def plain_labels(self, records: Records) -> tuple[list[str], list[Any]] | None:
-        """Ids as text, and labels yet to be checked, if that is all that each record says."""
-        paths, constant = (self._label_id, self._label_value), self.mapping.label_constant
-        # Answers are told by their bytes, or each would be decoded twice.
-        unlikely = b'"learner"' in (records.values[0] or b"") or "@" in (p[0] for p in paths)
-        if unlikely or self._read_ahead or not (rows := self._events[1].plain_rows(records)):
+    def plain_labels(self, records: Records) -> PlainLabels | None:
+        """If each record is one answer to this learner, or each says no more than id and label."""
+        rows = None if self._read_ahead else self._events[1].plain_rows(records)
+        if not rows or "retract" in (names := set().union(*rows)):
             return None
-        names = set().union(*rows)
-        if names & _OF_ANSWERS or (not self._standard_labels and names >= {"id", "label"}):
+        if "learner" in names:
+            return answers_in(rows, self._learner)
+        paths = self._label_id, self._label_value
+        in_doubt = not self._standard_labels and names >= {"id", "label"}
+        if in_doubt or names & {"by", "label_id", "partition"} or "@" in (p[0] for p in paths):
             return None
-        ids, labels = (list(map(lookup, rows, repeat(path))) for path in paths)
-        texts = list(map(str, ids))
-        if set(map(type, ids)) - _ID_TYPES or "" in texts or max(map(len, texts)) > MAX_ID:
-            return None
-        return texts, labels if constant is None else [constant] * len(ids)
+        return labels_in(rows, *paths, self.mapping.label_constant)
 
     def own_features(self, features: Any) -> Features:
         """The features that a label brought along, less those that events would lose."""

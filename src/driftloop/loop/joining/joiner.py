@@ -16,6 +16,7 @@ from driftloop.loop.joining.row_index import RowIndex, mark_of
 from driftloop.loop.joining.strays import Stray
 from driftloop.loop.learner import Learner
 from driftloop.reading.mapping import LabelRow
+from driftloop.reading.plain_labels import PlainLabels
 
 _COUNTED = {REPEATED: "repeated", CORRECTED: "corrected", RETRACTED: "retracted"}
 
@@ -65,19 +66,27 @@ class Joiner:
             index.remember(identifier, code)
         return True
 
-    def join_plain(self, identifiers: list[str], labels: list[Any]) -> bool:
+    def join_plain(self, plain: PlainLabels) -> bool:
         """Join all at once, if each needs only a known class and a row in the window."""
+        index, oldest = self._index, self._learner.oldest_recent
         try:
-            codes: list[Any] = list(map(self._learner.classes.find, labels))
+            codes: list[Any] = list(map(self._learner.classes.find, plain.labels))
         except InvalidValue:
             return False
-        if None in codes or NO_LABEL in codes:
+        if None in codes or NO_LABEL in codes or len(set(plain.ids)) < len(codes):
             return False
-        numbers = self._index.unasked(identifiers, self._learner.oldest_recent)
+        if (answered := plain.answered) is None:
+            numbers = index.unasked(plain.ids, oldest)
+        elif self._keeper.archive:  # It keeps a token of each answer.
+            return False
+        else:
+            numbers = index.take_answered(plain.ids, answered.label_ids, codes, oldest)
         if numbers is None:
             return False
         self.flush()
-        self._queued += zip(numbers, codes, repeat(True))
+        self._queued += zip(numbers, codes, repeat(answered is None))
+        if answered and self._keeper.active:
+            self._by = dict(zip(numbers, answered.by, strict=True))
         self.flush()
         return True
 

@@ -40,6 +40,7 @@ class RowIndex:
         self.learned: OrderedDict[str, int] = OrderedDict()
         # The latest labels that can be told from any other, should they be delivered again.
         self._applied: OrderedDict[str, None] = OrderedDict()
+        self._most_applied = 2 * max(self._window, OVERDUE_REQUESTS)
 
     def add(self, ids: Ids, first: int, count: int) -> None:
         self._deferred.add(count, (ids, range(first, first + count)))
@@ -91,17 +92,29 @@ class RowIndex:
         return latest if latest is not None and latest >= oldest else None
 
     def unasked(self, identifiers: list[str], oldest: int) -> list[int] | None:
-        """The `latest` rows, if these ids are distinct, all here, and none has been asked for."""
+        """The `latest` rows, if they are all here and none has been asked for."""
         self._catch_up()
         older = map(self._old.get, identifiers, repeat(-1))
         numbers = list(map(self._young.get, identifiers, older))
         known = self._asked.keys(), self.learned.keys()
         plain = all(each.isdisjoint(identifiers) for each in known if each)
-        return (
-            numbers
-            if plain and min(numbers) >= oldest and len(set(numbers)) == len(numbers)
-            else None
-        )
+        return numbers if plain and min(numbers) >= oldest else None
+
+    def take_answered(
+        self, identifiers: list[str], label_ids: list[str], codes: list[int], oldest: int
+    ) -> list[int] | None:
+        """`take` and note some answers, if each is new, and to the one request for a row here."""
+        asked = [self._asked.get(identifier, ()) for identifier in identifiers]
+        marks = list(map(_named_mark, identifiers, label_ids))
+        if set(map(len, asked)) != {1} or not self._applied.keys().isdisjoint(marks):
+            return None
+        if min(numbers := list(map(min, asked))) < oldest:
+            return None
+        for identifier, mark, code in zip(identifiers, marks, codes, strict=True):
+            del self._asked[identifier]
+            self._note(mark)
+            self.remember(identifier, code)
+        return numbers
 
     def remember(self, identifier: str, code: int) -> None:
         self.learned[identifier] = code
@@ -122,9 +135,12 @@ class RowIndex:
 
     def note_applied(self, label: LabelRow | Stray) -> None:
         if mark := mark_of(label):
-            self._applied[mark] = None
-            if len(self._applied) > 2 * max(self._window, OVERDUE_REQUESTS):
-                self._applied.popitem(last=False)
+            self._note(mark)
+
+    def _note(self, mark: str) -> None:
+        self._applied[mark] = None
+        if len(self._applied) > self._most_applied:
+            self._applied.popitem(last=False)
 
     def _requests(self) -> list[tuple[str, int]]:
         pairs = [(name, number) for name, numbers in self._asked.items() for number in numbers]
@@ -172,5 +188,9 @@ class RowIndex:
 def mark_of(label: LabelRow | Stray) -> str | None:
     """What tells a label from any other, if anything does."""
     if label.label_id is not None:
-        return f"{label.id}\n{label.label_id}"
+        return _named_mark(label.id, label.label_id)
     return f"{label.id}\t{label.label}" if label.addressed and label.id is not None else None
+
+
+def _named_mark(identifier: Id | None, label_id: Id) -> str:
+    return f"{identifier}\n{label_id}"
