@@ -12,6 +12,7 @@ _NEWLINE, _QUOTE = b'\n"'
 _MAGNITUDE, _INFINITY = 0x7FFFFFFFFFFFFFFF, 0x7FF0000000000000
 # Odd, and about 2**64 divided by the golden ratio.
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+_BLOCK_ROWS = 64
 
 
 @inlined
@@ -30,49 +31,73 @@ class Fingerprints(State):
     ring: Ints
     _earlier: Ints
     _latest: Ints
+    _marks: Ints
+    _links: Ints
 
     def __init__(self, size: int) -> None:
         self.ring, self._earlier = np.zeros(size, np.int64), np.zeros(size, np.int64)
-        self._latest = np.zeros(1 << size.bit_length(), np.int64)
+        self._latest = np.zeros(2 << size.bit_length(), np.int64)
+        self._marks, self._links = np.zeros(_BLOCK_ROWS, np.int64), np.zeros(_BLOCK_ROWS, np.int64)
 
     @inlined
-    def _add(self, number: int, mark: int) -> bool:
+    def _add(self, number: int, place: int, mark: int) -> bool:
         """Whether an earlier row in the ring has this mark. Links hold a row's number plus 1."""
         ring, earlier, size = self.ring, self._earlier, len(self.ring)
         bucket = (mark >> 1) & (len(self._latest) - 1)
-        link = self._latest[bucket]
-        while link > max(number - size, 0) and ring[(link - 1) % size] != mark:
-            link = earlier[(link - 1) % size]
-        place = number % size
+        link, oldest = self._latest[bucket], max(number - size, 0)
+        # From a link to its place in the ring, with no division.
+        shift = place - number - 1
+        while link > oldest and ring[link + shift + size * (link + shift < 0)] != mark:
+            link = earlier[link + shift + size * (link + shift < 0)]
         ring[place], earlier[place] = mark, self._latest[bucket]
         self._latest[bucket] = number + 1
-        return bool(link > max(number - size, 0))
+        return bool(link > oldest)
 
     @method
     def note(self, first: int, ids: Bytes, bits: Ints2, codes: Codes, repeats: Flags) -> None:
         """`ids` are lines of JSON, and `bits` the rows' floats. Unlabelled rows get no entry."""
-        at = 0
-        for row in range(len(codes)):
+        at, size = 0, len(self.ring)
+        for start in range(0, len(codes), _BLOCK_ROWS):
+            count = min(len(codes) - start, _BLOCK_ROWS)
+            at = self._hash(ids, at, bits[start:], codes[start:], count)
+            # Reads that wait for nothing, so that their cache misses overlap.
+            for index in range(count):
+                self._links[index] = self._latest[
+                    (self._marks[index] >> 1) & (len(self._latest) - 1)
+                ]
+            place = (first + start) % size
+            for index in range(count):
+                if self._marks[index] == 0:
+                    self.ring[place] = 0
+                else:
+                    number = first + start + index
+                    repeats[start + index] = self._add(number, place, self._marks[index])
+                place = place + 1 if place + 1 < size else 0
+
+    @inlined
+    def _hash(self, ids: Bytes, at: int, bits: Ints2, codes: Codes, count: int) -> int:
+        """Write the first rows' marks, and say where the next id starts."""
+        for row in range(count):
             state, labelled = np.uint64(0), codes[row] >= 0
             while ids[at] != _NEWLINE:
                 if labelled and ids[at] != _QUOTE:
                     state = (state + np.uint64(ids[at])) * _MULTIPLIER
                 at += 1
             at += 1
-            if not labelled:
-                self.ring[(first + row) % len(self.ring)] = 0
-                continue
-            # A sum, whose terms need not wait for each other. Missing values are passed over,
-            # so that a new column changes no row's hash.
-            state = start = _mix(state, int(codes[row]))
-            for column in range(bits.shape[1]):
-                if bits[row, column] & _MAGNITUDE <= _INFINITY:
-                    place = start + np.uint64(column + 1) * _MULTIPLIER
-                    state += _mix(_mix(place, bits[row, column]), 0)
-            repeats[row] = self._add(first + row, int(np.int64(state >> np.uint64(1))) | 1)
+            self._marks[row] = 0
+            if labelled:
+                # A sum, whose terms need not wait for each other. Missing values are passed over,
+                # so that a new column changes no row's hash.
+                state = place = _mix(state, int(codes[row]))
+                for column in range(bits.shape[1]):
+                    place += _MULTIPLIER
+                    if bits[row, column] & _MAGNITUDE <= _INFINITY:
+                        state += _mix(_mix(place, bits[row, column]), 0)
+                self._marks[row] = int(np.int64(state >> np.uint64(1))) | 1
+        return at
 
     @method
     def refill(self, first: int, marks: Ints) -> None:
         for row in range(len(marks)):
             if marks[row]:
-                self._add(first + row, marks[row])
+                self._add(first + row, (first + row) % len(self.ring), marks[row])
