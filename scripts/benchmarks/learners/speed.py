@@ -47,7 +47,7 @@ HEADINGS = {
 }
 DICT_ROWS, SLOW_DICT_ROWS, FOREST_ROWS = 40_000, 3_000, 40_000
 # Rivals take turns until the first has run for this long, and the fastest run of each counts.
-RACE_SECONDS, MOST_TURNS = 6.0, 20
+RACE_SECONDS, MOST_TURNS = 1.5, 10
 # Java takes a few CPU-seconds to compile a learner well.
 WARM_UP_SECONDS, WARM_UP_ROWS = 3.0, 50_000
 
