@@ -1,10 +1,6 @@
 """The committee's fast ways against slow, obvious ones."""
 
-import os
 import re
-import subprocess
-import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -19,6 +15,7 @@ from driftloop.kernels.kinds import CELL_BYTES, CONTINUED, TEXT
 from tests.kernels.committee.test_lasting import taught
 from tests.kernels.committee.test_members import mixed_rows, trained, untrained
 from tests.support.trees import compiled_only
+from tests.support.uncompiled import without_compiling
 
 
 def leaves_reached(features, masks, bins):
@@ -125,14 +122,4 @@ def some_predictions():
 
 @compiled_only
 def test_plain_python_gives_the_same_bits_as_compiled_code(tmp_path):
-    program = (
-        "from tests.kernels.committee.test_shortcuts import np, some_predictions, sys;"
-        "np.save(sys.argv[1], some_predictions())"
-    )
-    subprocess.run(
-        [sys.executable, "-W", "ignore", "-c", program, tmp_path / "plain.npy"],
-        cwd=Path(__file__).parents[3],
-        env=os.environ | {"NUMBA_DISABLE_JIT": "1"},
-        check=True,
-    )
-    np.testing.assert_array_equal(np.load(tmp_path / "plain.npy"), some_predictions())
+    np.testing.assert_array_equal(without_compiling(some_predictions, tmp_path), some_predictions())

@@ -1,8 +1,3 @@
-import os
-import subprocess
-import sys
-from pathlib import Path
-
 import numpy as np
 import pytest
 
@@ -12,6 +7,7 @@ from driftloop.kernels.trees.hoeffding import Tree
 from driftloop.kernels.trees.resetting import ResettingTree
 from tests.support import naive_trees as naive
 from tests.support.trees import KINDS, MIXED, compiled_only, declared, mixed_stream, play
+from tests.support.uncompiled import without_compiling
 
 OPTIONS = {"grace_period": 60, "tie_threshold": naive.TIE_THRESHOLD}
 NAIVE_OPTIONS = 3, set(np.flatnonzero(MIXED)), 60
@@ -51,14 +47,4 @@ def every_output():
 
 @compiled_only
 def test_plain_python_gives_the_same_bits_as_compiled_code(tmp_path):
-    program = (
-        "from tests.kernels.trees.test_references import every_output, np, sys;"
-        "np.save(sys.argv[1], every_output())"
-    )
-    subprocess.run(
-        [sys.executable, "-W", "ignore", "-c", program, tmp_path / "plain.npy"],
-        cwd=Path(__file__).parents[3],
-        env=os.environ | {"NUMBA_DISABLE_JIT": "1"},
-        check=True,
-    )
-    np.testing.assert_array_equal(np.load(tmp_path / "plain.npy"), every_output())
+    np.testing.assert_array_equal(without_compiling(every_output, tmp_path), every_output())
