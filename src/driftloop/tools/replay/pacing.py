@@ -12,9 +12,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from driftloop.settings import Settings
-from driftloop.streaming.kafka.reader import TopicReader
+from driftloop.streaming.kafka.reader import TopicReader, objects
 from driftloop.streaming.kafka.topics import Topics
-from driftloop.tools.replay.scoring import predictions_in
 
 logger = logging.getLogger(__name__)
 
@@ -135,7 +134,7 @@ class Pacer:
     def _read(self, timeout: float) -> None:
         for message in self._reader.poll(timeout):
             is_label = message.topic() == self._topics.answers
-            for record in predictions_in(message.value()):
+            for record in objects(message.value()):
                 self._note_label(record) if is_label else self._note_output(record)
 
     def _note_output(self, record: dict[str, Any]) -> None:

@@ -9,8 +9,6 @@ from typing import Any
 from confluent_kafka import Message
 
 from driftloop.errors import ClusterError
-from driftloop.reading.formats import is_framed
-from driftloop.reading.formats.predictions import read_prediction
 from driftloop.settings import Settings
 from driftloop.streaming.kafka.reader import (
     PATIENCE_SECONDS,
@@ -94,16 +92,6 @@ def _key(value: Any) -> object:
     return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
-def predictions_in(value: bytes | None) -> list[dict[str, Any]]:
-    """Like `objects`, for a record that may also be a prediction in Avro."""
-    if not is_framed(value or b""):
-        return objects(value)
-    try:
-        return [read_prediction(value or b"")]
-    except ValueError:
-        return []
-
-
 class TopicScorer:
     """Feeds a Scorer from a pipeline's topics.
 
@@ -149,7 +137,7 @@ class TopicScorer:
         while self._unscored and self._truth_is_read():
             second = int(time_of(self._unscored[0]))
             while self._unscored and int(time := time_of(self._unscored[0])) == second:
-                for record in predictions_in(self._unscored.popleft().value()):
+                for record in objects(self._unscored.popleft().value()):
                     self.scorer.add_prediction(record)
                 self._time = time
             self._read_truth()
@@ -182,7 +170,7 @@ class TopicScorer:
         self._aligned = True
 
     def _time_of_row(self, prediction: Message) -> float | None:
-        record = next(iter(predictions_in(prediction.value())), {})
+        record = next(iter(objects(prediction.value())), {})
         partition, offset = record.get("partition"), record.get("offset")
         if not (isinstance(partition, int) and isinstance(offset, int)):
             return None
