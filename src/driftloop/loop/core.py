@@ -24,6 +24,7 @@ from driftloop.loop.outputs import Outbox, Output
 from driftloop.loop.snapshot import continuing, describe_config, saved_config
 from driftloop.loop.timeline.merge import Input, Timeline
 from driftloop.loop.transplant import transplant
+from driftloop.reading.formats.arrow import STREAM_START
 from driftloop.reading.mapping import Reader
 from driftloop.reading.records import RecordLike
 from driftloop.reading.schemas import Schemas
@@ -231,7 +232,9 @@ class Loop:
 
     def _take_and_impose(self, piece: Input) -> None:
         # In parts, so that no row leaves the window before its request is opened.
-        arrays = any((record.value or b"").startswith((b"[", b"\xff")) for record in piece.records)
+        arrays = any(
+            (record.value or b"").startswith((b"[", STREAM_START)) for record in piece.records
+        )
         size = 1 if arrays else self.config.policy.window
         for start in range(0, len(piece.records), size):
             self.instances(piece.topic, piece.records[start : start + size])

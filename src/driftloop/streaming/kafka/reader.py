@@ -8,6 +8,7 @@ import orjson
 from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
 
 from driftloop.errors import ClusterError
+from driftloop.reading.formats.arrow import STREAM_START
 from driftloop.settings import Settings
 from driftloop.streaming.kafka import clients
 from driftloop.streaming.kafka.deadline import CLOSE_SECONDS, finishes_within
@@ -203,7 +204,8 @@ def objects(value: bytes | None) -> list[dict[str, Any]]:
     """The objects in a value: one or an array in JSON, or an Avro prediction. No others."""
     value = value or b""
     try:
-        parsed = _binary(value) if value.startswith((b"\0", b"\xff")) else orjson.loads(value)
+        is_binary = value.startswith((b"\0", STREAM_START))
+        parsed = _binary(value) if is_binary else orjson.loads(value)
     except ValueError:
         return []
     rows = parsed if isinstance(parsed, list) else [parsed]
