@@ -9,12 +9,12 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from driftloop.storage.migrations import from_1
+from driftloop.storage.migrations import from_1, from_2
 
 Step = Callable[[dict[str, Any], dict[str, NDArray[Any]]], None]
 
 # By the format that they start from.
-STEPS: dict[int, tuple[Step, ...]] = {1: from_1.STEPS}
+STEPS: dict[int, tuple[Step, ...]] = {1: from_1.STEPS, 2: from_2.STEPS}
 FORMAT = max(STEPS) + 1
 
 
