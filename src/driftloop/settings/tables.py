@@ -83,6 +83,8 @@ class InstanceFields(RecordFields):
     features: FieldPath | None = None
     use: FieldPaths = ()
     ignore: FieldPaths = ()
+    private: FieldPaths = ()
+    updates: Literal["labels", "events"] = "labels"
     nominal: FieldPaths = ()
     numeric: FieldPaths = ()
     times: FieldPaths = ()
