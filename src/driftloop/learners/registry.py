@@ -1,6 +1,7 @@
 """Builds the estimator that a `LearnerSpec` describes, importing only what it needs."""
 
 import inspect
+from dataclasses import replace
 from importlib import import_module
 from typing import Any, get_args, get_type_hints
 
@@ -39,7 +40,7 @@ def build(spec: LearnerSpec) -> Estimator:
     """A new estimator, compiled and ready."""
     strategy = _strategy(spec)
     if names_factory(spec.kind):
-        estimator: Estimator = OwnModel(call_factory(spec.kind, spec.options, spec.seed))
+        estimator: Estimator = OwnModel(call_factory(spec))
     else:
         estimator = _build_kind(spec)
     if strategy is not None:
@@ -66,12 +67,15 @@ def _build_kind(spec: LearnerSpec) -> Estimator:
     hints = get_type_hints(cls.__init__)
     for key, value in arguments.items():
         if value is not None and Classifier in get_args(hints[key]):
-            member = LearnerSpec(str(value), seed=spec.seed, defaults=spec.defaults)
-            own = names_factory(value)
-            arguments[key] = call_factory(value, {}, spec.seed) if own else _build_kind(member)
+            member = _member(spec, str(value))
+            arguments[key] = call_factory(member) if names_factory(value) else _build_kind(member)
     seed = {"seed": spec.seed} if "seed" in hints else {}
     estimator: Estimator = cls(**_KINDS[spec.kind][2], **seed, **arguments)
     return estimator
+
+
+def _member(spec: LearnerSpec, kind: str) -> LearnerSpec:
+    return replace(spec, kind=kind, options={})
 
 
 def resolved_options(spec: LearnerSpec) -> dict[str, Any]:
@@ -93,19 +97,20 @@ def resolved_options(spec: LearnerSpec) -> dict[str, Any]:
 def defaults_of(spec: LearnerSpec) -> dict[str, dict[str, Any]]:
     """The default options of the learner's kind and its members': as stored, or else today's."""
     kinds = [spec.kind, *(value for value in spec.options.values() if value in KINDS)]
-    return {kind: _defaults(kind) | dict(spec.defaults.get(kind, {})) for kind in kinds}
+    return {kind: _defaults(_member(spec, kind)) for kind in kinds}
 
 
-def _defaults(kind: str) -> dict[str, Any]:
+def _defaults(spec: LearnerSpec) -> dict[str, Any]:
+    kind = spec.kind
     if names_factory(kind):
-        maker, fixed = find_factory(kind), {"seed"}
+        maker, fixed = find_factory(spec), {"seed"}
     else:
         maker, fixed = _class_of(kind), {*_KINDS[kind][2], *_OWN_SETTINGS}
     return {
         name: parameter.default
         for name, parameter in inspect.signature(maker).parameters.items()
         if name not in fixed and isinstance(parameter.default, str | int | float | None)
-    }
+    } | dict(spec.defaults.get(kind, {}))
 
 
 def _class_of(kind: str) -> Any:

@@ -23,7 +23,8 @@ class LearnerSpec:
     """A learner's kind and settings. `kind` may be `package.module:factory`, a user's model.
 
     `defaults` holds, by kind, what the options that were not given stood for when the model was
-    first made, so that a later release's defaults do not alter it.
+    first made, so that a later release's defaults do not alter it. `unsigned` marks a spec that
+    comes from stored state whose signature has not been checked: no factory is imported for it.
     """
 
     kind: str
@@ -32,6 +33,7 @@ class LearnerSpec:
     strategy: str | None = None
     options: Mapping[str, Any] = field(default_factory=dict, hash=False)
     defaults: Mapping[str, Mapping[str, Any]] = field(default_factory=dict, compare=False)
+    unsigned: bool = field(default=False, compare=False)
 
     def __post_init__(self) -> None:
         if self.kind not in KINDS and not names_factory(self.kind):
@@ -54,11 +56,13 @@ class LearnerSpec:
     @property
     def needs_pickle(self) -> bool:
         """Whether a user's own model is the learner, or one of its members."""
-        return any(names_factory(value) for value in (self.kind, *self.options.values()))
+        tables = self.options, *self.defaults.values()
+        values = [self.kind, *(value for table in tables for value in table.values())]
+        return any(map(names_factory, values))
 
     def to_dict(self) -> dict[str, Any]:
         """JSON-ready fields, which `LearnerSpec(**fields)` takes back."""
-        return asdict(self)
+        return {name: value for name, value in asdict(self).items() if name != "unsigned"}
 
 
 def names_factory(value: object) -> bool:

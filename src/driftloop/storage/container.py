@@ -21,6 +21,7 @@ import pyarrow
 from numpy.typing import NDArray
 
 from driftloop.errors import InvalidValue, StateError
+from driftloop.storage import pickles
 from driftloop.storage.migrations import FORMAT, migrate
 
 MAX_STATE_BYTES = 4 * 2**30
@@ -33,6 +34,7 @@ _SIZE = struct.Struct("<Q")
 _UNSIGNED = bytes(32)
 # Zstandard cannot do better than this, so a greater claim is false.
 _BEST_COMPRESSION = 2**16
+_MALFORMED = LookupError, TypeError, ValueError, AttributeError, ArithmeticError, RecursionError
 
 
 class Kind(NamedTuple):
@@ -53,7 +55,7 @@ class Contents(NamedTuple):
     signature: bytes = b""
 
     def authenticate(self, key: SigningKey) -> None:
-        """Must pass before anything in the contents is imported or unpickled."""
+        """Check the signature. Until then the contents' code is neither imported nor unpickled."""
         if not key:
             raise StateError(
                 "This state holds a model of your own, stored with pickle, so it is loaded "
@@ -64,6 +66,8 @@ class Contents(NamedTuple):
                 "This state was signed with another key, or has been altered, so it is not loaded. "
                 "Set DRIFTLOOP_SIGNING_KEY to the key that it was saved with."
             )
+        self.document["unsigned"] = False
+        pickles.trust(self.arrays)
 
 
 class _Inconsistent(Exception):
@@ -83,7 +87,7 @@ def checking(kind: Kind) -> Iterator[None]:
         yield
     except (_Inconsistent, InvalidValue) as error:
         raise _damaged(kind, f"it fails a check on {error}".rstrip(".")) from None
-    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
+    except _MALFORMED as error:
         raise _damaged(kind, f"{type(error).__name__}: {error}"[:300].rstrip(".")) from error
 
 
@@ -141,7 +145,7 @@ def unpack(kind: Kind, data: bytes) -> Contents:
         require(version >= 1, "its format")
         document, arrays = _split(_inflate(payload[_HEAD.size :], size))
         migrate(version, document, arrays)
-    return Contents(document, arrays, digest, signature)
+    return Contents(document | {"unsigned": True}, arrays, digest, signature)
 
 
 def _inflate(compressed: memoryview, size: int) -> memoryview:

@@ -38,10 +38,15 @@ def describe_model(estimator: Estimator, spec: LearnerSpec) -> dict[str, Any]:
 
 
 def saved_spec(contents: Contents, signing_key: SigningKey) -> LearnerSpec:
-    spec = LearnerSpec(**contents.document["learner"])
-    if spec.needs_pickle:
+    """The stored learner. If it is a user's own, this authenticates the contents."""
+    if spec_within(contents, contents.document).needs_pickle:
         contents.authenticate(signing_key)
-    return spec
+    return spec_within(contents, contents.document)
+
+
+def spec_within(contents: Contents, model: dict[str, Any]) -> LearnerSpec:
+    """The spec in one model's description, which is trusted as far as the contents are."""
+    return LearnerSpec(**model["learner"] | {"unsigned": contents.document.get("unsigned", False)})
 
 
 def continuing(saved: LearnerSpec, wanted: LearnerSpec, remedy: str) -> LearnerSpec:
@@ -49,7 +54,7 @@ def continuing(saved: LearnerSpec, wanted: LearnerSpec, remedy: str) -> LearnerS
 
     The budget and the strategy may differ: they change what is asked, not what was learned.
     """
-    wanted = replace(wanted, defaults=saved.defaults)
+    wanted = replace(wanted, defaults=saved.defaults, unsigned=saved.unsigned)
     if saved.kind != wanted.kind or resolved_options(saved) != resolved_options(wanted):
         raise StateError(
             f"The saved model was made with `{flags(saved)}`, not `{flags(wanted)}`. "

@@ -6,15 +6,15 @@ import os
 import pickle
 import pkgutil
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
 from river.base import Classifier
 
-from driftloop.errors import SettingsError
+from driftloop.errors import SettingsError, StateError
 from driftloop.kernels.model import Model
 from driftloop.learners.base import Estimator
-from driftloop.learners.spec import parse_value
+from driftloop.learners.spec import LearnerSpec, parse_value
 
 
 class OwnModel(Estimator):
@@ -37,13 +37,13 @@ class OwnModel(Estimator):
         yield {"classifier": GaussianNB()}
 
 
-def call_factory(name: str, options: Mapping[str, Any], seed: int) -> Classifier:
+def call_factory(spec: LearnerSpec) -> Classifier:
     """The factory's classifier. It is given the options, and the seed if it takes one."""
-    factory = find_factory(name)
-    arguments = {key.replace("-", "_"): parse_value(value) for key, value in options.items()}
+    name, factory = spec.kind, find_factory(spec)
+    arguments = {key.replace("-", "_"): parse_value(value) for key, value in spec.options.items()}
     try:
         if "seed" in inspect.signature(factory).parameters:
-            arguments = {"seed": seed} | arguments
+            arguments = {"seed": spec.seed} | arguments
         classifier = factory(**arguments)
     except Exception as error:
         raise SettingsError(f"{name} failed to make a model. {_reason(error)}") from error
@@ -62,7 +62,10 @@ def call_factory(name: str, options: Mapping[str, Any], seed: int) -> Classifier
     return classifier
 
 
-def find_factory(name: str) -> Any:
+def find_factory(spec: LearnerSpec) -> Any:
+    name = spec.kind
+    if spec.unsigned:
+        raise StateError(f"The state names {name} but is not signed, so that is not imported.")
     # An installed command, unlike `python`, does not look in the working folder by itself.
     if os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())

@@ -2,20 +2,19 @@
 
 import logging
 import math
-import pickle
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 from river.base import Classifier
 
 from driftloop.encoding.features import ClassEncoder
-from driftloop.errors import InvalidValue, StateError
+from driftloop.errors import InvalidValue
 from driftloop.kernels.arrays import Floats
 from driftloop.kernels.jit.state import Arrays
 from driftloop.kernels.model import Model
 from driftloop.learners.own_model.features import RawFeatures
+from driftloop.storage import pickles
 
 logger = logging.getLogger(__name__)
 
@@ -99,23 +98,15 @@ class RiverModel(Model):
             self._pickle()
         return self._size
 
-    def _pickle(self) -> bytes:
-        data = pickle.dumps(self.classifier, protocol=5)
+    def _pickle(self) -> NDArray[Any]:
+        data = pickles.dumps(self.classifier)
         self._size, self._sized_at = len(data), self._learned
         return data
 
     def export(self) -> Arrays:
-        return super().export() | {"pickle": np.frombuffer(self._pickle(), np.uint8)}
+        return super().export() | {pickles.ARRAY: self._pickle()}
 
     def restore(self, arrays: Mapping[str, NDArray[Any]]) -> None:
-        """Unpickles, which can run any code: the caller must have checked the state's signature."""
         super().restore(arrays)
-        self.require("pickle" in arrays, "its pickle is missing")
-        try:
-            self.classifier = pickle.loads(arrays["pickle"].tobytes())
-        except Exception as error:
-            raise StateError(
-                f"Your saved model cannot be unpickled ({type(error).__name__}: {error}). "
-                "Run it with the code and the version of river that saved it."
-            ) from error
-        self._size = 0
+        self.require(pickles.ARRAY in arrays, "its pickle is missing")
+        self.classifier, self._size = pickles.loads(arrays[pickles.ARRAY]), 0

@@ -29,9 +29,9 @@ def export(panel: Panel) -> tuple[dict[str, Any], Arrays]:
 
 
 def saved_specs(contents: Contents, champion: LearnerSpec) -> dict[str, Any]:
-    """A saved config's `learner` and `challengers`. Only `champion` has been authenticated."""
+    """A saved config's `learner` and `challengers`."""
     models = contents.document.get("panel", {}).get("models", [])
-    specs = {each["name"]: LearnerSpec(**each["learner"]) for each in models}
+    specs = {each["name"]: saved_model.spec_within(contents, each) for each in models}
     require(all(spec.needs_pickle == champion.needs_pickle for spec in specs.values()), "models")
     first = specs.pop(models[0]["name"]) if models else champion
     return {"learner": first, "challengers": specs}
@@ -60,7 +60,8 @@ def restore(panel: Panel, contents: Contents) -> Contents:
     champion = document["config"].get("champion")
     for seat, each in enumerate(saved["models"]):
         name = panel.champion if each["name"] == champion else each["name"]
-        if each["name"] == champion or _is_still_wanted(panel, each):
+        spec = saved_model.spec_within(contents, each)
+        if each["name"] == champion or _is_still_wanted(panel, name, spec):
             kept[name] = seat
         if name in kept and name != panel.champion:
             model, own = (
@@ -79,10 +80,10 @@ def restore(panel: Panel, contents: Contents) -> Contents:
     return _with_opinions_moved(panel, kept, contents)
 
 
-def _is_still_wanted(panel: Panel, saved: dict[str, Any]) -> bool:
-    if saved["name"] in panel.challengers:
+def _is_still_wanted(panel: Panel, name: str, saved: LearnerSpec) -> bool:
+    if name in panel.challengers:
         with suppress(StateError):
-            saved_model.continuing(LearnerSpec(**saved["learner"]), panel.specs[saved["name"]], "")
+            saved_model.continuing(saved, panel.specs[name], "")
             return True
     return False
 
