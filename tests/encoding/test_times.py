@@ -21,6 +21,14 @@ EPOCH = 1_771_251_217.25
         "2026-02-16 14:13:37.250000000 UTC",
         "2026-02-17T03:13:37.25+13:00",
         "2026-02-16 09:13:37.25 -0500",
+        "2026-02-16T15:13:37.25+01:00[Europe/Paris]",
+        "2026-02-16T14:13:37.25Z[UTC][u-ca=iso8601]",
+        "2026/02/16 14:13:37.25",
+        "16 Feb 2026 2:13:37.25 PM",
+        "Mon, 16 Feb 2026 14:13:37.25 GMT",
+        "February 16, 2026 14:13:37.25",
+        "16.02.26 14:13:37.25",
+        "2/16/26 14:13:37.25",
         MOMENT,
         MOMENT.replace(tzinfo=None),
         MOMENT.astimezone(timezone(timedelta(hours=-8))),
@@ -61,6 +69,25 @@ def test_what_is_no_time_is_refused_with_its_field(value):
     assert refusal.value.field == "at"
 
 
-@pytest.mark.parametrize("value", ["20260216", "2026-W07", "1234-56-78", 1_771_251_217], ids=repr)
+@pytest.mark.parametrize("name", ["date", "after.paid_on", "bookingDate", "DAY", "date_of_birth"])
+def test_a_small_whole_number_under_a_dates_name_is_days(name):
+    assert epoch_seconds(20_513, name) == epoch_seconds("2026-03-01", name)
+    assert epoch_seconds(-365, name) == epoch_seconds("1969-01-01", name)
+    assert epoch_seconds(EPOCH, name) == EPOCH
+
+
+@pytest.mark.parametrize("name", ["time", "updated", "date.seconds", "date_time"])
+def test_under_any_other_name_it_counts_seconds(name):
+    assert epoch_seconds(20_513, name) == 20_513
+
+
+def test_a_year_of_two_digits_is_no_birth_in_the_future():
+    assert epoch_seconds("07/13/66", "born") == epoch_seconds("1966-07-13", "born")
+    assert epoch_seconds("07/13/31", "expires") == epoch_seconds("2031-07-13", "expires")
+
+
+@pytest.mark.parametrize(
+    "value", ["20260216", "2026-W07", "1234-56-78", "1.2.10", "2024.1.2", 1_771_251_217], ids=repr
+)
 def test_codes_and_numbers_are_not_guessed_to_be_times(value):
     assert not is_time(value)

@@ -1,4 +1,4 @@
-"""Reads times: ISO 8601 text, Python's dates, and epochs from seconds to nanoseconds."""
+"""Reads times: dates in text, Python's dates, and epochs from days to nanoseconds."""
 
 import math
 import re
@@ -7,19 +7,25 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from driftloop.encoding.dates import read_date
 from driftloop.encoding.values import describe, is_blank, is_number
 from driftloop.errors import InvalidValue
 
-# Stricter than Python's parser, which would take a code such as 20260216 for a date.
-_ISO = re.compile(
-    r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d([.,]\d+)?)?(Z| ?[+-]\d\d(:?\d\d)?| UTC)?)?", re.ASCII
-)
 _EPOCH = re.compile(r"-?\d{1,20}(\.\d+)?", re.ASCII)
 _ORIGIN = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLION = 10**6
 # An epoch this large is in a finer unit: it would be the year 5138, and in that unit it is 1973.
 _LATEST_EPOCH = 10**11
 _FIRST_SECOND, _LAST_SECOND = -62_135_596_800, 253_402_300_799
+DAY = 86_400
+# Debezium and Kafka Connect send a date as days since 1970. Only its name tells it from seconds.
+_NAMED_AS_DAY = re.compile(
+    r"(?:(?<![A-Za-z])(?i:date|day|dob)|(?<=[a-z])(?:Date|Day)|(?i:birthda(?:te|y)|_on$))"
+    r"(?![a-z]|_?[Tt]ime)[^.]*$"
+)
+_MOST_DAYS = 100_000
+# The years 2000 to 2049.
+_LIKELY_DAYS = range(10_957, 29_220)
 
 
 class Moment(NamedTuple):
@@ -28,6 +34,8 @@ class Moment(NamedTuple):
     second: int
     microsecond: int
     offset: int = 0
+    # It named no zone, so its clock may be anyone's.
+    is_naive: bool = False
 
     @property
     def epoch(self) -> float:
@@ -42,7 +50,7 @@ class Moment(NamedTuple):
 def is_time(value: object) -> bool:
     """Whether a value can only be a time. A number may be one, but only by declaration."""
     if isinstance(value, str):
-        return _from_iso(value) is not None
+        return read_date(value.strip()) is not None
     return isinstance(value, date | np.datetime64)
 
 
@@ -52,10 +60,21 @@ def epoch_seconds(value: Any, name: str) -> float:
     return math.nan if moment is None else moment.epoch
 
 
-def read_moment(value: Any, name: str) -> Moment | None:
+def doubt_days(earliest: float, latest: float, path: str) -> str | None:
+    """What to say of event times, read as seconds, that would make more sense as days."""
+    if not all(time % 1 == 0 and int(time) in _LIKELY_DAYS for time in (earliest, latest)):
+        return None
+    return (
+        f"{path!r} holds numbers such as {latest:.0f}, which look like days since 1970, as "
+        "Debezium sends a DATE, but are read as seconds. They are days under a name with `date` "
+        "or `day` in it: rename the field, or send ISO 8601 text or a full epoch."
+    )
+
+
+def read_moment(value: Any, name: str, day_first: bool | None = None) -> Moment | None:
     if is_blank(value):
         return None
-    if moment := _parsed(value):
+    if moment := _parsed(value, name, day_first):
         return moment
     raise InvalidValue(
         f"{name!r} is a time, but its value is {describe(value)}. Send ISO 8601 text, such as "
@@ -64,10 +83,11 @@ def read_moment(value: Any, name: str) -> Moment | None:
     )
 
 
-def _parsed(value: Any) -> Moment | None:
+def _parsed(value: Any, name: str, day_first: bool | None) -> Moment | None:
     if isinstance(value, str):
         if not _EPOCH.fullmatch(value := value.strip()):
-            return _from_iso(value)
+            clock = read_date(value, day_first)
+            return _from_clock(clock) if clock else None
         value = float(value) if "." in value else int(value)
     if isinstance(value, np.datetime64):
         value = value.astype("datetime64[us]").item()
@@ -75,25 +95,19 @@ def _parsed(value: Any) -> Moment | None:
     if isinstance(value, date):
         is_day = not isinstance(value, datetime)
         return _from_clock(datetime(value.year, value.month, value.day) if is_day else value)  # type: ignore[arg-type]
-    return _from_epoch(value) if is_number(value) and abs(value) < 10**20 else None
-
-
-def _from_iso(text: str) -> Moment | None:
-    if not _ISO.fullmatch(text):
+    if not (is_number(value) and abs(value) < 10**20):
         return None
-    try:
-        clock = text[11:].removesuffix(" UTC").replace(" ", "")
-        return _from_clock(datetime.fromisoformat(text[:11] + clock))
-    except ValueError:
-        return None
+    if abs(value) < _MOST_DAYS and value % 1 == 0 and _NAMED_AS_DAY.search(name):
+        return Moment(int(value) * DAY, 0, is_naive=True)
+    return _from_epoch(value)
 
 
 def _from_clock(clock: datetime) -> Moment:
     ahead = clock.utcoffset()
     offset = int(ahead.total_seconds()) if ahead else 0
     days = clock.toordinal() - _ORIGIN.toordinal()
-    local = 86_400 * days + 3600 * clock.hour + 60 * clock.minute + clock.second
-    return Moment(local - offset, clock.microsecond, offset)
+    local = DAY * days + 3600 * clock.hour + 60 * clock.minute + clock.second
+    return Moment(local - offset, clock.microsecond, offset, ahead is None)
 
 
 def _from_epoch(epoch: Any) -> Moment | None:
@@ -103,5 +117,5 @@ def _from_epoch(epoch: Any) -> Moment | None:
         per_second *= 1000
     whole = math.floor(number)
     micros = whole * _MILLION // per_second + round((number - whole) * _MILLION / per_second)
-    moment = Moment(*divmod(micros, _MILLION))
-    return moment if moment.second >= _FIRST_SECOND else None
+    second, microsecond = divmod(micros, _MILLION)
+    return Moment(second, microsecond) if second >= _FIRST_SECOND else None
