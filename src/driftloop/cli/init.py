@@ -167,6 +167,7 @@ def _show(proposal: "Proposal") -> None:
     rows = [("Field", "Type", "Use", "Filled", "Values", "Example")]
     for field in list(proposal.fields.values())[:_FIELDS_SHOWN]:
         example = json.dumps(next(iter(field.values.values()), None), ensure_ascii=False)
+        example = "(hidden)" if field.personal or proposal.is_private(field) else example
         counts = f"{field.filled:.0%}", f"{len(field.distinct):,}"
         use = proposal.kind(field), proposal.use(field)
         rows.append((printable(field.path), *use, *counts, printable(example)[:36]))

@@ -20,23 +20,30 @@ _SHOWN = 5
 
 
 def giveaways(features: Columns | list[dict[str, Any]], labels: Categories) -> list[str]:
-    """A warning for each feature that, learned from half of a sample, predicts the other half."""
+    """A warning for the worst of the `leaking` features."""
+    return [
+        f"{name!r} gives the label away: alone, it predicts {share:.0%} of a sample's labels. If "
+        "it is only known after the label, leave it out with --ignore or [instances] ignore."
+        for name, share in list(leaking(features, labels).items())[:_SHOWN]
+    ]
+
+
+def leaking(features: Columns | list[dict[str, Any]], labels: Categories) -> dict[str, float]:
+    """The accuracy of each feature that, learned from half of a sample, predicts the other half."""
     rows = np.flatnonzero(labels.codes[:SAMPLE_ROWS] >= 0)
     truths = np.unique(labels.codes[rows], return_inverse=True)[1]
     columns = dict(_columns(features[:SAMPLE_ROWS])) if isinstance(features, list) else features
     if len(columns) < 2 or len(rows) < 4 * _LEAST_ERRORS:
-        return []
+        return {}
     guessing = _errors(np.zeros_like(truths), truths)
     if guessing < _LEAST_ERRORS:
-        return []
+        return {}
     errors = {name: _errors(_groups(column, rows), truths) for name, column in columns.items()}
-    return [
-        f"{name!r} gives the label away: alone, it predicts "
-        f"{1 - errors[name] / (len(rows) - len(rows) // 2):.0%} of a sample's labels. If it is "
-        "only known after the label, leave it out with --ignore or [instances] ignore."
-        for name in sorted(errors, key=errors.__getitem__)[:_SHOWN]
+    return {
+        name: 1 - errors[name] / (len(rows) - len(rows) // 2)
+        for name in sorted(errors, key=errors.__getitem__)
         if errors[name] <= _ERRORS_LEFT * guessing
-    ]
+    }
 
 
 def joined(parts: Sequence[Batch]) -> Columns | list[dict[str, Any]]:

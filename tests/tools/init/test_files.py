@@ -54,7 +54,7 @@ def test_each_field_gets_its_role_and_the_doubtful_ones_a_warning(init, form):
         "id": "orderId",
         "time": "created",
         "label": "is_fraud",
-        "ignore": ["session"],
+        "ignore": ["session", "refund"],
         "nominal": ["zip"],
         "text": ["comment"],
     }
@@ -82,6 +82,40 @@ def test_types_that_are_given_settle_what_a_file_leaves_open(init):
     assert fields == {"features": ".", "label": "y", "ignore": ["zip"], "nominal": ["size"]}
 
 
+def with_check_digit(start):
+    doubled = (int(digit) * (2 - place % 2) for place, digit in enumerate(reversed(start)))
+    return start + str(-sum(sum(divmod(each, 10)) for each in doubled) % 10)
+
+
+@pytest.mark.parametrize("form", ["jsonl", "csv"])
+def test_personal_fields_are_private_and_none_of_their_values_is_shown(init, form):
+    chance, events = random.Random(0), []
+    for number in range(120):
+        account = f"{chance.randrange(10**17, 10**18)}"
+        personal = {
+            "a": f"person{number % 40}@example.org",
+            "b": int(with_check_digit(f"4{chance.randrange(10**14):014}")),
+            "c": f"+44 20 7946 0{number:03}",
+            "d": f"DE{98 - int(account + '131400') % 97:02}{account}",
+            "mobile": 6_421_555_000 + 7 * number,
+        }
+        others = {"serial": 4 * 10**15 + 7 * number, "rate": f"0.{chance.randrange(10**9)}"}
+        events.append(personal | others | {"day": f"01-{13 + number % 9}-2026", "y": number % 2})
+    pd.DataFrame(events).to_csv("people.csv", index=False)
+    save(events, "people.jsonl")
+    made = init(f"people.{form}")
+    assert made.toml["instances"]["private"] == list(personal)
+    assert not any(str(e[name]) in made.said + made.text for e in events for name in personal)
+
+
+def test_a_last_column_called_class_is_the_label_and_what_gives_it_away_is_ignored(init):
+    chance = random.Random(0)
+    intents = [chance.randrange(77) for _ in range(2000)]
+    made = init(save({"n": chance.random(), "desk": f"d{i}", "class": f"c{i}"} for i in intents))
+    assert made.toml["instances"] == {"features": ".", "label": "class", "ignore": ["desk"]}
+    assert "take it out of ignore" in " ".join(made.text.replace("# ", "").split())
+
+
 def test_decimals_in_base64_are_not_taken_for_ids(init):
     amounts = (base64.b64encode(n.to_bytes(2)).decode() for n in range(300, 30_000, 99))
     made = init(save({"price": text, "label": n % 2} for n, text in enumerate(amounts)))
@@ -97,7 +131,7 @@ def test_driftloops_own_records_need_no_mapping(init):
 
 
 def test_quoted_counts_and_embeddings_are_declared(init):
-    events = ({"age": str(5 + n % 40), "v": [n / 7] * 16, "kind": "ab"[n % 2]} for n in range(80))
+    events = ({"age": str(5 + n % 40), "v": [n / 7] * 16, "kind": "aab"[n % 3]} for n in range(80))
     expected = {"features": ".", "label": "kind", "numeric": ["age"], "vectors": ["v"]}
     assert init(save(events)).toml["instances"] == expected
 
@@ -107,7 +141,7 @@ def test_flags_overrule_the_guesses(init):
     assert "Did you mean 'refund'" in init(name, "--target", "refunds", fails=True)
     fields = init(name, "--target", "refund", "--id", "session", "--time", "none").toml["instances"]
     assert (fields["label"], fields["id"], fields.get("time")) == ("refund", "session", None)
-    assert fields["ignore"] == ["orderId"]
+    assert fields["ignore"] == ["orderId", "is_fraud"]
 
 
 def test_a_file_that_is_there_is_added_to_and_replaced_only_by_force(init, tmp_path):

@@ -8,15 +8,18 @@ from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
+from driftloop.encoding.classes import MAX_CLASSES
 from driftloop.encoding.features import FeatureEncoder
 from driftloop.encoding.times import epoch_seconds, is_time
 from driftloop.encoding.values import MAX_FEATURES, is_missing, is_number
 from driftloop.errors import InvalidValue
+from driftloop.tools.init.personal import personal_kind
 from driftloop.tools.init.sampling import Sample
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _TIME_WORDS = {"time", "timestamp", "ts", "at", "date", "datetime", "created", "epoch"}
 _ID_WORDS = {"id", "uuid", "guid", "key", "pk", "ref", "reference"}
+_CLASS_WORDS = {"label", "target", "class", "intent", "topic"}
 # Seconds from 1970 to 1995, and to 2100.
 _EPOCHS = (7.9e8, 4.1e9)
 _MOST_CLASSES = 30
@@ -72,8 +75,14 @@ class SampledField:
 
     @property
     def could_be_classes(self) -> bool:
-        few = len(self.distinct) <= min(_MOST_CLASSES, max(len(self.values) / 2, 2))
-        return few and (self.is_discrete or self.kind == "text")
+        most = MAX_CLASSES if self.words[-1] in _CLASS_WORDS else _MOST_CLASSES
+        few = len(self.distinct) <= min(most, max(len(self.values) / 2, 2))
+        return few and (self.is_discrete or self.kind == "text") and not self.personal
+
+    @cached_property
+    def personal(self) -> str | None:
+        """What it holds, such as "card numbers", if that is personal."""
+        return personal_kind(self.values.values(), self.words)
 
     @cached_property
     def seconds(self) -> dict[int, float]:

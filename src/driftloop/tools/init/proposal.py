@@ -10,7 +10,7 @@ from typing import Any
 from driftloop.encoding.features import FeatureEncoder
 from driftloop.encoding.values import Verbatim
 from driftloop.errors import InvalidValue, SettingsError
-from driftloop.evaluation.leaks import giveaways
+from driftloop.evaluation.leaks import leaking
 from driftloop.reading.config import KAFKA_HEADER, KAFKA_KEY, KAFKA_TIMESTAMP
 from driftloop.reading.paths import covers
 from driftloop.sources.base import categories
@@ -27,6 +27,7 @@ _CODE_WORDS = {"zip", "zipcode", "postcode", "code", "mcc", "category", "type", 
 # It has no leading zero, and is shorter than a phone's number.
 _QUANTITY = re.compile(r"-?(0|[1-9][0-9]{0,7})(\.[0-9]+)?")
 _FEW_CODES = 10
+_NO_TYPES = ("ignore", "private")
 _KINDS = {"times": "time", "vectors": "vector"}
 
 
@@ -51,20 +52,39 @@ class Proposal:
 
     @cached_property
     def declared(self) -> dict[str, list[str]]:
-        """The paths for `ignore` and for each type that would not be inferred."""
+        """The paths for `private`, for `ignore` and for each type that would not be inferred."""
+        ignored = [*self._by_values.get("ignore", []), *self._leaks]
+        return self._by_values | ({"ignore": ignored} if ignored else {})
+
+    @cached_property
+    def _by_values(self) -> dict[str, list[str]]:
         lists = defaultdict(
             list, {name: list(paths) for name, paths in self.given.items() if paths}
         )
+        for field in self.fields.values():
+            covered = _is_within(field.path, self.given.get("private", ()))
+            if field.personal and not covered and field.path != self.roles["label"]:
+                lists["private"].append(field.path)
         settled = [path for paths in lists.values() for path in paths]
         for field in self.features:
             if not _is_within(field.path, settled) and (setting := self._setting_for(field)):
                 lists[setting].append(field.path)
         return dict(lists)
 
+    @cached_property
+    def _leaks(self) -> dict[str, float]:
+        """The features that give the label away, unless no other would be left."""
+        rows = self._rows(self._by_values.get("ignore", []))
+        found = leaking(rows, categories(self._labels()))
+        return found if found.keys() < {path for row in rows for path in row} else {}
+
+    def is_private(self, field: SampledField) -> bool:
+        return _is_within(field.path, self._by_values.get("private", []))
+
     def kind(self, field: SampledField) -> str:
         settings = (name for name, paths in self.declared.items() if field.path in paths)
-        setting = next((name for name in settings if name != "ignore"), field.kind)
-        return _KINDS.get(setting, setting)
+        setting = next((name for name in settings if name not in _NO_TYPES), field.kind)
+        return "private" if self.is_private(field) else _KINDS.get(setting, setting)
 
     def use(self, field: SampledField) -> str:
         if role := next((role for role in ROLES if self.roles[role] == field.path), None):
@@ -84,7 +104,10 @@ class Proposal:
             for sample in samples
             for error, count in sample.errors.most_common(3)
         ]
-        return [*self.sample.notes, *errors, *self._of_roles(), *self._of_features()]
+        # A reader's notes quote cells.
+        hidden = [repr(path) for path in self._by_values.get("private", [])]
+        notes = [note for note in self.sample.notes if not any(path in note for path in hidden)]
+        return [*notes, *errors, *self._of_roles(), *self._of_features()]
 
     def _setting_for(self, field: SampledField) -> str | None:
         values = list(field.values.values())
@@ -135,9 +158,19 @@ class Proposal:
             )
 
     def _of_features(self) -> Iterator[str]:
-        ignored = self.declared.get("ignore", [])
-        for path in (path for path in ignored if path not in self.given.get("ignore", ())):
+        for field in self.fields.values():
+            if field.personal and self.is_private(field):
+                yield (
+                    f"{field.path!r} looks like {field.personal}, so it is private: only a keyed "
+                    "digest of each value is used."
+                )
+        for path in self._by_values.get("ignore", [])[len(self.given.get("ignore", ())) :]:
             yield f"{path!r} looks like an id, since nearly every value is new. It is ignored."
+        for path, share in self._leaks.items():
+            yield (
+                f"{path!r} gives the label away: alone, it predicts {share:.0%} of the sample. It "
+                "is ignored. If it is known before the label is, take it out of ignore."
+            )
         for path in self.declared.get("text", []):
             yield (
                 f"{path!r} is free text, and its words are learned. If it holds personal data, or "
@@ -145,16 +178,19 @@ class Proposal:
             )
         if not self._learned:
             yield "No field is left to learn from."
-        paths = {path for event in self.sample.events for path in event}
-        # A vector's numbers lie beneath its path.
-        wanted = {p for p in paths if not self._learned.isdisjoint((p, p.rpartition(".")[0]))}
-        rows = [{p: v for p, v in event.items() if p in wanted} for event in self.sample.events]
-        yield from self._of_encoding(rows)
-        yield from giveaways(rows, categories(self._labels()))
+        yield from self._of_encoding()
 
-    def _of_encoding(self, rows: list[dict[str, object]]) -> Iterator[str]:
+    def _rows(self, left_out: Sequence[str]) -> list[dict[str, Any]]:
+        """The sampled features. A vector's numbers lie beneath its path."""
+        kept = {field.path for field in self.features if not _is_within(field.path, left_out)}
+        paths = {path for event in self.sample.events for path in event}
+        wanted = {path for path in paths if not kept.isdisjoint((path, path.rpartition(".")[0]))}
+        return [{p: v for p, v in event.items() if p in wanted} for event in self.sample.events]
+
+    def _of_encoding(self) -> Iterator[str]:
+        rows = self._rows([path for name in _NO_TYPES for path in self.declared.get(name, [])])
         encoder, errors = FeatureEncoder(), Counter[str]()
-        types: dict[str, Any] = {k: v for k, v in self.declared.items() if k != "ignore"}
+        types: dict[str, Any] = {k: v for k, v in self.declared.items() if k not in _NO_TYPES}
         encoder.declare(**types)
         for row in rows:
             try:

@@ -16,6 +16,7 @@ from driftloop.tools.init.proposal import Proposal
 
 _WIDTH = 100
 LISTS = {
+    "private": "Replaced by a keyed digest as they are read",
     "ignore": "Never learned from",
     "nominal": "Categories, although they look like numbers or free text",
     "numeric": "Numbers, although they come in quotes",
@@ -129,7 +130,8 @@ def _instances(proposal: Proposal) -> Iterator[Setting]:
     yield Setting("instances", "time", _times(proposal)[0], "Orders events, and times the waits")
     yield Setting("instances", "label", roles["label"], "Learned where it is set; never a feature")
     for name, comment in LISTS.items():
-        yield Setting("instances", name, proposal.declared.get(name), comment, suggestion=True)
+        # A shorter list of private fields must not stand unnoticed.
+        yield Setting("instances", name, proposal.declared.get(name), comment, name != "private")
 
 
 def _labels(proposal: Proposal, feed: LabelFeed) -> Iterator[Setting]:
