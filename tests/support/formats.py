@@ -8,13 +8,16 @@ from driftloop.learners.spec import KINDS
 from driftloop.loop import Loop
 from driftloop.storage import container, model_file
 from driftloop.storage.disk import load_model
-from tests.support import killed_worker, pickles
+from tests.support import killed_worker, pickles, shared_model
 from tests.support.loops import BRISK, config_for, eventful_input, play
 
 OWN_MODELS = sorted(killed_worker.LEARNERS.keys() - BRISK.keys())
 FOLDER = Path(__file__).parents[1] / "storage" / "formats"
 # Each format that has samples. Today's must, by the time that it is released.
 VERSIONS = sorted(int(folder.name) for folder in FOLDER.iterdir())
+SHARED_VERSIONS = [
+    each for each in VERSIONS if (FOLDER / str(each) / shared_model.FIXTURE).exists()
+]
 PROBES = [{"a": n / 7, "b": n, "c": "xy"[n % 2]} for n in range(8)]
 
 
@@ -42,7 +45,9 @@ def write_samples(bootstrap, parent=FOLDER):
         counts = [loop.rows, loop.model_version, loop.status()["open_requests"]]
         expected[kind] = {"counts": counts, "probabilities": opinions(loop.model_file())}
     pickles.capture(folder)
+    pickles.capture_mixtures(folder)
     killed_worker.capture(bootstrap, f"fixture-{uuid.uuid4().hex[:8]}", folder)
+    shared_model.capture(bootstrap, f"fixture-{uuid.uuid4().hex[:8]}", folder)
     for name in OWN_MODELS:
         expected[name] = {"probabilities": own_opinions(folder / f"{name}.model")}
     (folder / "expected.json").write_text(json.dumps(expected) + "\n")
