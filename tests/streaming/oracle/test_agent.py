@@ -1,4 +1,5 @@
 import signal
+import subprocess
 import time
 from functools import partial
 from unittest.mock import ANY
@@ -75,21 +76,41 @@ def test_a_function_that_hangs_or_fails_holds_up_and_loses_nothing(kafka_setting
         "def label(request):\n"
         "    if request['id'] == 'slow' and not os.path.exists('mended'):\n"
         "        threading.Event().wait()\n"
+        "    if request['id'] == 'broken':\n"
+        "        raise KeyError('https://labels.example/?key=hunter2')\n"
         "    return {'slow': 1, 'quick': 2, 'unsure': None}[request['id']]\n"
     )
     at, topics = kafka_settings.bootstrap, Topics.of(kafka_settings)
     send(at, topics.requests, map(request, ["slow", "unsure", "broken", "quick"]))
     command = ("oracle", "--function", "mine:label", "--timeout", 300, "--retries", 1, "--by", "me")
-    with running(*command, *flags(kafka_settings), cwd=tmp_path) as oracle:
+    with running(*command, *flags(kafka_settings), cwd=tmp_path, stderr=subprocess.PIPE) as oracle:
         (letter,) = read(at, topics.dead_letters, 1)
         assert letter["id"] == "broken" and "2 time(s); last, it raised KeyError" in letter["error"]
+        assert "hunter2" not in str(letter)
         assert read(at, topics.labels, 1) == [request("quick", label=2, by="me", label_id=ANY)]
         oracle.terminate()
-        assert oracle.wait(60) == 0
+        assert oracle.wait(60) == 0 and b"hunter2" in oracle.stderr.read1()
     (tmp_path / "mended").touch()
     with running(*command, *flags(kafka_settings), cwd=tmp_path):
         assert [each["id"] for each in read(at, topics.labels, 2)] == ["quick", "slow"]
     assert len(read(at, topics.dead_letters, 1)) == 1
+
+
+def test_requests_outlast_an_outage_of_the_oracles_service(kafka_settings, tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "import itertools\n"
+        "calls = itertools.count()\n"
+        "async def label(request):\n"
+        "    if next(calls) < 10:\n"
+        "        raise ConnectionError\n"
+        "    return 'ok'\n"
+    )
+    at, topics = kafka_settings.bootstrap, Topics.of(kafka_settings)
+    send(at, topics.requests, map(request, range(100)))
+    command = ("oracle", "--function", "mine:label", "--retries", 0)
+    with running(*command, *flags(kafka_settings), cwd=tmp_path):
+        wait_until(lambda: len(read(at, topics.labels, 0) + read(at, topics.dead_letters, 0)) > 99)
+    assert sorted(each["id"] for each in read(at, topics.labels, 0)) == list(range(100))
 
 
 def test_latest_means_the_first_start_and_not_each_restart(kafka_settings):

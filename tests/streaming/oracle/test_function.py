@@ -16,9 +16,9 @@ def no_pauses(monkeypatch):
     monkeypatch.setattr(module, "FIRST_PAUSE_SECONDS", 0)
 
 
-def outcomes(function, count=1, concurrency=2, timeout=60, retries=0):
+def outcomes(function, count=1, concurrency=2, timeout=60, retries=0, patience=0):
     async def answer_all():
-        answerer = FunctionAnswerer(Caller(function, concurrency, timeout, retries))
+        answerer = FunctionAnswerer(Caller(function, concurrency, timeout, retries, patience))
         found = await answerer.advance(
             [LabelRequest(0, (n, 0), None, {"id": n}) for n in range(count)]
         )
@@ -76,6 +76,31 @@ def test_a_failed_call_is_retried_with_the_request_as_it_was():
     assert seen == [0, 0, 0]
 
 
+def test_while_every_call_fails_few_are_made_and_requests_wait_until_they_expire(monkeypatch):
+    monkeypatch.setattr(module, "FIRST_PAUSE_SECONDS", 30)
+    calls = []
+
+    async def down(request):
+        calls.append(request)
+        raise ConnectionError
+
+    found = outcomes(down, 100)
+    assert len(calls) == module.OUTAGE_REQUESTS
+    assert sum("expired" in each.error for each in found) == 100 - len(calls)
+
+
+def test_a_run_of_requests_that_always_fail_is_told_from_an_outage():
+    async def label(request):
+        return 1 // (request["id"] >= 12)
+
+    found = outcomes(label, 30, retries=2, patience=3600)
+    assert sorted(each.request.body["id"] for each in found if each.error) == list(range(12))
+
+
+def test_what_a_function_wrongly_returns_is_not_published():
+    assert "hunter2" not in outcomes(lambda request: {"key": "hunter2"})[0].error
+
+
 async def cancelled(request):
     raise asyncio.CancelledError
 
@@ -84,7 +109,7 @@ async def cancelled(request):
     ("function", "error"),
     [
         (lambda request: 1 / 0, "ZeroDivisionError"),
-        (lambda request: next(iter(())), "StopIteration"),
+        (lambda request: next(iter(())), "RuntimeError"),
         (lambda request: sys.exit(), "SystemExit"),
         (lambda request: asyncio.sleep(60), "took over 0.5 s"),
         (cancelled, "CancelledError"),

@@ -8,6 +8,7 @@ from typing import Any
 import faust
 
 from driftloop.errors import SettingsError
+from driftloop.labelling.policy import Policy
 from driftloop.settings import Settings, choose_settings
 from driftloop.streaming.kafka.diagnosis import check_cluster
 from driftloop.streaming.kafka.topics import Topics, ensure_topics
@@ -39,11 +40,14 @@ def attach_oracle(
         settings: By default from the environment and driftloop.toml. `changes` apply on top.
         concurrency: Calls in progress at once.
         timeout: Seconds that one call may take.
-        retries: Further calls after one raises or times out. Then the request is a dead letter.
+        retries: Further calls after one raises or times out. Then the request is a dead letter,
+            unless every call is failing: then it waits, for up to `request_timeout`.
         by: The oracle's name. Processes of one name share the requests between them.
     """
     chosen = choose_settings(settings, changes)
-    open_answerer = partial(FunctionAnswerer, Caller(function, concurrency, timeout, retries))
+    patience = chosen.request_timeout or Policy.request_timeout
+    caller = Caller(function, concurrency, timeout, retries, patience)
+    open_answerer = partial(FunctionAnswerer, caller)
 
     def open_task(counts: dict[str, int], partitions: list[int], pulse: Pulse) -> Task:
         return OracleTask(chosen, by, partitions, counts, pulse, open_answerer)

@@ -5,6 +5,7 @@ import copy
 import inspect
 import logging
 import threading
+import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
@@ -21,15 +22,72 @@ Function = Callable[[dict[str, Any]], Any]
 
 FIRST_PAUSE_SECONDS = 0.5
 LONGEST_PAUSE_SECONDS = 30.0
+POLL_SECONDS = 0.1
+OUTAGE_REQUESTS = 8
 # A thread cannot be stopped, so a plain call that timed out keeps one until it returns.
 THREADS_PER_SLOT = 4
 REQUEST_BYTES = 256
 
 
-class Caller:
-    """Calls one function for all partitions, with limits on concurrency and time."""
+class Outage:
+    """Tells a service that is down from a request that cannot be answered.
 
-    def __init__(self, function: Function, concurrency: int, timeout: float, retries: int) -> None:
+    The service is in doubt from when a new request fails, with no call succeeding meanwhile, until
+    one succeeds. Once `limit` requests have failed so, it is only probed, ever more rarely.
+    """
+
+    def __init__(self, limit: int) -> None:
+        self.successes = 0
+        self._limit = limit
+        self._failed_requests = 0
+        self._probes = 0
+        self._next_probe = 0.0
+
+    @property
+    def suspected(self) -> bool:
+        return self._failed_requests > 0
+
+    def admits(self, new: bool) -> bool:
+        if self._failed_requests < self._limit:
+            return True
+        # New requests probe first, since the others may be at fault themselves.
+        if time.monotonic() < self._next_probe + (0 if new else 2 * POLL_SECONDS):
+            return False
+        self._put_off_probe()
+        return True
+
+    def note_success(self) -> None:
+        if self._failed_requests >= self._limit:
+            logger.info("The oracle answers again.")
+        self.successes += 1
+        self._failed_requests = self._probes = 0
+
+    def note_failed_request(self) -> None:
+        self._failed_requests += 1
+        if self._failed_requests == self._limit:
+            logger.warning("Every call of the oracle fails. Requests wait until one succeeds.")
+            self._put_off_probe()
+
+    def _put_off_probe(self) -> None:
+        self._probes += 1
+        self._next_probe = time.monotonic() + _pause_after(self._probes)
+
+
+class Caller:
+    """Calls one function for all partitions, with limits on concurrency and time.
+
+    Args:
+        patience: Seconds for which a request waits while no call succeeds.
+    """
+
+    def __init__(
+        self,
+        function: Function,
+        concurrency: int,
+        timeout: float,
+        retries: int,
+        patience: float = 0.0,
+    ) -> None:
         if not callable(function):
             raise SettingsError(f"The oracle must be a function, not {type(function).__name__}.")
         if concurrency < 1 or retries < 0 or not timeout > 0:
@@ -41,25 +99,50 @@ class Caller:
         self._function = function
         self._timeout = timeout
         self._retries = retries
+        self._patience = patience
+        self._outage = Outage(max(concurrency, OUTAGE_REQUESTS))
         self._slots = asyncio.Semaphore(concurrency)
         self._threads = threading.BoundedSemaphore(concurrency * THREADS_PER_SLOT)
 
     async def answer(self, request: LabelRequest) -> Outcome:
-        for attempt in range(self._retries + 1):
-            if attempt:
-                pause = FIRST_PAUSE_SECONDS * 2 ** min(attempt - 1, 16)
-                await asyncio.sleep(min(pause, LONGEST_PAUSE_SECONDS))
+        """A failure is held against the request only while the service is not in doubt."""
+        outage, expiry = self._outage, time.monotonic() + self._patience
+        calls = strikes = 0
+        while True:
             async with self._slots:
-                limit = asyncio.timeout(self._timeout)
-                try:
-                    async with limit:
-                        return _outcome(request, await self._call(copy.deepcopy(request.body)))
-                except (Exception, SystemExit) as error:
-                    raised = f"it raised {type(error).__name__}: {error}"
-                    failure = f"it took over {self._timeout:g} s" if limit.expired() else raised
-                    logger.debug("The oracle failed", exc_info=True)
-        attempts = self._retries + 1
-        return Outcome(request, error=f"The oracle failed {attempts} time(s); last, {failure}")
+                fair = not outage.suspected
+                result = await self._try(request, not calls) if outage.admits(not calls) else None
+            expired = time.monotonic() >= expiry
+            if isinstance(result, Outcome):
+                return result
+            if result is None and expired:
+                return Outcome(request, error="It expired while every call of the oracle failed.")
+            if result is not None:
+                calls, strikes = calls + 1, strikes + fair
+                at_fault = fair and not outage.suspected and strikes > self._retries
+                if at_fault or (expired and calls > self._retries):
+                    error = f"The oracle failed {calls} time(s); last, {result}."
+                    return Outcome(request, error=error)
+            await asyncio.sleep(POLL_SECONDS if result is None else _pause_after(calls))
+
+    async def _try(self, request: LabelRequest, new: bool) -> Outcome | str:
+        """The outcome, or how the call failed, in words that are safe to publish."""
+        successes, limit = self._outage.successes, asyncio.timeout(self._timeout)
+        try:
+            async with limit:
+                label = await self._call(copy.deepcopy(request.body))
+            self._outage.note_success()
+            return _outcome(request, label)
+        except (Exception, SystemExit) as error:
+            raised = f"it raised {type(error).__name__}"
+            failure = f"it took over {self._timeout:g} s" if limit.expired() else raised
+            # An exception's text may hold a key, so it goes to this log and nowhere else.
+            level = logging.WARNING if new else logging.DEBUG
+            logger.log(level, "The oracle failed: %s: %.300r", failure, str(error))
+            logger.debug("Its traceback", exc_info=True)
+        if new and successes == self._outage.successes:
+            self._outage.note_failed_request()
+        return failure
 
     async def _call(self, body: dict[str, Any]) -> Any:
         if inspect.iscoroutinefunction(self._function):
@@ -84,6 +167,10 @@ class Caller:
             self._threads.release()
 
 
+def _pause_after(failures: int) -> float:
+    return min(FIRST_PAUSE_SECONDS * 2.0 ** min(failures - 1, 16), LONGEST_PAUSE_SECONDS)
+
+
 def _outcome(request: LabelRequest, label: Any) -> Outcome:
     if getattr(label, "shape", None) == ():
         label = label.item()  # A NumPy scalar.
@@ -91,8 +178,9 @@ def _outcome(request: LabelRequest, label: Any) -> Outcome:
     with suppress(InvalidValue, UnicodeEncodeError):
         if not isinstance(label, str) or label.encode():
             return Outcome(request, None if label is None else read_label(label))
-    error = f"The oracle returned {label!r:.80}, but a label is a short string, integer or boolean."
-    return Outcome(request, error=error)
+    logger.warning("The oracle returned %.80r, which is no label.", label)
+    rule = "a label is a short string, integer or boolean"
+    return Outcome(request, error=f"The oracle's {type(label).__name__} was refused: {rule}.")
 
 
 class FunctionAnswerer:
