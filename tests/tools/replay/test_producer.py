@@ -1,5 +1,8 @@
+import os
+import signal
 import subprocess
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -13,13 +16,14 @@ from click.testing import CliRunner
 from driftloop import evaluate
 from driftloop.cli import main
 from driftloop.errors import ClusterError, SettingsError
+from driftloop.settings import Settings
 from driftloop.sources import open_source
 from driftloop.streaming.kafka import clients
 from driftloop.streaming.kafka.reader import TopicReader
 from driftloop.streaming.kafka.topics import Topics
 from driftloop.tools.replay.pacing import Patience
 from driftloop.tools.replay.producer import Replay
-from tests.support.kafka import flags, read, send, wait_until
+from tests.support.kafka import flags, local_broker, read, send, wait_until
 from tests.support.loops import Driver, share_right
 
 pytestmark = pytest.mark.kafka
@@ -89,6 +93,22 @@ def test_resuming_sends_only_the_rest(kafka_settings):
     rows = [row for row in read(at, topic, 100) if row["id"] != "mine"]
     assert numbers(rows) == list(range(80))
     assert [row["features"] for row in rows] == next(open_source("sea", rows=80).batches()).dicts()
+
+
+def test_an_outage_longer_than_any_timeout_repeats_no_row():
+    timeouts = {"delivery.timeout.ms": 2000}
+    with local_broker() as own:
+        settings = Settings(bootstrap=own.bootstrap, kafka={"properties": timeouts})
+        thaw = threading.Timer(5, os.kill, [own.pid(), signal.SIGCONT])
+
+        def freeze(sent):
+            if sent == 50:
+                os.kill(own.pid(), signal.SIGSTOP)
+                thaw.start()
+
+        assert Replay(settings, open_source("sea", rows=100), rate=100).run(freeze) == 100
+        thaw.join()
+        assert numbers(read(own.bootstrap, Topics.of(settings).instances, 100)) == list(range(100))
 
 
 def test_a_rate_is_not_exceeded(kafka_settings):

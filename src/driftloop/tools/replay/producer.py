@@ -1,5 +1,6 @@
 """Replaying a source into the instances and truth topics."""
 
+import logging
 import re
 import secrets
 import time
@@ -20,6 +21,8 @@ from driftloop.streaming.kafka.reader import TopicReader, objects
 from driftloop.streaming.kafka.topics import Topics, ensure_topics
 from driftloop.tools.replay.pacing import Pacer, Patience
 
+logger = logging.getLogger(__name__)
+
 BLOCK_ROWS = 2048
 # Under Kafka's default limit of about 1 MiB, with room for headers.
 RECORD_BYTES = 900_000
@@ -27,7 +30,9 @@ RATE_STEP_SECONDS = 0.05
 # Each step costs a round trip through Kafka, and makes labels half a step late on average.
 PACE_ROWS = 20
 RESUME_DEPTHS = (10, 10_000)
+WARN_SECONDS = 10.0
 
+_TIMEOUTS = ("delivery.timeout.ms", "message.timeout.ms")
 _ID = re.compile(r"([0-9a-f]{10})-([0-9]{1,18})")
 
 Row = dict[str, Any]
@@ -171,14 +176,17 @@ def _rows_replayed(settings: Settings) -> int:
 
 
 class _Sender:
-    """A producer that waits when its queue is full, and raises if a record is not stored."""
+    """A producer that waits out a full queue or an outage, and raises if a record is refused."""
 
     def __init__(self, settings: Settings, batch: int) -> None:
         self._batch = batch
         self._failures = failures = list[KafkaError]()
+        # A record that times out may have been stored, and those behind it are then sent anew.
+        kept = {k: v for k, v in settings.kafka.properties.items() if k not in _TIMEOUTS}
+        kafka = settings.kafka.model_copy(update={"properties": kept})
         self.producer = clients.producer(
-            settings,
-            delivery_timeout_ms=120_000,
+            settings.model_copy(update={"kafka": kafka}),
+            delivery_timeout_ms=0,
             delivery_report_only_error=True,
             on_delivery=lambda error, _: failures.append(error),
         )
@@ -195,8 +203,12 @@ class _Sender:
                 self._send_array(topic, chunk)
 
     def flush(self) -> None:
-        while self.producer.flush(0.5):
+        warn_at = time.monotonic() + WARN_SECONDS
+        while waiting := self.producer.flush(0.5):
             self._raise_failure()
+            if time.monotonic() > warn_at:
+                logger.warning("Kafka has yet to store %d record(s). Waiting for it.", waiting)
+                warn_at += 6 * WARN_SECONDS
         self._raise_failure()
 
     def _send_array(self, topic: str, rows: list[Row]) -> None:
