@@ -8,7 +8,7 @@ import pytest
 from driftloop.errors import StateError
 from driftloop.kernels.arrays import Floats, Floats2
 from driftloop.kernels.jit.compile import inner, kernel
-from driftloop.kernels.jit.state import State, method
+from driftloop.kernels.jit.state import State, Unsaved, method
 from driftloop.kernels.random import Random
 
 
@@ -131,3 +131,23 @@ def test_random_bits_match_the_published_sequence():
     random = Random()
     random.words = np.array([1, 2, 3, 4])
     assert [random.bits() for _ in range(4)] == [11520, 0, 5927040, 70819200]
+
+
+def test_a_public_field_can_be_left_unsaved():
+    class Inner(State):
+        total: int
+
+    class Outer(State):
+        total: int
+        step: Unsaved[int]
+        shares: Unsaved[Floats]
+        inner: Unsaved[Inner]
+
+        @method
+        def add(self) -> None:
+            self.total += self.step + len(self.shares) + self.inner.total
+
+    state = Outer()
+    state.step, state.shares, state.inner = 2, np.zeros(3), Inner()
+    state.add()
+    assert state.export() == {"total": 5}

@@ -3,16 +3,21 @@
 Numba's own cache misses a change in a kernel called from another file, writes beside the
 sources, and lets two processes corrupt its index. This one keeps a file per kernel in the user's
 cache folder, named after every source that went into it.
+
+Loading a kernel runs whatever the file holds, so only the user's own files are loaded.
 """
 
 import atexit
 import hashlib
+import logging
 import os
 import pickle
 import re
 import shutil
+import stat
 import sys
 import tempfile
+import uuid
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
@@ -20,12 +25,14 @@ from pathlib import Path
 from typing import Any
 
 import numba
+from numba.core.compiler import CompileResult
 from numba.core.serialize import dumps
 from numba.core.sigutils import normalize_signature
 from platformdirs import user_cache_path
 
 import driftloop
-from driftloop.kernels.jit.machine_code import pack, unpack
+
+logger = logging.getLogger(__name__)
 
 _PACKAGE_PARENT = Path(driftloop.__file__).parents[1]
 _IMPORT = re.compile(rb"^\s*from (driftloop[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
@@ -34,15 +41,33 @@ _LOCK_SECONDS = 120
 
 @cache
 def cache_folder() -> Path:
-    """`DRIFTLOOP_CACHE_DIR` or the user's cache folder; a temporary one if it cannot be made."""
+    """`DRIFTLOOP_CACHE_DIR` or the user's cache folder; a temporary one if that cannot be used."""
     root = os.environ.get("DRIFTLOOP_CACHE_DIR") or user_cache_path("driftloop")
     folder = Path(root) / "kernels"
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        folder.mkdir(0o755, parents=True, exist_ok=True)
+        if not _only_user_can_write(folder.stat()) and folder.lstat().st_uid == os.geteuid():
+            folder.chmod(0o755)
+        if _only_user_can_write(folder.stat()):
+            return folder
+        logger.warning("Other users can write to %s, so compiled code is not kept there.", folder)
     except OSError:
-        folder = Path(tempfile.mkdtemp(prefix="driftloop-kernels-"))
-        atexit.register(shutil.rmtree, folder, ignore_errors=True)
+        pass
+    folder = Path(tempfile.mkdtemp(prefix="driftloop-kernels-"))
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
     return folder
+
+
+def _only_user_can_write(status: os.stat_result) -> bool:
+    """Root can in any case, and may have filled the cache for an image."""
+    return status.st_uid in (0, os.geteuid()) and not status.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
+
+
+def _read_own(path: Path) -> bytes:
+    with path.open("rb") as file:
+        if not _only_user_can_write(os.fstat(file.fileno())):
+            raise PermissionError(path)
+        return file.read()
 
 
 @cache
@@ -104,20 +129,23 @@ class KernelCache:
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
-            payload = pickle.loads(self._path(signature, context.codegen()).read_bytes())
+            payload = pickle.loads(_read_own(self._path(signature, context.codegen())))
         except (OSError, EOFError, pickle.UnpicklingError):
             _announce_compiling()
             return None
-        return unpack(context, payload)
+        # As Numba's own cache does.
+        context.refresh()
+        return CompileResult._rebuild(context, *payload)
 
     def save_overload(self, signature: Any, result: Any) -> None:
         if result.library.has_dynamic_globals:
             raise TypeError(f"{self._function.__qualname__} holds an address and cannot be cached")
         path = self._path(signature, result.codegen)
-        partial = path.with_suffix(f".{os.getpid()}")
+        partial = path.with_suffix(f".{uuid.uuid4().hex}")
         # A read-only or full cache costs a compilation next time, not the run.
         with suppress(OSError):
-            partial.write_bytes(dumps(pack(result)))
+            with open(partial, "xb", opener=lambda name, how: os.open(name, how, 0o644)) as file:
+                file.write(dumps(result._reduce()))
             partial.replace(path)
 
     def _path(self, signature: Any, codegen: Any) -> Path:

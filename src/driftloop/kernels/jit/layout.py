@@ -69,7 +69,9 @@ class Field:
 def numba_type(annotation: Any) -> Any:
     """The Numba type that an annotation stands for, or None if only Python can hold it."""
     if get_origin(annotation) is Annotated:
-        array, rank = get_args(annotation)
+        array, rank, *_ = get_args(annotation)
+        if not isinstance(rank, int):
+            return numba_type(array)
         (scalar,) = get_args(get_args(array)[-1]) or get_args(array)
         return types.Array(from_dtype(np.dtype(scalar)), rank, "C")
     return _SCALARS.get(annotation) or getattr(annotation, "_numba_type_", None)

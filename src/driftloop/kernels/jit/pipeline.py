@@ -2,6 +2,8 @@
 
 A module that sets `LEAN = True` promises that its loops are a few steps long, and that no computed
 index is negative. Its loops are then not unrolled, and its indices do not wrap around.
+
+Without this module, compiling takes half as long again, and the committee a fifth longer a row.
 """
 
 from copy import copy

@@ -8,7 +8,8 @@ through a table, so VACS, OnPEAL and the engine compile once, whatever models th
         step: Final[int]  # a setting: comes from the constructor, and is not saved
         total: int
         counts: Floats
-        _scratch: Floats  # derived or temporary: the underscore means not saved
+        shares: Unsaved[Floats]  # derived or temporary
+        _scratch: Floats  # private, and so not saved either
 
         @method
         def add(self, label: int) -> bool: ...
@@ -20,7 +21,19 @@ from collections.abc import Callable, Mapping
 from functools import cached_property, partial
 from inspect import get_annotations
 from types import MethodType
-from typing import Any, ClassVar, Final, Self, TypeAlias, cast, get_args, get_origin, get_type_hints
+from typing import (
+    Annotated,
+    Any,
+    ClassVar,
+    Final,
+    Self,
+    TypeAlias,
+    TypeVar,
+    cast,
+    get_args,
+    get_origin,
+    get_type_hints,
+)
 
 import numpy as np
 from numba import types
@@ -32,6 +45,9 @@ from driftloop.kernels.jit.compile import JIT_DISABLED, Function, kernel
 from driftloop.kernels.jit.layout import Field, StateType, array_words, numba_type
 
 Arrays: TypeAlias = dict[str, NDArray[Any]]
+
+_Value = TypeVar("_Value")
+Unsaved: TypeAlias = Annotated[_Value, "unsaved"]
 
 
 def method(function: Function) -> Function:
@@ -150,7 +166,8 @@ class State:
         if name in cls._fields or hasattr(State, name) or name in State.__annotations__:
             raise TypeError(f"{cls.__name__}.{name} is already taken")
         word = 1 + sum(field.words for field in cls._fields.values())
-        field = cls._fields[name] = Field(name, field_type, word, not (setting or name[0] == "_"))
+        saved = not (setting or name[0] == "_" or "unsaved" in get_args(annotation))
+        field = cls._fields[name] = Field(name, field_type, word, saved)
         is_object = isinstance(field_type, types.Array | StateType)
         setattr(cls, name, _ObjectField(field) if is_object else _ScalarField(field))
 
