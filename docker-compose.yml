@@ -112,7 +112,7 @@ services:
   payments-learner:
     <<: *agent
     command: >-
-      driftloop worker --pipeline payments --models shared --learner committee --challenger hat
+      driftloop worker --pipeline payments --learner committee --challenger hat
       --positive-label fraud --explain 3
 
   payments-oracle:

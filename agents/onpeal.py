@@ -15,7 +15,7 @@ from driftloop import DriftloopError, attach_learner, create_app, run_app
 def build(pipelines: list[str]) -> faust.App:
     app = create_app()
     for pipeline in pipelines or [None]:
-        attach_learner(app, learner="onpeal", models="shared", pipeline=pipeline)
+        attach_learner(app, learner="onpeal", pipeline=pipeline)
     return app
 
 

@@ -39,7 +39,7 @@ def test_what_a_worker_learned_is_exported_and_evaluate_reads_it_back(kafka_sett
 
 
 def test_a_learner_with_a_model_for_each_partition_is_told_what_it_needs(kafka_settings, tmp_path):
-    with Worker(kafka_settings.replace(learner="vfdt")):
+    with Worker(kafka_settings.replace(learner="vfdt", models="per-partition")):
         pass
     result = invoke("labels", "export", tmp_path / "labels.csv", *flags(kafka_settings))
     assert result.exit_code == 1 and "--models shared" in result.output

@@ -58,7 +58,7 @@ class Harness:
         # Frequent snapshots, so that faults fall in them and the state topic is trimmed; and
         # fewer commits, so that all the models and their brokers fit on two cores.
         chosen = {"snapshot_interval": 10, "commit_interval": 0.25}
-        chosen |= {"models": "shared", "shards": shards} if shards else {}
+        chosen |= {"models": "shared", "shards": shards} if shards else {"models": "per-partition"}
         chosen |= {"hold": hold, "window": 50} if hold else {}
         self._config = logs / "driftloop.toml"
         self._config.write_text("".join(f"{k} = {v!r}\n" for k, v in chosen.items()))

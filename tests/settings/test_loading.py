@@ -64,7 +64,7 @@ def test_variables_hold_lists_labels_options_and_properties(monkeypatch):
         ('[kafka.properties]\nisolation.level = "x"', "driftloop sets isolation.level itself"),
         ('hold = "2 months"', 'or a duration: "90s"'),
         ('label_timeout = "0d"', "greater than 0"),
-        ("shards = 2", 'add models = "shared"'),
+        ('shards = 2\nmodels = "per-partition"', "shards divide one shared model"),
         ('classes = ["a"]\ndefault_label = "b"', "'b' is not among classes"),
         ('[output]\nformat = "avro"', "need url under [schema_registry]"),
         ("[output]\ncopi = []", "Did you mean 'output.copy'?"),

@@ -80,7 +80,7 @@ def restore(bootstrap, pipeline, name, folder):
     fixture = json.loads(gzip.decompress((folder / "killed-worker.json.gz").read_bytes()))
     where = {"bootstrap": bootstrap, "pipeline": pipeline, "name": name}
     settings = Settings(**where, **COMMON, **LEARNERS[name])
-    ensure_topics(settings, name)
+    ensure_topics(settings.replace(models="per-partition"), name)
     now = int(time.time() * 1000) - max(each[2] for each in fixture["topics"][f"{name}.state"])
     producer = Producer({"bootstrap.servers": bootstrap, "enable.idempotence": True})
     for role, records in fixture["topics"].items():

@@ -75,12 +75,12 @@ layout_options = together(
     click.option(
         "--models",
         type=click.Choice(["shared", "per-partition"]),
-        help="One model over all partitions, or one for each.  [default: per-partition]",
+        help="One model for all partitions, or one each.  [default: as it last ran, or shared]",
     ),
     click.option(
         "--shards",
         type=click.IntRange(min=1),
-        help="With a shared model, how many workers can be busy at once.  [default: 1]",
+        help="How many workers can share the model.  [default: as it last ran, or 1]",
     ),
 )
 

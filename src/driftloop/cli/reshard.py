@@ -23,12 +23,13 @@ def command(**flags: Any) -> None:
     if flags["shards"] and not flags["models"]:
         flags["models"] = "shared"
     settings = chosen_learner(load_settings(**flags))
+    if not {"models", "shards"} & settings.model_fields_set:
+        raise click.UsageError("Give the new layout with --models or --shards.")
     from driftloop.tools.reshard import reshard
 
     open_requests = reshard(settings)
-    shards = f" --shards {settings.shards}" if settings.models == "shared" else ""
     click.echo(
         f"{settings.learner_name} is ready, with {open_requests:,} open request(s). "
-        f"Start its workers with --models {settings.models}{shards}.",
+        f"Its workers will run with {settings.sharding.flags}.",
         err=True,
     )

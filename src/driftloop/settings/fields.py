@@ -14,6 +14,7 @@ from driftloop.loop.config import LoopConfig
 from driftloop.reading.config import FEATURE_TYPES, EventMapping
 from driftloop.reading.functions import load_function
 from driftloop.reading.registry import SchemaRegistry
+from driftloop.settings.sharding import Sharding
 from driftloop.settings.tables import (
     Challenger,
     Connection,
@@ -72,7 +73,7 @@ class Settings(BaseSettings):
     pipeline: Name = "driftloop"
     partitions: Count = 1
     replication: Count | None = None
-    models: Literal["shared", "per-partition"] = "per-partition"
+    models: Literal["shared", "per-partition"] = "shared"
     shards: Count = 1
 
     learner: str | None = None
@@ -148,8 +149,8 @@ class Settings(BaseSettings):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if self.shards > 1 and self.models != "shared":
-            raise ValueError('shards divide one shared model; add models = "shared"')
+        if self.shards > 1 and not self.sharding.shared:
+            raise ValueError('shards divide one shared model; leave out models = "per-partition"')
         if self.output.format == "avro" and not self.schema_registry.url:
             raise ValueError("Avro predictions need url under [schema_registry]")
         if self.output.format == "avro" and self.batch_output:
@@ -175,6 +176,19 @@ class Settings(BaseSettings):
     def learner_group(self) -> str:
         """The learner's consumer group, and the start of its transactional ids."""
         return f"{self.pipeline}.{self.learner_name}"
+
+    @property
+    def sharding(self) -> Sharding:
+        return Sharding(self.models, self.shards)
+
+    def keeping(self, saved: Sharding) -> Self:
+        """The defaults are for a new learner. One with state keeps what these leave unsaid."""
+        if "shards" in self.model_fields_set and self.shards > 1:
+            return self
+        given = {name: getattr(self, name) for name in Sharding._fields}
+        given = {name: value for name, value in given.items() if name in self.model_fields_set}
+        kept = saved._replace(**given)
+        return self.replace(models=kept.models, shards=kept.count(1))
 
     @property
     def held_for(self) -> float | None:
@@ -255,8 +269,8 @@ class Settings(BaseSettings):
             mapping=self.mapping(),
             default_label=self.default_label,
             positive_label=self.positive_label,
-            shared=self.models == "shared",
-            partitions=self.shards if self.models == "shared" else self.partitions,
+            shared=self.sharding.shared,
+            partitions=self.sharding.count(self.partitions),
             batch_output=self.batch_output,
             signing_key=self.plain_signing_key,
             early_label_timeout=self.early_label_timeout,

@@ -4,7 +4,8 @@ from driftloop.errors import SettingsError
 from driftloop.settings import Settings
 from driftloop.streaming.kafka.catalog import Catalog
 from driftloop.streaming.kafka.diagnosis import check_cluster
-from driftloop.streaming.kafka.topics import Topics, learners_of
+from driftloop.streaming.kafka.topics import learners_of
+from driftloop.streaming.worker.layout import saved_sharding
 
 
 def chosen_learner(settings: Settings) -> Settings:
@@ -21,11 +22,8 @@ def chosen_learner(settings: Settings) -> Settings:
 
 def shards_of(settings: Settings, catalog: Catalog) -> tuple[int, bool]:
     """How many shards the learner was last run with, and whether they share one model."""
-    topics, name = Topics.of(settings), settings.learner_name
-    if shared := catalog.sources(topics.shards(name)):
-        return len(shared), True
-    state, instances = (len(catalog.sources(t)) for t in (topics.state(name), topics.instances))
-    return min(state, instances or state), False
+    sharding, count = saved_sharding(settings, catalog) or (settings.sharding, 1)
+    return count, sharding.shared
 
 
 def chosen_shard(settings: Settings, partition: int | None) -> int:

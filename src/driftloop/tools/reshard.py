@@ -79,7 +79,7 @@ class _Resharding:
         settings = self._settings.replace(hold=config.policy.hold)
         counts = ensure_topics(settings, self._name, leaving=[self._topics.shards(self._name)])
         layout = Layout.of(settings, counts)
-        if (config.shared, config.partitions) != (layout.shared, layout.shards):
+        if (config.shared, config.partitions) != (layout.sharding.shared, layout.shards):
             self._read_what_is_in_flight(old)
             self._divide(old, layout)
         return sum(each.loop.open_requests for each in old.values())
@@ -119,7 +119,7 @@ class _Resharding:
     def _divide(self, old: dict[int, Recovered], layout: Layout) -> None:
         loops = [each.loop for each in old.values()]
         donor, recovery = max(loops, key=lambda loop: loop.model_version), self._new_recovery()
-        config = replace(donor.config, shared=layout.shared, partitions=layout.shards)
+        config = replace(donor.config, shared=layout.sharding.shared, partitions=layout.shards)
         model, offsets = self._best_model(donor, loops), self._offsets(old)
         history_ends = tuple(end for each in old.values() for end in each.lineage.history_ends)
         manifests = []

@@ -16,6 +16,7 @@ def retention(admin, topic):
 def test_existing_topics_are_left_alone_and_new_ones_follow_them(broker, pipeline, caplog):
     names = {"instances": f"{pipeline}-payments", "labels": f"{pipeline}-chargebacks"}
     settings = Settings(bootstrap=broker.bootstrap, pipeline=pipeline, partitions=5, topics=names)
+    settings = settings.replace(models="per-partition")
     admin, topics = clients.admin(settings), Topics.of(settings)
     mine = [
         NewTopic(topics.instances, 3, config={"retention.ms": "1234567"}),

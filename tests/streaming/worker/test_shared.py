@@ -39,7 +39,7 @@ pytestmark = pytest.mark.kafka
 def laid_out(broker, pipeline):
     def settings(partitions, **more):
         common = Settings(bootstrap=broker.bootstrap, pipeline=pipeline, partitions=partitions)
-        ensure_topics(common)
+        ensure_topics(common.replace(models="per-partition"))
         return common.replace(**{"learner": "vfdt", "commit_interval": 0} | more)
 
     return settings
@@ -63,6 +63,29 @@ def test_a_backlog_over_twelve_partitions_gives_the_model_of_one_partition(laid_
             wanted["probabilities"],
         )
     assert {each["id"]: (each["partition"], each["offset"]) for each in found} == placed
+
+
+def test_a_new_learner_has_one_model_over_all_partitions(laid_out):
+    settings = laid_out(12)
+    scatter(settings, "instances", instances(0, 60))
+    with Worker(settings) as worker:
+        assert worker.loop.config.shared
+        worker.run_to(rows=60, version=60)
+    assert len(read(settings.bootstrap, Topics.of(settings).examples("vfdt"), 60)) == 60
+
+
+@pytest.mark.parametrize("layout", [{"models": "per-partition"}, {"shards": 3}])
+def test_a_learner_with_state_keeps_its_layout(laid_out, layout):
+    settings = laid_out(3)
+    publish(settings, "instances", instances(0, 10), partition=2)
+    with Worker(settings.replace(**layout), 2, clean=True) as before:
+        before.run_to(rows=10)
+    with Worker(settings, 2) as after:
+        assert (after.loop.config, after.loop.rows) == (before.loop.config, 10)
+    doctor = CliRunner().invoke(
+        main, ["doctor", *flags(settings)], env={"DRIFTLOOP_LEARNER": "vfdt"}
+    )
+    assert "reshard" not in doctor.output and "ok       transactions" in doctor.output
 
 
 def test_an_idle_partition_holds_nothing_up_and_labels_join_from_anywhere(laid_out):
@@ -92,7 +115,7 @@ def test_every_shard_learns_every_label_and_the_budget_is_the_learners(laid_out)
 
 
 def test_a_worker_that_had_several_shards_is_fenced_by_one_that_takes_any_of_them(laid_out):
-    settings = laid_out(3)
+    settings = laid_out(3, models="per-partition")
     with Worker(settings, 0, 1, 2) as former, Worker(settings, 1) as owner:
         publish(settings, "instances", instances(0, 5), partition=1)
         with pytest.raises(Exception, match="fenced"):
@@ -118,7 +141,7 @@ def test_partitions_added_to_a_running_topic_are_picked_up(laid_out, models, sha
 
 
 def test_resharding_keeps_the_model_the_open_requests_and_the_place(laid_out):
-    settings, sent = laid_out(4, budget=0.2, window=100), 0
+    settings, sent = laid_out(4, models="per-partition", budget=0.2, window=100), 0
     scatter(settings, "instances", instances(10_000, 12_000))
     scatter(settings, "instances", instances(0, 800, labelled=False))
     with Worker(settings, 0, 1, 2, 3) as worker:
@@ -153,7 +176,7 @@ def test_resharding_keeps_the_model_the_open_requests_and_the_place(laid_out):
 
 
 def test_export_does_not_silently_save_one_of_several_models(laid_out, tmp_path):
-    settings = laid_out(2)
+    settings = laid_out(2, models="per-partition")
     serve(settings)
     export = ["export", str(tmp_path / "m"), *flags(settings)]
     assert "has 2 models" in CliRunner().invoke(main, export).output
@@ -162,7 +185,7 @@ def test_export_does_not_silently_save_one_of_several_models(laid_out, tmp_path)
 
 def test_threads_files_and_idle_reports_do_not_grow_with_the_partitions(laid_out, monkeypatch):
     monkeypatch.setattr(reports, "IDLE_SECONDS", 0.2)
-    settings, process = laid_out(20), psutil.Process()
+    settings, process = laid_out(20, models="per-partition"), psutil.Process()
     with ExitStack() as stack:
         before = process.num_threads(), process.num_fds()
         worker = stack.enter_context(Worker(settings, *range(20)))

@@ -28,6 +28,7 @@ def settings(kafka_settings):
 
 def with_partitions(broker, pipeline, instances, labels):
     settings = Settings(bootstrap=broker.bootstrap, pipeline=pipeline, partitions=instances)
+    settings = settings.replace(models="per-partition")
     topic, admin = Topics.of(settings).labels, clients.admin(settings)
     admin.create_topics([NewTopic(topic, labels)])[topic].result()
     ensure_topics(settings)

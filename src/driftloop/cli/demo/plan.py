@@ -111,7 +111,7 @@ class DemoPlan:
         every = ",".join(dict.fromkeys([*self.replays, self.settings.pipeline]))
         drop = LEFT_OF_DATASET if self.dataset and not self.rows else 0
         # A paced replay waits for every commit, and an endless one should be light.
-        worker = ["worker", "--models=shared", f"--commit-interval={0 if self.rows else 0.1}"]
+        worker = ["worker", f"--commit-interval={0 if self.rows else 0.1}"]
         shown = ",".join(filter(None, [self.payments, every]))
         services = {
             **{name: [*worker, f"--pipeline={every}", f"--learner={name}"] for name in LEARNERS},

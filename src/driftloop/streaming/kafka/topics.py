@@ -119,10 +119,10 @@ def ensure_topics(
             "%s exists with %d partition(s), so partitions = %d has no effect.",
             *(topics.instances, partitions, settings.partitions),
         )
-    shards = settings.shards if settings.models == "shared" else partitions
+    shards = settings.sharding.count(partitions)
     late = dict.fromkeys((topics.requests, topics.labels, topics.answers), _retention(settings))
-    sharded: dict[str, dict[str, str]] = {topics.predictions: {}} | late | private
-    wanted = [_new(settings, name, shards, config) for name, config in sharded.items()]
+    wanted = [_new(settings, name, shards, config) for name, config in (late | private).items()]
+    wanted.append(_new(settings, topics.predictions, partitions))
     wanted += [_new(settings, name, 1) for name in (topics.dead_letters, topics.metrics)]
     counts |= _ensure(client, [*wanted, _new(settings, topics.truth, 1)], needed)
     return counts | {name: _grow(client, name, shards) for name in private if counts[name] < shards}
@@ -139,7 +139,7 @@ def _retention(settings: Settings) -> dict[str, str]:
 
 
 def _private_configs(settings: Settings, learner: str) -> dict[str, dict[str, str]]:
-    topics, shared = Topics.of(settings), settings.models == "shared"
+    topics, shared = Topics.of(settings), settings.sharding.shared
     configs = (
         {topics.shards(learner): {}, topics.examples(learner): EXAMPLES_CONFIG} if shared else {}
     )

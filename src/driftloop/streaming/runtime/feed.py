@@ -66,7 +66,7 @@ def attach_feed(
     settings: Settings,
     *,
     name: str,
-    topic: str,
+    topic: str | Callable[[], str],
     open_task: Callable[[list[int], Pulse], Task],
     prepare: Callable[[], object] | None = None,
     together: bool = False,
@@ -74,7 +74,7 @@ def attach_feed(
     """Run a task for each partition of `topic` that the consumer group `name` gives this process.
 
     With `together`, one task has them all, and is opened anew whenever they change. `prepare` runs
-    once, before joining the group.
+    once, before joining the group, and before `topic` is called.
     """
     feeds = vars(app).setdefault(_FEEDS, {})
     if name in feeds:
@@ -206,7 +206,7 @@ class Feed(Service):
         app: faust.App,
         settings: Settings,
         name: str,
-        topic: str,
+        topic: str | Callable[[], str],
         open_task: Callable[[list[int], Pulse], Task],
         prepare: Callable[[], object] | None,
         together: bool,

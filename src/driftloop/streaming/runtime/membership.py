@@ -33,7 +33,7 @@ class Membership(threading.Thread):
         self,
         settings: Settings,
         group: str,
-        topic: str,
+        topic: str | Callable[[], str],
         on_assigned: Callable[[list[int]], None],
         on_revoked: Callable[[list[int], bool], None],
     ) -> None:
@@ -74,8 +74,9 @@ class Membership(threading.Thread):
 
     def run(self) -> None:
         consumer = self._consumer
+        topic = self._topic() if callable(self._topic) else self._topic
         consumer.subscribe(
-            [self._topic], on_assign=self._assigned, on_revoke=self._revoked, on_lost=self._lost
+            [topic], on_assign=self._assigned, on_revoke=self._revoked, on_lost=self._lost
         )
         try:
             while not self._leaving.is_set():

@@ -6,7 +6,6 @@ from typing import Any
 import faust
 
 from driftloop.settings import Settings, choose_settings, load_settings
-from driftloop.streaming.kafka.topics import Topics
 from driftloop.streaming.runtime.feed import attach_feed
 from driftloop.streaming.runtime.health import serve_health
 from driftloop.streaming.runtime.runner import new_app
@@ -32,13 +31,12 @@ def attach_learner(app: faust.App, settings: Settings | None = None, **changes: 
     """
     settings = choose_settings(settings, changes)
     learner = cache(partial(Deployment, settings))
-    topics, shared = Topics.of(settings), settings.models == "shared"
     serve_health(app, settings)
     attach_feed(
         app,
         settings,
         name=settings.learner_group,
-        topic=topics.shards(settings.learner_name) if shared else topics.instances,
+        topic=lambda: learner().layout.group_topic,
         prepare=learner,
         open_task=lambda shards, pulse: LearnerTask(learner(), shards, pulse),
         together=True,

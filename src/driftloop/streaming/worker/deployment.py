@@ -14,7 +14,7 @@ from driftloop.streaming.kafka.catalog import Catalog
 from driftloop.streaming.kafka.diagnosis import check_cluster
 from driftloop.streaming.kafka.topics import Topics
 from driftloop.streaming.worker.batching import Batching
-from driftloop.streaming.worker.layout import Layout
+from driftloop.streaming.worker.layout import Layout, keeping_layout
 
 
 @dataclass(frozen=True)
@@ -39,15 +39,15 @@ class Deployment:
         if settings.warm_start and settings.replace_model:
             raise SettingsError("Give --warm-start or --replace-model, not both.")
         path = settings.replace_model or settings.warm_start
-        self.settings = settings
         self.topics = Topics.of(settings)
-        self.config: LoopConfig = settings.loop_config()
         self._first_model = ModelFile.read(path) if path else None
         self.replacement = self._first_model if settings.replace_model else None
         check_cluster(settings)
+        self.catalog = Catalog(settings)
+        self.settings = keeping_layout(settings, self.catalog)
+        self.config: LoopConfig = self.settings.loop_config()
         # Before any topic is made, so that a mistyped option leaves none behind.
         self.new_loop(0)
-        self.catalog = Catalog(settings)
         self.survey()
         # These outlive a task, so that the next does not repeat what made it fail.
         self.batching = Batching(settings.commit_interval)

@@ -1,7 +1,4 @@
-"""How a learner's input is divided among its shards.
-
-A shard is one model with its partitions. With per-partition models, each partition is a shard.
-"""
+"""How a learner's input is divided among its shards, now and when it last ran."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -10,16 +7,19 @@ from driftloop.errors import SettingsError
 from driftloop.loop.config import LoopConfig
 from driftloop.loop.timeline.merge import Role
 from driftloop.settings import Settings
+from driftloop.settings.sharding import Sharding
 from driftloop.streaming.kafka.catalog import Catalog
 from driftloop.streaming.kafka.reader import Source
 from driftloop.streaming.kafka.topics import Topics, ensure_topics
+
+_PER_PARTITION = Sharding("per-partition")
 
 
 @dataclass(frozen=True)
 class Layout:
     topics: Topics
     learner: str
-    shared: bool
+    sharding: Sharding
     shards: int
     counts: dict[str, int]
     """The partitions of each topic."""
@@ -33,15 +33,20 @@ class Layout:
 
     @classmethod
     def of(cls, settings: Settings, counts: dict[str, int]) -> Self:
-        topics, shared = Topics.of(settings), settings.models == "shared"
-        shards = settings.shards if shared else counts[topics.instances]
-        return cls(topics, settings.learner_name, shared, shards, counts)
+        topics, sharding = Topics.of(settings), settings.sharding
+        shards = sharding.count(counts[topics.instances])
+        return cls(topics, settings.learner_name, sharding, shards, counts)
 
     @property
     def input_topics(self) -> list[str]:
         """Those that may gain partitions under a running worker."""
         topics = self.topics
         return [t for t in {topics.instances, topics.labels, topics.answers} if t in self.counts]
+
+    @property
+    def group_topic(self) -> str:
+        """Has a partition for each shard, for the consumer group to hand out."""
+        return self.topics.shards(self.learner) if self.sharding.shared else self.topics.instances
 
     def sources(self, shard: int, label_readers: int) -> dict[Source, Role]:
         """What a shard reads. Labels that belong to another are passed on through `routed`."""
@@ -52,42 +57,47 @@ class Layout:
         for topic in (topics.labels, topics.answers) if shard < label_readers else ():
             for partition in range(shard, counts.get(topic, 0), label_readers):
                 roles[topic, partition] = "labels"
-        for other in range(self.shards) if self.shared else ():
+        for other in range(self.shards) if self.sharding.shared else ():
             if other != shard:
                 roles[topics.examples(self.learner), other] = "examples"
         return roles
 
-    def continues(self, saved: LoopConfig) -> bool:
-        """Whether a shard that was saved so can go on in this layout."""
-        if saved.shared or self.shared:
-            same_kind = saved.shared == self.shared or self.shards == 1
-            return same_kind and saved.partitions == self.shards
-        return saved.partitions <= self.shards
+    def require_continues(self, config: LoopConfig) -> None:
+        """The topics tell the layout, unless a reshard was cut short. A snapshot always does."""
+        saved = Sharding("shared", config.partitions) if config.shared else _PER_PARTITION
+        partitions = self.counts[self.topics.instances]
+        if not self.sharding.can_follow(saved, config.partitions, partitions):
+            raise SettingsError(_resharding_needed(self.learner, saved, self.sharding))
+
+
+def saved_sharding(settings: Settings, catalog: Catalog) -> tuple[Sharding, int] | None:
+    """How the learner was last run, and with how many shards. None if it is new."""
+    topics, name = Topics.of(settings), settings.learner_name
+    if shards := len(catalog.sources(topics.shards(name))):
+        return Sharding("shared", shards), shards
+    if not catalog.records_written(topics.state(name)):
+        return None
+    state, instances = (len(catalog.sources(t)) for t in (topics.state(name), topics.instances))
+    return _PER_PARTITION, min(state, instances or state)
+
+
+def keeping_layout(settings: Settings, catalog: Catalog) -> Settings:
+    saved = saved_sharding(settings, catalog)
+    return settings.keeping(saved[0]) if saved else settings
 
 
 def mismatch(settings: Settings, catalog: Catalog) -> str | None:
     """Why the learner's topics do not fit these settings, if they do not."""
-    topics, name = Topics.of(settings), settings.learner_name
-    shards, state = len(catalog.sources(topics.shards(name))), catalog.sources(topics.state(name))
-    if settings.models == "shared":
-        wanted = settings.shards
-        used = [each for each, end in catalog.ends(state).items() if end]
-        fits = shards == wanted if shards else not used or len(state) == wanted == 1
-    else:
-        fits = not shards or shards == len(catalog.sources(topics.instances)) == 1
-    return None if fits else resharding_needed(settings, shards)
+    saved = saved_sharding(settings, catalog)
+    partitions = len(catalog.sources(Topics.of(settings).instances)) or settings.partitions
+    if saved is None or settings.sharding.can_follow(*saved, partitions):
+        return None
+    return _resharding_needed(settings.learner_name, saved[0], settings.sharding)
 
 
-def resharding_needed(settings: Settings, saved_shards: int) -> str:
-    """`saved_shards` is 0 for per-partition models."""
-    shared = settings.models == "shared"
-    was, wanted = _flags(saved_shards), _flags(settings.shards if shared else 0)
+def _resharding_needed(learner: str, saved: Sharding, wanted: Sharding) -> str:
     return (
-        f"{settings.learner_name} was last run with `{was}`. Give that, or stop its workers and "
-        f"run `driftloop reshard --name {settings.learner_name} {wanted}`, which keeps what it has "
-        "learned and its open requests."
+        f"{learner} was last run with `{saved.flags}`. Give that, or stop its workers and run "
+        f"`driftloop reshard --name {learner} {wanted.flags}`, which keeps what it has learned "
+        "and its open requests."
     )
-
-
-def _flags(shards: int) -> str:
-    return f"--models shared --shards {shards}" if shards else "--models per-partition"

@@ -61,7 +61,7 @@ class Reports:
             "time": time.time(),
             **loop.status(),
             **shard.publisher.origin,
-            "models": "shared" if layout.shared else "per-partition",
+            "models": layout.sharding.models,
             "shards": layout.shards,
             "partitions": [lane.source[1] for lane in schedule.instances],
             "detours": loop.detours,

@@ -20,7 +20,6 @@ from driftloop.streaming.worker.catch_up import catch_up
 from driftloop.streaming.worker.deployment import Deployment
 from driftloop.streaming.worker.group_offsets import GroupOffsets
 from driftloop.streaming.worker.inputs import Readers
-from driftloop.streaming.worker.layout import resharding_needed
 from driftloop.streaming.worker.shard import Shard
 
 logger = logging.getLogger(__name__)
@@ -125,7 +124,8 @@ class Takeover:
 
     def _first_label_readers(self) -> int:
         """Shards that come with new partitions leave the labels to those that were there."""
-        if self._label_readers is None and not self._layout.shared and self._layout.shards > 1:
+        layout = self._layout
+        if self._label_readers is None and not layout.sharding.shared and layout.shards > 1:
             with LogReader(self._settings, self._catalog, [0], self._pulse) as reader:
                 reader.read_to_end()
             for checkpoint in reader.logs[0].checkpoints:
@@ -139,9 +139,7 @@ class Takeover:
     def _adopt_settings(self, recovered: Recovered) -> bool:
         """The journal is replayed under the old settings; only then do the new ones apply."""
         loop, config = recovered.loop, self._deployment.config
-        if not self._layout.continues(loop.config):
-            saved_shards = loop.config.partitions if loop.config.shared else 0
-            raise SettingsError(resharding_needed(self._settings, saved_shards))
+        self._layout.require_continues(loop.config)
         if recovered.lineage.label_readers is None:
             recovered.lineage = recovered.lineage._replace(label_readers=loop.config.partitions)
         if loop.config == config:

@@ -12,15 +12,13 @@ from driftloop.streaming.kafka.diagnosis import (
 )
 from driftloop.streaming.kafka.topics import (
     Topics,
-    learners_of,
     partition_count,
     refusals_to_create,
 )
 from driftloop.streaming.kafka.transaction import Transactions
-from driftloop.streaming.worker.layout import mismatch
+from driftloop.streaming.worker.layout import keeping_layout, mismatch
 from driftloop.tools.doctor.findings import Finding, attempt
 from driftloop.tools.doctor.storage import StorageChecks
-from driftloop.tools.learners import shards_of
 
 
 def check_connection(settings: Settings) -> Iterator[Finding]:
@@ -85,21 +83,15 @@ class PipelineChecks:
             return
         if labels and labels != partitions:
             yield Finding("ok", "partitions", "the labels' count differs; labels are joined by id")
-        if (settings.name or settings.learner) and (problem := mismatch(settings, self._catalog)):
+        named = bool(settings.name or settings.learner)
+        settings = keeping_layout(settings, self._catalog) if named else settings
+        if named and (problem := mismatch(settings, self._catalog)):
             yield Finding("problem", "partitions", problem)
         elif settings.shards > partitions:
             message = (
                 f"There are {settings.shards} shards for {partitions} partitions, so some idle."
             )
             yield Finding("warning", "partitions", message)
-        elif partitions > 1 and "models" not in settings.model_fields_set:
-            names = learners_of(settings)
-            if not any(shards_of(settings.replace(name=n), self._catalog)[1] for n in names):
-                message = (
-                    f"Each of the {partitions} will have a model of its own, which learns from its "
-                    'share of the labels only. For one model, set models = "shared".'
-                )
-                yield Finding("warning", "partitions", message)
 
     def _storage(self) -> Iterator[Finding]:
         checks = StorageChecks(self._settings, self._catalog)
