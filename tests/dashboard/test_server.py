@@ -129,3 +129,25 @@ def test_with_another_teams_labels_answers_get_a_topic_of_their_own(broker, pipe
         dashboard.inbox(pipeline, "answer", ticket=shown["ticket"], label="fine")
     assert topics.answers != topics.labels
     assert [each["id"] for each in read(broker.bootstrap, topics.answers, 1)] == ["b"]
+
+
+def test_without_the_token_no_route_shows_a_value_from_a_row(broker, pipeline):
+    topics, token = create_topics(broker.bootstrap, pipeline), "a-token-of-sixteen-letters"
+    shift = {"size": 0.5, "before": 0.1, "now": 0.6}
+    shifted = [
+        shift | {"feature": "email", "change": "share", "category": "ana@example.com"},
+        shift | {"feature": "salary", "change": "median", "before": 123456.5, "now": 654321.5},
+    ]
+    warning = {"type": "warning", "time": time.time(), "learner": "onpeal", "message": "'Event'"}
+    reports = [status(shifted=shifted, warnings=["Your model failed: 'Status'"]), warning]
+    send(broker.bootstrap, topics.metrics, reports)
+    send(broker.bootstrap, topics.dead_letters, [{"error": "'Error'", "value": "'Letter'"}])
+    values = ["ana@", "123456.5", "654321.5", "'Status'", "'Event'", "'Error'", "'Letter'"]
+    environment = os.environ | {"DRIFTLOOP_DASHBOARD__TOKEN": token}
+    with run_dashboard(broker.bootstrap, pipeline, env=environment) as dashboard:
+        overview, path = dashboard.overview(pipeline), f"api/{pipeline}/overview"
+        unlocked = dashboard.fetch(path, Authorization=f"Bearer {token}")[1]
+        locked = "".join(dashboard.fetch(each)[1] for each in (path, "metrics", "health"))
+    assert [value for value in values if value in unlocked] == values
+    assert [value for value in values if value in locked] == []
+    assert [each["feature"] for each in overview["learners"][0]["shifted"]] == ["email", "salary"]

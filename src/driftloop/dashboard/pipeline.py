@@ -13,6 +13,9 @@ from driftloop.streaming.kafka.topics import Topics
 
 STUCK_AFTER = 30.0
 
+_LOCKED = "There is a message, which may quote a row. To read it, give the token in the inbox."
+_VALUES_BY_CHANGE = {"missing": (), "median": ("before", "now"), "share": ("category",)}
+
 
 class Pipeline:
     """Written by a Watcher's thread and read by the server's, each under `lock`."""
@@ -38,7 +41,7 @@ class Pipeline:
     def overview(self, span: int, with_rows: bool) -> dict[str, Any]:
         now = time.time()
         with self.lock:
-            return {
+            shown = {
                 "pipeline": self.name,
                 "now": now,
                 "span": span,
@@ -51,5 +54,19 @@ class Pipeline:
                 ],
                 "events": [event.model_dump() for event in reversed(self.history.events)],
                 "inbox": {"open": len(self.inbox), "dropped": self.inbox.rows.dropped},
-                "dead_letters": self.dead_letters.latest() if with_rows else None,
+                "dead_letters": self.dead_letters.latest(),
             }
+        return shown if with_rows else _without_values(shown)
+
+
+def _without_values(overview: dict[str, Any]) -> dict[str, Any]:
+    """A median is some row's value, and a warning or an error may quote one."""
+    for learner in overview["learners"]:
+        learner["warnings"] = [_LOCKED] if learner["warnings"] else []
+        learner["shifted"] = [
+            shift | dict.fromkeys(_VALUES_BY_CHANGE[shift["change"]])
+            for shift in learner["shifted"]
+        ]
+    for event in overview["events"]:
+        event["message"] = event["message"] and _LOCKED
+    return overview | {"dead_letters": None}

@@ -73,8 +73,9 @@ function labelWarning({ unlabelled_rows: rows, last_label_time: time, open_reque
 function shiftLine({ feature, change, before, now, category }) {
   const text = {
     missing: `is missing from ${count(100 * now)}% of rows, was ${count(100 * before)}%`,
-    median: figure(now) === figure(before) ? "has another spread" : `has a median of ${figure(now)}, was ${figure(before)}`,
-    share: `is “${category}” in ${count(100 * now)}% of rows, was ${count(100 * before)}%`,
+    median: now === null ? "has shifted"
+      : figure(now) === figure(before) ? "has another spread" : `has a median of ${figure(now)}, was ${figure(before)}`,
+    share: `${category === null ? "has one value" : `is “${category}”`} in ${count(100 * now)}% of rows, was ${count(100 * before)}%`,
   }[change];
   return element("li", { className: change }, bold(feature), ` ${text}`);
 }
