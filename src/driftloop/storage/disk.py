@@ -1,9 +1,10 @@
 """Model files on disk."""
 
 import os
+import stat
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -12,6 +13,8 @@ from driftloop.learners.base import Estimator
 from driftloop.learners.spec import LearnerSpec
 from driftloop.storage import model_file
 from driftloop.storage.container import SigningKey
+
+_OWNER_ONLY = 0o600
 
 
 def load_model(path: str | os.PathLike[str], signing_key: SigningKey = None) -> Estimator:
@@ -44,12 +47,22 @@ def write_whole(path: Path, data: bytes) -> None:
         file.write(data)
 
 
+def open_private(path: Path) -> BinaryIO:
+    """An empty file for users' rows or a model, which only its owner can read."""
+    file = open(path, "wb", opener=lambda name, how: os.open(name, how, _OWNER_ONLY))  # noqa: SIM115
+    # One that was there keeps its mode, unless it is told. A pipe or a terminal is not ours.
+    if stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+        with suppress(PermissionError):
+            os.fchmod(file.fileno(), _OWNER_ONLY)
+    return file
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A file to write, such that a failure leaves any earlier one as it was."""
     partial = path.parent / f".driftloop-{uuid.uuid4().hex}.partial"
     try:
-        with partial.open("xb") as file:
+        with open_private(partial) as file:
             yield file
             file.flush()
             os.fsync(file.fileno())

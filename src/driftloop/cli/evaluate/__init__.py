@@ -130,10 +130,10 @@ def command(
         from driftloop.cli.evaluate import output
         from driftloop.evaluation.comparison import Experiment, Plan
         from driftloop.evaluation.inputs.events import FileOptions
-        from driftloop.storage.disk import write_whole
+        from driftloop.storage.disk import open_private, write_whole
 
     with ExitStack() as stack:
-        files = [path and stack.enter_context(path.open("wb")) for path in (predictions, scores)]
+        files = [path and stack.enter_context(open_private(path)) for path in (predictions, scores)]
         peers = bool(report) if lightgbm is None else lightgbm
         extras = bool(report), peers, *files, output.with_progress
         plan = Plan(delays, drop, inline_labels, labels, *extras)  # type: ignore[arg-type]
