@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from driftloop.encoding.columns import Categories
 from driftloop.encoding.features import FeatureEncoder
+from driftloop.encoding.table import RowTable
 from driftloop.encoding.values import MAX_DEPTH, MAX_FEATURES
 from driftloop.errors import InvalidValue
 from tests.support.values import plain, with_schemas
@@ -65,7 +66,8 @@ def test_a_refused_row_names_the_field_and_adds_nothing(bad):
         with pytest.raises(InvalidValue) as refusal:
             encoder.encode(features)
         assert refusal.value.field == "z"
-        assert encoder.encode_usual([features]) is None
+        (result,) = encoder.encode_table(RowTable([features]))
+        assert str(result) == str(refusal.value)
     assert encoder.export() == before
 
 

@@ -1,7 +1,8 @@
 """Dicts, columns, data frames and the scanner read every type of feature alike."""
 
-import json
 import pickle
+import random
+from datetime import UTC, datetime
 
 import numpy as np
 import orjson
@@ -12,15 +13,14 @@ from hypothesis import strategies as st
 
 from driftloop import HoeffdingTree
 from driftloop.encoding.columns import Categories
-from driftloop.encoding.features import ClassEncoder, FeatureEncoder
+from driftloop.encoding.features import FeatureEncoder
 from driftloop.encoding.frames import encode_frame
+from driftloop.encoding.table import RowTable
+from driftloop.encoding.time_columns import read_moments
+from driftloop.encoding.times import epoch_seconds
 from driftloop.encoding.transfer import admit_all, reencoded
 from driftloop.encoding.values import MAX_CATEGORIES, flatten
-from driftloop.errors import StateError
-from driftloop.loop.scanning import Scanner
-from driftloop.reading.record_columns import Records
-from tests.support.loops import Record
-from tests.support.reading import reader_for
+from driftloop.errors import InvalidValue, StateError
 from tests.support.values import (
     DECLARED,
     VALUES,
@@ -105,20 +105,13 @@ def test_rows_keep_their_meaning_under_another_encoder(first, second):
 
 @pytest.fixture(scope="module")
 def crowded():
-    """An encoder that has met every type, with no room for more ids or texts; and its scanner."""
+    """An encoder that has met every type, with no room for more ids or texts."""
     encoder = declared_encoder(text=["note", "said"])
     encoder.encode({"amount": "1.5", "code": "7", "at": "2026-01-01", "epoch": 0, "v": [0, 0, 0]})
     encoder.encode({"tags": ["a", "b", "c", "é"], "ids": [0, 1, 2, 3], "said": "x" * 300})
     for number in range(MAX_CATEGORIES + 1):
         encoder.encode({"user": f"u{number}", "said": f"s{number}", "note": f"n{number}"})
-    scanner = Scanner(encoder, ClassEncoder(), reader_for())
-
-    def scan(features):
-        value = b'{"features":%b}' % features.encode()
-        run = scanner.scan(Records.of([Record(0, 0, None, value)])).run
-        return run and plain(run.rows[0])
-
-    return encoder, scan
+    return encoder
 
 
 _ascii = st.text(st.characters(min_codepoint=32, max_codepoint=127), max_size=700)
@@ -137,29 +130,39 @@ _members = st.one_of(
 
 
 @given(st.lists(st.lists(_members, min_size=1, max_size=2), min_size=20, max_size=20))
-def test_what_the_scanner_takes_it_reads_as_the_encoder_does(crowded, rows):
-    encoder, scan = crowded
-    for members in rows:
-        text = ",".join(f'"{n}":{json.dumps(value, ensure_ascii=False)}' for n, value in members)
-        if (row := scan(f"{{{text}}}")) is not None:
-            expected, fresh = encoder.read(encoder._flat(dict(members)))
-            assert (row, fresh) == (plain(expected), {})
+def test_a_column_of_odd_values_is_read_as_each_is_alone(crowded, rows):
+    dicts, expected = list(map(dict, rows)), []
+    for row in dicts:
+        try:
+            expected.append(plain(crowded.encode(row, grow=False)))
+        except InvalidValue as error:
+            expected.append(str(error))
+    results = crowded.encode_table(RowTable(dicts), grow=False)
+    parts = (
+        [str(each)] if isinstance(each, InvalidValue) else map(plain, each) for each in results
+    )
+    assert [row for part in parts for row in part] == expected
 
 
-@pytest.mark.parametrize(
-    "features",
-    [
-        {"at": "2024-02-29T23:59:59.123456789-03:30", "epoch": 1_771_251_217_123},
-        {"at": "1969-12-31 01:02:03Z", "epoch": "2026-03-01"},
-        {"at": "N/A", "amount": "NaN", "tags": None},
-        {"amount": "-12.50", "tags": ["é", "a", "a"], "ids": []},
-        {"user": "u5", "v": [0.25, -1, 3e-3]},
-        {"user": "never/met/" * 40, "note": "  My CARD is  lost " * 50, "said": "x" * 999},
-    ],
-)
-def test_usual_values_stay_on_the_compiled_path(crowded, features):
-    encoder, scan = crowded
-    assert scan(json.dumps(features, ensure_ascii=False)) == plain(encoder.encode(features))
+@given(st.integers(0, 2**32), st.sampled_from(["Z", "", "+09:00", "-03:30", 1, 10**3, 10**6, 1.0]))
+def test_a_column_of_times_is_read_to_the_last_bit(seed, form):
+    rng = random.Random(seed)
+    seconds = [rng.uniform(2e8, 4e9) for _ in range(40)]
+    if isinstance(form, str):
+        clocks = (datetime.fromtimestamp(each, UTC).replace(tzinfo=None) for each in seconds)
+        values = [
+            each.isoformat(timespec=rng.choice(["seconds", "auto"])) + form for each in clocks
+        ]
+    else:
+        values = [type(form)(each * form) for each in seconds]
+    values[rng.randrange(40)] = None
+    expected = [epoch_seconds(value, "at") for value in values]
+    np.testing.assert_array_equal(read_moments(values).epochs, expected)
+    together, singly = FeatureEncoder(), FeatureEncoder()
+    together.declare(times=["at"]), singly.declare(times=["at"])
+    dicts = [{"at": value} for value in [values[0] or values[1], *values * 2]]
+    rows = np.concatenate(list(together.encode_dicts(dicts)))
+    np.testing.assert_array_equal(rows, list(map(singly.encode, dicts)))
 
 
 @given(rich_rows)

@@ -60,12 +60,11 @@ def test_a_restored_loop_and_its_model_file_predict_as_the_original(kind, embedd
 
 
 @pytest.mark.parametrize("kind", ["vfdt", "committee"])
-def test_the_scanner_changes_nothing(kind):
+def test_encoding_by_columns_changes_nothing(kind):
     config = config_for(kind, mapping=EventMapping(**TYPES))
-    scanning, general = Driver(loop=Loop(config)), Driver(loop=Loop(config))
-    general.loop._intake._scanner = None
-    rows = list(events(2000))
+    together, singly = Driver(loop=Loop(config)), Driver(loop=Loop(config))
+    rows = list(events(1400))
     for start in range(0, len(rows), 200):
-        assert scanning.send(rows[start : start + 200]) == general.send(rows[start : start + 200])
-    assert scanning.loop._intake._scanner._scanner.count == 200
-    assert scanning.loop.snapshot() == general.loop.snapshot()
+        some = rows[start : start + 200]
+        assert together.send(some) == [singly.send([row])[0] for row in some]
+    assert together.loop.snapshot() == singly.loop.snapshot()

@@ -1,5 +1,4 @@
 import random
-from itertools import accumulate
 from types import SimpleNamespace
 
 import numpy as np
@@ -17,15 +16,14 @@ def test_messages_come_out_as_they_went_in(seed, most_plain_bytes, monkeypatch):
         numbers = range(len(sent), len(sent) + generator.randint(1, 4))
         keys, values = [b"%d" % n for n in numbers], [b'{"n":%d}' % n**3 for n in numbers]
         if generator.random() < 0.5:
-            rows = memoryview(bytearray(b",".join(values) + b","))
-            bounds = np.array([0, *accumulate(len(each) + 1 for each in values)])
-            channel.add_many(SimpleNamespace(keys=keys, partitions=0, offsets=0), rows, bounds)
+            channel.add_batch(SimpleNamespace(keys=keys, partitions=np.array(numbers)), values)
         else:
-            for key, value in zip(keys, values, strict=True):
-                channel.add(None, key, value)
+            for number, key, value in zip(numbers, keys, values, strict=True):
+                channel.add((number, 0), key, value)
         sent += zip(keys, values, strict=True)
     messages = channel.take()
     assert (len(messages), list(messages), channel.take()) == (len(sent), sent, [])
+    assert messages.partitions == list(range(len(sent)))
     if most_plain_bytes == 60:
         assert messages.columns() is None
     else:

@@ -4,9 +4,9 @@ import json
 import pytest
 
 from driftloop.encoding import classes, values
-from driftloop.loop import Loop, outputs
+from driftloop.loop import Loop, channels
 from driftloop.loop.joining import strays
-from driftloop.reading import records
+from driftloop.reading import batch, records
 from driftloop.reading.formats.arrow import batches
 from tests.support.loops import Driver, config_for
 from tests.support.manual import examples, page
@@ -39,10 +39,10 @@ def test_the_records_shown_are_those_that_the_inputs_shown_give():
         ("A label", classes.MAX_LABEL_BYTES),
         ("Classes", classes.MAX_CLASSES),
         ("have not come", strays.MAX_HELD_LABELS),
-        ("a held label", outputs.MAX_ROW_BYTES),
+        ("a held label", batch.MAX_ROW_BYTES),
         ("An Arrow record, unpacked into rows", batches.MAX_UNPACKED_BYTES),
         ("Batches and dictionaries in an Arrow record", batches.MAX_MESSAGES),
-        ("An output record", outputs.MAX_OUTPUT_BYTES),
+        ("An output record", channels.MAX_OUTPUT_BYTES),
     ],
 )
 def test_the_stated_limits_are_the_real_ones(what, limit):

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from driftloop.encoding.classes import MAX_CLASSES, MAX_LABEL_BYTES
-from driftloop.loop.outputs import MAX_OUTPUT_BYTES
+from driftloop.loop.channels import MAX_OUTPUT_BYTES
 from tests.support.loops import Driver, stream
 
 

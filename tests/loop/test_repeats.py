@@ -5,7 +5,6 @@ from hypothesis import strategies as st
 
 from driftloop.loop import Loop
 from driftloop.loop.repeats import Repeats
-from driftloop.loop.runs import Ids
 from tests.support.loops import Driver, stream
 
 OWN = {"kind": "tests.support.worker:river_pipeline", "signing_key": "k" * 16}
@@ -44,6 +43,6 @@ def test_repeats_are_exactly_those_within_the_window(events, window, data):
         if number == cut:
             saved, repeats = repeats.export(number), Repeats(window)
             repeats.restore(saved, number)
-        found = repeats.find(number, Ids.of([identifier]), np.ones((1, 2)), np.int32([code]))
+        found = repeats.find(number, [identifier], np.ones((1, 2)), np.int32([code]))
         recent = events[max(number - window, 0) : number]
         assert (found is not None) == (code >= 0 and (identifier, code) in recent)

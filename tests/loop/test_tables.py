@@ -6,14 +6,19 @@ import random
 import pyarrow as pa
 import pytest
 
+from driftloop.encoding.table import RowTable
 from driftloop.loop import Loop
-from driftloop.loop.outputs import MAX_OUTPUT_BYTES
+from driftloop.loop.channels import MAX_OUTPUT_BYTES
 from driftloop.loop.predictor import Predictor
+from driftloop.reading.batch import RowBatch
 from driftloop.reading.config import EventMapping
 from driftloop.reading.formats.predictions import read_prediction
+from driftloop.reading.mapping import Reader
+from driftloop.reading.record_columns import Records
 from driftloop.reading.records import Record
 from tests.support.arrow import as_stream, as_table, of_rows
 from tests.support.loops import BRISK, config_for, play, stream
+from tests.support.reading import reader_for
 
 MAPPED = {"id_field": "key.id", "label_field": "outcome", "features_field": "."}
 
@@ -77,20 +82,30 @@ def odd_table(rng, number):
     return as_stream(pa.table({name: columns[name] for name in names}), rng.choice([None, 25]))
 
 
+def singly(reader, rows, record):
+    """The pieces of an Arrow record's rows as dicts, one row to each."""
+    for piece in reader.read_table(RowTable(rows), Records.of([record])):
+        yield from (
+            (piece[at : at + 1] for at in range(len(piece)))
+            if isinstance(piece, RowBatch)
+            else [piece]
+        )
+
+
 @pytest.mark.parametrize("seed", range(3))
 def test_columns_and_rows_give_the_same_output_and_state(seed):
     mapping = EventMapping(**MAPPED, nominal=("zip",), ignore=("secret",))
     config = config_for("onpeal", 0.3, options=BRISK["onpeal"], mapping=mapping, shared=seed == 0)
     rng, by_columns, by_rows = random.Random(seed), Loop(config), Loop(config)
-    by_rows._intake._tables.read = lambda record: (-1, ())
-    single_rows, read_record = [], by_columns._intake._general.read_rows
-    by_columns._intake._general.read_rows = lambda *a: (single_rows.append(a), read_record(*a))
+    read = reader_for().rows
     for number in range(120):
         value = odd_table(rng, number)
-        fast, slow = (send(loop, value, offset=number) for loop in (by_columns, by_rows))
-        assert rows_in(fast[0]) == rows_in(slow[0]) and fast[1:] == slow[1:]
+        by_columns.instances("instances", [record := Record(0, number, None, value)])
+        by_rows.take_rows("instances", singly(Reader(mapping, ""), read(record), record))
+        fast, slow = by_columns.drain(), by_rows.drain()
+        assert rows_in(fast[0]) == rows_in(slow[0]) and fast[1:4] == slow[1:4]
     assert by_columns.snapshot() == by_rows.snapshot()
-    assert 10 < len(single_rows) < 80
+    assert 0 < sum(by_columns.detours.values()) < by_columns.rows / 2
 
 
 def test_a_bad_row_is_a_dead_letter_and_the_others_are_answered():

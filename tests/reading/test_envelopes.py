@@ -106,7 +106,45 @@ def test_an_update_that_fills_in_the_label_is_that_rows_label():
     row, judged = ROW | {"fraud": None}, ROW | {"fraud": True}
     driver.send([change("c", row), change("u", judged, row), change("u", judged | {"amount": 1})])
     assert (len(driver.predictions), driver.version, driver.counts) == (1, 1, {"repeated": 1})
-    assert driver.send([change("u", row | {"id": 8})])[0]["prediction"] is True
+
+
+def orders(**fields):
+    mapping = EventMapping(envelope="debezium", label_field="fraud", **fields)
+    return Driver(budget=0, policy={"window": 2}, mapping=mapping, shared=True)
+
+
+PLACED = {"id": 7, "status": "placed", "fraud": None}
+REFUNDED = PLACED | {"status": "refunded"}
+
+
+def test_only_an_inserts_features_are_learned_and_updates_label_correct_and_retract():
+    driver, yes, no = orders(), REFUNDED | {"fraud": True}, REFUNDED | {"fraud": False}
+    versions = [PLACED, REFUNDED, yes, yes | {"status": "closed"}, no, REFUNDED]
+    driver.send([change("c", PLACED), *map(change, "uuuuu", versions[1:], versions)])
+    assert len(driver.predictions) == 1 and not driver.dead_letters
+    assert [each["label"] for each in driver.examples] == [True, False, None]
+    assert all(each["features"] == {"status": "placed"} for each in driver.examples)
+
+
+def test_an_update_of_a_row_that_is_gone_teaches_nothing():
+    driver = orders()
+    driver.send([change("c", PLACED | {"id": number}) for number in range(7, 12)])
+    driver.send([change("u", REFUNDED | {"fraud": True})])
+    driver.tick(0, 100)
+    assert driver.version == 0 and [each["id"] for each in driver.dead_letters] == [7]
+
+
+def test_an_update_without_the_envelope_is_known_by_its_mark():
+    driver = Driver(budget=0, mapping=EventMapping(envelope="connect", label_field="fraud"))
+    rows = [PLACED, REFUNDED, REFUNDED | {"fraud": True}]
+    driver.send([row | {"__op": op} for row, op in zip(rows, "cuu", strict=True)])
+    assert (len(driver.predictions), driver.version) == (1, 1)
+
+
+def test_a_setting_makes_updates_events():
+    driver = orders(updates="events")
+    driver.send([change("c", PLACED), change("u", REFUNDED, PLACED)])
+    assert [each["id"] for each in driver.predictions] == [7, 7]
 
 
 def test_skipped_records_are_counted_and_the_counts_survive_a_restart():

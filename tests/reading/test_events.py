@@ -8,6 +8,7 @@ import pytest
 from driftloop.errors import SettingsError, StateError
 from driftloop.reading.config import EventMapping
 from driftloop.reading.mapping import Reader
+from driftloop.reading.record_columns import Records
 from driftloop.reading.records import FILTERED
 from driftloop.settings import Settings
 from tests.support.loops import Driver
@@ -87,13 +88,13 @@ def test_stored_state_cannot_make_a_worker_import_a_function():
 )
 def test_an_answer_is_read_whatever_the_labels_topic_holds(steps):
     reader, record = reader_for(**steps), record_of({"id": 1, "label": "ok", "by": "ana"})
-    label = reader.label(*reader.rows(record, of_label=True), record)
+    label = reader.labels().label(*reader.rows(record, of_label=True), record)
     assert (label.id, label.label, label.by) == (1, "ok", "ana")
 
 
 @pytest.mark.parametrize("fields", [{}, {"label_id_field": "ref", "label_constant": "fraud"}])
 def test_a_retraction_needs_only_an_id(fields):
-    label = reader_for(**fields).label({"id": 4, "retract": True}, record_of(None))
+    label = reader_for(**fields).labels().label({"id": 4, "retract": True}, record_of(None))
     assert (label.id, label.label, label.retract) == (4, None, True)
 
 
@@ -144,13 +145,14 @@ def test_an_id_can_come_from_a_header():
     ],
 )
 def test_a_records_time_is_in_seconds_or_unknown(path, value, seconds):
-    assert reader_for(time_field=path).time(record_of(value, timestamp=1500)) == seconds
+    times = reader_for(time_field=path).times([record_of(value, timestamp=1500)])
+    np.testing.assert_equal(times, [np.nan if seconds is None else seconds])
 
 
 def test_a_record_that_was_read_for_its_time_is_not_decoded_again():
-    reader, record = reader_for(decode=DECODE, time_field="at"), record_of(b"once|1")
-    assert reader.time(record) == 86_400
-    assert reader.rows(record)[0]["id"] == "once"
+    reader, records = reader_for(decode=DECODE, time_field="at"), Records.of([record_of(b"once|1")])
+    assert reader.times(records)[0] == 86_400
+    assert next(reader.read(records)).ids == ["once"]
     assert calls.count(b"once|1") == 1
 
 

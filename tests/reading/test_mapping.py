@@ -1,19 +1,12 @@
-import json
 import random
 
 import pytest
 
 from driftloop.errors import SettingsError
-from driftloop.loop import Loop
-from driftloop.loop.row_by_row import GeneralReader
 from driftloop.reading.config import EventMapping
 from tests.support.loops import (
-    BRISK,
     Driver,
-    as_bytes,
     config_for,
-    eventful_input,
-    play,
     share_right,
 )
 
@@ -154,31 +147,3 @@ def test_features_from_which_nothing_is_left_out_are_requested_as_they_were_sent
     driver = mapped(label_field="fraud")
     driver.send([{"features": {"a": {"b": 1}}}, {"features": {"a": {"b": 1}, "fraud": None}}])
     assert [request["features"] for request in driver.requests] == [{"a": {"b": 1}}, {"a.b": 1}]
-
-
-@pytest.mark.parametrize("fields", [{"features_field": "."}, {"id_field": "@key", "ignore": ["b"]}])
-def test_reading_in_bulk_gives_what_reading_row_by_row_does(fields, monkeypatch):
-    def flat(row):
-        if isinstance(row, list):
-            return list(map(flat, row))
-        features = row.pop("features")
-        return row | {name: features[name] for name in "abc"}
-
-    def flattened(kind, record):
-        if kind != "instances" or record.value == b"{bad":
-            return kind, record
-        return kind, record._replace(value=as_bytes(flat(json.loads(record.value))))
-
-    def served():
-        loop = Loop(config_for("onpeal", options=BRISK["onpeal"], mapping=EventMapping(**fields)))
-        # Short calls, so that many hold no odd record.
-        return [play(loop, steps[at : at + 5]) for at in range(0, len(steps), 5)], loop.snapshot()
-
-    steps = [flattened(*step) for step in eventful_input(1)]
-    runs, usual_run = [], GeneralReader._usual_run
-    monkeypatch.setattr(
-        GeneralReader, "_usual_run", lambda *a: runs.append(usual_run(*a)) or runs[-1]
-    )
-    in_bulk = served()
-    monkeypatch.setattr(GeneralReader, "_usual_run", lambda *_: None)
-    assert any(runs) and served() == in_bulk

@@ -14,7 +14,7 @@ import numpy as np
 from driftloop.errors import StateError
 from driftloop.learners.spec import KINDS
 from driftloop.loop import Loop
-from driftloop.loop.outputs import MAX_OUTPUT_BYTES
+from driftloop.loop.channels import MAX_OUTPUT_BYTES
 from driftloop.loop.snapshot import stored_config
 from driftloop.storage import container
 from driftloop.storage.container import MODEL_FILE, SNAPSHOT

@@ -1,9 +1,7 @@
-"""Nested events, and a pair of loops that read them with and without the kernels."""
+"""Nested events, and a pair of loops that read them together and one by one."""
 
 import json
 from datetime import UTC, datetime
-
-import numpy as np
 
 from driftloop.loop import Loop
 from driftloop.loop.timeline.merge import Input
@@ -31,31 +29,29 @@ def payment(rng, number):
 
 
 class Twins:
-    """One loop scans, and takes its records in any cuts. The other has only the general reader."""
+    """One loop takes its records in large batches, and the other one at a time."""
 
     def __init__(self, fields, kind="vfdt", **settings):
         config = config_for(kind, 0.3, {"window": 50}, mapping=EventMapping(**fields), **settings)
-        self.scanning, self.general = Loop(config), Loop(config)
-        self.general._intake._scanner, self.general._reader._scan_times = None, {}
+        self.together, self.singly = Loop(config), Loop(config)
 
     @property
     def detours(self):
-        return {cause: count for cause, count in self.scanning.detours.items() if count}
+        return {cause: count for cause, count in self.together.detours.items() if count}
 
     def send(self, rng, records):
         """Check that both publish the same, and return that."""
-        times = self.general.timeline.times("instances", records)
-        np.testing.assert_array_equal(self.scanning.timeline.times("instances", records), times)
-        self.general.take([Input("instances", "instances", records, times)])
+        for record in records:
+            self.singly.take([Input("instances", "instances", [record])])
         cut = rng.choice([0, 1, rng.randrange(len(records) + 1)])
         for part in filter(None, (records[:cut], records[cut:])):
-            self.scanning.take([Input("instances", "instances", part)])
-        published = _published(self.scanning)
-        assert published == _published(self.general)
+            self.together.take([Input("instances", "instances", part)])
+        published = _published(self.together)
+        assert published == _published(self.singly)
         return published
 
     def check_states(self):
-        assert self.scanning.snapshot() == self.general.snapshot()
+        assert self.together.snapshot() == self.singly.snapshot()
 
 
 def _published(loop):

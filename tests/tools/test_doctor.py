@@ -1,9 +1,9 @@
 import pytest
 from click.testing import CliRunner
 from confluent_kafka.admin import NewTopic
+from driftloop.loop.detours import CAUSES
 
 from driftloop.cli import main
-from driftloop.loop.detours import CAUSES
 from driftloop.streaming.kafka import clients
 from driftloop.streaming.kafka.topics import Topics, learners_of
 from driftloop.tools.doctor.speed import REMEDIES

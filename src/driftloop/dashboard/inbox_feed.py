@@ -7,8 +7,9 @@ from typing import Any
 from driftloop.dashboard.inbox.rows import CLOCK_SKEW_SECONDS, LabelPlace
 from driftloop.dashboard.pipeline import Pipeline
 from driftloop.errors import InvalidValue
-from driftloop.reading.events import is_answer
+from driftloop.reading.labels import is_answer
 from driftloop.reading.mapping import Reader
+from driftloop.reading.record_columns import Records
 from driftloop.reading.records import Record
 from driftloop.streaming.kafka.reader import TopicReader, objects, source_of, time_of
 from driftloop.streaming.kafka.topics import Topics
@@ -72,7 +73,7 @@ class InboxFeed:
         self._unread = self._unread or ([] if ahead else self._labels.poll())
         self._reader.prepare(records := [_as_record(message) for message in self._unread])
         found: list[tuple[Any, Any]] = list(
-            zip(self._unread, map(self._labels_in, records), strict=True)
+            zip(self._unread, map(self._labels_in, self._unread, records), strict=True)
         )
         self._unread = []
         with self._pipeline.lock:
@@ -82,15 +83,15 @@ class InboxFeed:
                     self._inbox.add_label(label, record.key(), time_of(record), place)
         return bool(records)
 
-    def _labels_in(self, record: Record) -> list[tuple[int, dict[str, Any]]]:
+    def _labels_in(self, message: Any, record: Record) -> list[tuple[int, dict[str, Any]]]:
         """In driftloop's own form, each with its place in the record."""
-        labels = []
-        for index, row in enumerate(self._reader.rows(record, of_label=True)):
-            if is_answer(row):
+        labels, reader = [], self._reader.labels(message.topic())
+        for index, row in enumerate(reader.events.rows(Records.of([record]))[0]):
+            if reader.has_answers and is_answer(row):
                 labels.append((index, row))
                 continue
             with suppress(InvalidValue):
-                if label := self._reader.label(row, record):
+                if label := reader.label(row, record):
                     own = {"id": label.id, "label": label.label, "retract": label.retract}
                     labels.append((index, own))
         return labels

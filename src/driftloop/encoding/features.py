@@ -2,44 +2,41 @@
 
 import math
 import struct
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
-from itertools import chain, count, islice, starmap, takewhile
+from collections import Counter
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from itertools import count, islice, takewhile
 from math import hypot
 from operator import itemgetter
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from driftloop.encoding.blocks import encode_columns
+from driftloop.encoding.blocks import encode_block
 from driftloop.encoding.classes import ClassEncoder
-from driftloop.encoding.columns import Block, Categories, Columns, as_dicts
+from driftloop.encoding.columns import Block, Categories, Values
 from driftloop.encoding.older import from_format_1
 from driftloop.encoding.schema import Schema
-from driftloop.encoding.values import (
-    HUGE,
-    MAX_TEXT,
-    as_list,
-    describe,
-    flatten,
-    read_category,
-)
+from driftloop.encoding.table import ColumnTable, RowTable, Table, as_row
+from driftloop.encoding.types.categories import Category
+from driftloop.encoding.values import HUGE, MAX_TEXT, flatten, read_category
 from driftloop.errors import InvalidValue
 
 __all__ = ["ClassEncoder", "FeatureEncoder"]
 
 Features = Mapping[Any, Any]
 
-_CHUNK = 512
+_CHUNK = 1024
+_LEAST_SPAN = 16
+_MOST_CELLS = 2**21
 # What a fast path raises on a row that only the general path can read, or explain.
 _UNUSUAL = (KeyError, TypeError, ValueError, OverflowError, struct.error)
 
 
 class FeatureEncoder(Schema):
-    """Gives each feature columns at its first value that is not missing, which fixes its type.
+    """Gives each feature columns at its first value that is not missing.
 
-    A flat dict that holds exactly the known features takes a fast path; any other is read value
-    by value, with the same result. A refused row changes nothing.
+    Many rows give what they would one by one. A refused row changes nothing.
     """
 
     _prepared_for = -1
@@ -63,34 +60,95 @@ class FeatureEncoder(Schema):
             values, _ = self.read(flat)
         return np.array(values, np.float64)
 
-    def encode_usual(self, dicts: Sequence[Any]) -> Block | None:
-        """Encode flat dicts that hold exactly the known features; None if any row does not."""
-        width = len(self.names)
-        if set(map(type, dicts)) != {dict} or sum(map(len, dicts)) != width * len(dicts):
-            return None
-        self._prepare(dicts[0])
+    def encode_table(
+        self, table: Table, grow: bool = True, alone: Counter[str] | None = None
+    ) -> Iterator[Block | InvalidValue]:
+        """The rows in blocks, and an error in place of each that is refused.
+
+        While a block is out, the schema is the one that it was made by. `alone` counts, by cause,
+        the rows that could not be encoded with their columns.
+        """
+        start, span = 0, len(table)
+        while start < len(table):
+            size = min(span, max(_MOST_CELLS // max(len(self.names), 1), 1))
+            part = (
+                table
+                if size >= len(table) and not start
+                else table.take(slice(start, start + size))
+            )
+            done = yield from self._encode_span(part, grow, Counter() if alone is None else alone)
+            # Work beyond a change of the schema is wasted, so spans grow only while there is none.
+            start, span = start + done, max(2 * done, _LEAST_SPAN)
+
+    def _encode_span(
+        self, table: Table, grow: bool, causes: Counter[str]
+    ) -> Generator[Block | InvalidValue, None, int]:
+        """Gives the number of rows done. It stops once the rest's cells are out of date."""
+        block, alone = self._block(table)
+        places = np.flatnonzero(alone)
+        start = needless = 0
+        for at, row in zip(places.tolist(), _rows_of(table, places), strict=True):
+            try:
+                flat = self._flat(row)
+                block[at], fresh = self.read(flat)
+            except InvalidValue as error:
+                causes["value"] += 1
+                yield from (block[start:at], error) if at > start else (error,)
+                start = at + 1
+                continue
+            causes[self._cause(fresh, flat)] += 1
+            needless += not fresh
+            if fresh and grow:
+                yield from (block[start:at],) if at > start else ()
+                start = at
+                if self._admit_and_check(fresh):
+                    yield np.array([self.read(flat)[0]], np.float64)
+                    return at + 1
+                block[at] = self.read(flat)[0]
+            elif needless > _LEAST_SPAN + start and start:
+                block = block[: at + 1]
+                break
+        yield from (block[start:],) if len(block) > start else ()
+        return len(block)
+
+    def _block(self, table: Table) -> tuple[Block, NDArray[np.bool_]]:
         try:
-            block = np.frombuffer(self._pack_all(dicts)).reshape(len(dicts), width)
-        except _UNUSUAL:
-            return None
-        return None if (np.abs(block) > HUGE).any() else block
+            return encode_block(self, table)
+        except InvalidValue:
+            if len(table) == 1:
+                return np.empty((1, len(self.names))), np.ones(1, bool)
+        halves = slice(len(table) // 2), slice(len(table) // 2, None)
+        blocks, alone = zip(*(self._block(table.take(half)) for half in halves), strict=True)
+        return np.concatenate(blocks), np.concatenate(alone)
+
+    def _cause(self, fresh: Mapping[str, Any], flat: Mapping[str, Any]) -> str:
+        if not fresh.keys() <= self.features.keys():
+            return "new_field"
+        is_list = not fresh and (self._listed or len(flat) > len(self.columns))
+        return "list" if is_list else "new_category"
+
+    def _admit_and_check(self, fresh: Mapping[str, Any]) -> bool:
+        """Whether values that were encoded before may now have other cells."""
+        before, revision = [self.features.get(name) for name in fresh], self.revision
+        self.admit(fresh)
+        pairs = zip(before, map(self.features.get, fresh), strict=True)
+        only_codes = all(old is new and type(old) is Category for old, new in pairs)
+        return self.revision != revision and not only_codes
 
     def encode_dicts(self, dicts: Iterable[Features], grow: bool = True) -> Iterator[Block]:
-        """Yield the rows in blocks. While a block is out, the schema is the one it was made by."""
-        remaining = iter(dicts)
+        """Like `encode_table`, but a row that is refused raises."""
+        remaining = map(as_row, dicts)
         while chunk := list(islice(remaining, _CHUNK)):
-            block = self.encode_usual(chunk)
-            yield from self._encode_each(chunk, grow) if block is None else (block,)
+            yield from _raising(self.encode_table(RowTable(chunk), grow))
 
     def encode_columns(
-        self, columns: Columns, grow: bool = True, rows: int | None = None
+        self, columns: Mapping[str, Values], grow: bool = True, rows: int | None = None
     ) -> Iterator[Block]:
         """Like `encode_dicts`, for columns. `rows` is needed only if there may be no column."""
-        if any(f"{name}.0" in columns for name in self._listed) or any(
-            isinstance(column, Categories) and _holds_lists(column) for column in columns.values()
-        ):
-            return self.encode_dicts(as_dicts(columns, rows), grow)
-        return encode_columns(self, columns, grow, rows)
+        if rows is None:
+            first = next(iter(columns.values()), ())
+            rows = len(first.codes if isinstance(first, Categories) else first)
+        return _raising(self.encode_table(ColumnTable(columns, rows), grow))
 
     def decode(self, row: Block) -> dict[str, Any]:
         """The features that a row stands for, as JSON values, without the missing ones."""
@@ -140,44 +198,9 @@ class FeatureEncoder(Schema):
             coded[column] = codes[text]
         return coded
 
-    def _pack_all(self, dicts: Sequence[Any]) -> bytearray:
-        width = len(self.names)
-        if not self._nominal_columns:
-            with suppress(struct.error):
-                return bytearray().join(starmap(self._pack, map(self._values_of, dicts)))
-        values = list(chain.from_iterable(map(self._values_of, dicts)))
-        for column, name, codes in self._nominal_columns:
-            values[column::width] = [
-                codes[v[:MAX_TEXT] if type(v) is str else read_category(v, name)]
-                for v in values[column::width]
-            ]
-        layout = struct.Struct(f"{len(values)}d")
-        try:
-            return bytearray(layout.pack(*values))
-        except struct.error:
-            return bytearray(layout.pack(*[math.nan if v is None else v for v in values]))
-
-    def _encode_each(self, dicts: list[Features], grow: bool) -> Iterator[Block]:
-        rows: list[list[float]] = []
-        for features in dicts:
-            flat = self._flat(features)
-            values, fresh = self.read(flat)
-            if fresh and grow:
-                if rows:
-                    yield np.array(rows, np.float64)
-                rows = []
-                self.admit(fresh)
-                values, _ = self.read(flat)
-            rows.append(values)
-        yield np.array(rows, np.float64)
-
     def _flat(self, features: Any) -> dict[str, Any]:
         """Each feature's value by its name: a list for tags or a vector, else one value."""
-        if type(features) is not dict and not isinstance(features, Mapping):
-            raise InvalidValue(
-                f"The features are {describe(features)}. They must map names to values.", "features"
-            )
-        flat = flatten(features, whole=self._whole)
+        flat = flatten(as_row(features), whole=self._whole)
         if list in map(type, flat.values()):
             spread = {
                 name: dict(enumerate(value))
@@ -196,9 +219,17 @@ class FeatureEncoder(Schema):
         return any(key in self.features or key in self.declared for key in (name, f"{name}.0"))
 
 
-def _holds_lists(column: Categories) -> bool:
-    examples = dict(zip(map(type, column.values), column.values, strict=True))
-    return any(as_list(value) is not None for value in examples.values())
+def _rows_of(table: Table, places: NDArray[np.int64]) -> Iterator[Features]:
+    """A few at a time, since the caller may stop early."""
+    for start in range(0, len(places), _LEAST_SPAN):
+        yield from table.take(places[start : start + _LEAST_SPAN]).rows()
+
+
+def _raising(results: Iterable[Block | InvalidValue]) -> Iterator[Block]:
+    for result in results:
+        if isinstance(result, InvalidValue):
+            raise result
+        yield result
 
 
 def _tuple_getter(keys: Sequence[Any]) -> Callable[[Any], Sequence[Any]]:

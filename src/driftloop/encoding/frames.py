@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from driftloop.encoding.columns import Categories, Column, as_dicts
+from driftloop.encoding.columns import Categories, Values
 from driftloop.encoding.features import FeatureEncoder
 from driftloop.encoding.values import Verbatim
 from driftloop.errors import InvalidValue
@@ -26,21 +26,17 @@ def encode_frame(features: FeatureEncoder, frame: "pd.DataFrame", grow: bool) ->
         name = str(frame.columns[frame.columns.duplicated()][0])
         raise InvalidValue(f"Two columns are both named {name!r}. Rename one.", name)
     columns = {str(name): _column(series) for name, series in frame.items()}
-    if any(getattr(column, "dtype", None) == np.object_ for column in columns.values()):
-        return features.encode_dicts(as_dicts(columns, len(frame)), grow)
     return features.encode_columns(columns, grow, len(frame))
 
 
-def _column(series: "pd.Series") -> Column:
-    """Mixed or nested values stay objects, which must be read one at a time."""
+def _column(series: "pd.Series") -> Values:
     from pandas.api.types import infer_dtype
 
     if series.dtype.kind in "iuf":
-        numbers: Column = series.to_numpy(np.float64, na_value=np.nan)
+        numbers: Values = series.to_numpy(np.float64, na_value=np.nan)
         return numbers
     if infer_dtype(series) not in _SIMPLE:
-        objects: Column = series.to_numpy(object)
-        return objects
+        return list(series.to_numpy(object))
     codes, values = series.factorize()
     # A categorical's type has been said, so its categories are not guessed to be numbers or times.
     is_typed = series.dtype.name == "category"

@@ -1,7 +1,7 @@
 """The features met so far, and the columns that each has."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any
 
 from driftloop.encoding.declared import SETTINGS, by_name, new_feature
@@ -62,6 +62,10 @@ class Schema:
     @property
     def met(self) -> Sequence[str]:
         return list(self.kinds)
+
+    @property
+    def declared_lists(self) -> Container[str]:
+        return self._whole
 
     def is_listed(self, name: str) -> bool:
         return name in self._listed

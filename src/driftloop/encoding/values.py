@@ -147,14 +147,17 @@ def _as_json_has_it(value: UUID | datetime.date) -> str:
 
 
 def flatten(
-    features: Mapping[Any, Any], wanted: Wanted | None = None, whole: Container[str] = ()
+    features: Mapping[Any, Any],
+    wanted: Wanted | None = None,
+    whole: Container[str] = (),
+    depth: int = 1,
 ) -> dict[str, Any]:
     """Name every value by its path: `{"a": {"b": 1}, "c": [2]}` gives `a.b` and `c.0`.
 
     A list of strings stays a list, as does any that is named in `whole`.
     """
     flat: dict[str, Any] = {}
-    _flatten_into(flat, "", features.items(), (wanted, whole), 1)
+    _flatten_into(flat, "", features.items(), (wanted, whole), depth)
     return flat
 
 
@@ -166,14 +169,9 @@ def _flatten_into(
     depth: int,
 ) -> None:
     wanted, whole = choice
-    if depth > MAX_DEPTH:
-        raise InvalidValue(f"Features are nested more than {MAX_DEPTH} levels deep.", prefix[:-1])
+    check_depth(depth, prefix)
     for key, value in items:
-        name = f"{prefix}{key}"
-        if len(name) > MAX_TEXT:
-            raise InvalidValue(
-                f"A feature's name is longer than {MAX_TEXT} characters.", name[:MAX_TEXT]
-            )
+        name = check_name(f"{prefix}{key}")
         keep = True if wanted is None else wanted(name)
         if keep is False:
             continue
@@ -188,7 +186,7 @@ def _flatten_into(
                     continue
         if keep:
             if name in flat:
-                raise InvalidValue(f"Two features are both named {name!r}. Rename one.", name)
+                raise named_twice(name)
             if len(flat) == MAX_FEATURES:
                 raise too_many_features(name)
             flat[name] = value
@@ -211,6 +209,22 @@ def _are_strings(members: list[Any]) -> bool:
 
 def _all(wanted: Wanted | None, name: str, count: int) -> bool:
     return wanted is None or all(wanted(f"{name}.{place}") for place in range(count))
+
+
+def check_depth(depth: int, prefix: str) -> None:
+    if depth > MAX_DEPTH:
+        raise InvalidValue(f"Features are nested more than {MAX_DEPTH} levels deep.", prefix[:-1])
+
+
+def check_name(name: str) -> str:
+    if len(name) > MAX_TEXT:
+        problem = f"A feature's name is longer than {MAX_TEXT} characters."
+        raise InvalidValue(problem, name[:MAX_TEXT])
+    return name
+
+
+def named_twice(name: str) -> InvalidValue:
+    return InvalidValue(f"Two features are both named {name!r}. Rename one.", name)
 
 
 def too_many_features(name: str | None) -> InvalidValue:

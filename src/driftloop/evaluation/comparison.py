@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import product
 from typing import IO, TYPE_CHECKING, Any
 
 import orjson
@@ -11,13 +12,13 @@ import orjson
 from driftloop.errors import SettingsError
 from driftloop.evaluation.allocator import keep_freed_memory
 from driftloop.evaluation.inputs.events import NOWHERE, EventFile, FileOptions
-from driftloop.evaluation.inputs.mapped import MappedSource
+from driftloop.evaluation.inputs.mapped import MappedSource, Pieces, as_batch
 from driftloop.evaluation.result import Comparison, Result, Scored
 from driftloop.evaluation.run import Evaluation, check_timing
 from driftloop.loop.config import LoopConfig
 from driftloop.reading.config import FEATURE_TYPES, KAFKA_TIMESTAMP, EventMapping
 from driftloop.settings import Settings
-from driftloop.sources import Batch, Source
+from driftloop.sources import Source
 
 if TYPE_CHECKING:
     from driftloop.evaluation.backlog import Backlog
@@ -71,6 +72,9 @@ class Experiment:
     def run(self) -> Comparison:
         keep_freed_memory()
         # Events can bring corrections and updates of one another, which only a loop joins.
+        plan = self._plan
+        if self._file.has_updates and not (plan.labels or any(plan.delays) or plan.drop):
+            self._plan = replace(plan, inline=True)
         joined = self._plan.labels or (self._plan.inline and not self._file.is_table)
         return self._replay() if joined else self._rehearse()
 
@@ -94,10 +98,10 @@ class Experiment:
             for config in self._configs(mapped.mapping, **_ABOUT_THE_CLOCK)
         ]
         peers = self._peers([run.config for run in runs]) if plan.peers else []
-        for batch in self._batches("Evaluating", placed=bool(plan.records)):
-            codes = [run.feed(batch) for run in runs]
-            for peer in peers:
-                peer.feed(batch)
+        for batch in self._batches("Evaluating"):
+            codes = [run.feed(batch.pieces) for run in runs]
+            for peer, rows in product(peers, map(as_batch, batch.valid()) if peers else ()):
+                peer.feed(rows)
             if plan.predictions:
                 lines = [orjson.dumps(label) + b"\n" for label in (*runs[0].truths.values, None)]
                 plan.predictions.writelines(lines[code] for code in codes[0].tolist())
@@ -110,11 +114,11 @@ class Experiment:
         ]
         for batch in self._batches("Labelling at random") if any(controls) else ():
             for control in filter(None, controls):
-                control.feed(batch)
+                control.feed(batch.pieces)
         return Comparison(results, [run.result() if run else None for run in controls], rivals)
 
-    def _batches(self, doing: str, placed: bool = False) -> Iterable[Batch]:
-        return self._plan.progress(self._mapped.batches(placed), doing, self.source.rows)
+    def _batches(self, doing: str) -> Iterable[Pieces]:
+        return self._plan.progress(self._mapped.batches(), doing, self.source.rows)
 
     def _peers(self, configs: Sequence[LoopConfig]) -> list[Any]:
         from driftloop.evaluation.retrained import Retrained

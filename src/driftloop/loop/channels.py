@@ -1,60 +1,59 @@
 """The records that await publishing on one topic."""
 
-from collections.abc import Collection, Iterator
-from itertools import accumulate, chain, groupby, pairwise
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, chain, pairwise
+from typing import Any
 
 import numpy as np
 
-from driftloop.kernels.arrays import Ints
-from driftloop.loop.runs import Key, Run
-from driftloop.reading.records import Headers
+from driftloop.reading.batch import RowBatch
+from driftloop.reading.records import Headers, Key
 
 MAX_OUTPUT_BYTES = 900_000
 _MOST_PLAIN_BYTES = 32 * 2**20
-_FEW_MESSAGES = 256
 
 # A key and a value; and headers too, on a topic that has them.
 Message = tuple[Any, ...]
+# The partition and offset of the record that an output is for.
+Cause = tuple[int, int]
 _Block = tuple[bytes, list[int]]
 
 
-class _Lines(NamedTuple):
-    """Several values. They are split as they are sent, so that few objects live at a time."""
+class Messages(Sequence[Message]):
+    """Values that are too large to hold at once are compressed, and expanded a block at a time."""
 
-    text: bytes
+    def __init__(self) -> None:
+        self.keys: list[Key] = []
+        self.headers: list[Headers] = []
+        # That of the input record, for each.
+        self.partitions: list[int] = []
+        self._blocks: list[_Block] = []
+        self._values: list[bytes] = []
+        self._bytes = 0
 
-
-class Messages(Collection[Message]):
-    """Those too large to hold at once are in `blocks`, and are expanded a block at a time."""
-
-    def __init__(
-        self,
-        keys: list[Key],
-        blocks: list[_Block],
-        rest: list[bytes | _Lines],
-        headers: list[Headers],
-    ) -> None:
-        self._keys, self._blocks, self._rest, self._headers = keys, blocks, rest, headers
+    def extend(self, partitions: list[int], keys: list[Key], values: list[bytes]) -> None:
+        self.partitions += partitions
+        self.keys += keys
+        self._values += values
+        self._bytes += sum(map(len, values))
+        if self._bytes > _MOST_PLAIN_BYTES:
+            block = _zstd().compress(b"".join(self._values), asbytes=True)
+            self._blocks.append((block, [0, *accumulate(map(len, self._values))]))
+            self._values, self._bytes = [], 0
 
     def __len__(self) -> int:
-        return len(self._keys)
+        return len(self.keys)
 
-    def __contains__(self, message: object) -> bool:
-        return any(message == each for each in self)
+    def __getitem__(self, at: Any) -> Any:
+        return list(self)[at]
 
     def __iter__(self) -> Iterator[Message]:
-        values = chain.from_iterable(chain(map(_expanded, self._blocks), _split(self._rest)))
-        return zip(self._keys, values, *([self._headers] if self._headers else []), strict=True)
+        values = chain(chain.from_iterable(map(_expanded, self._blocks)), self._values)
+        return zip(self.keys, values, *([self.headers] if self.headers else []), strict=True)
 
-    def columns(self) -> Iterator[tuple[list[Key], list[bytes]]] | None:
-        """The keys and values, some at a time; None unless that is all there is to them."""
-        return None if self._blocks or self._headers else self._columns()
-
-    def _columns(self) -> Iterator[tuple[list[Key], list[bytes]]]:
-        done = 0
-        for values in _split(self._rest):
-            yield self._keys[done : (done := done + len(values))], values
+    def columns(self) -> list[tuple[list[Key], list[bytes]]] | None:
+        """The keys and values; None unless that is all there is to them."""
+        return None if self._blocks or self.headers else [(self.keys, self._values)]
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Messages | list) and list(self) == list(other)
@@ -64,21 +63,15 @@ class Channel:
     """The records for one topic. With `arrays`, rows that share a cause and a key share one."""
 
     def __init__(self, arrays: bool) -> None:
-        self._arrays = arrays
-        self._keys: list[Key] = []
-        self._values: list[bytes | _Lines] = []
-        self._headers: list[Headers] = []
-        self._blocks: list[_Block] = []
-        self._open: list[bytes | memoryview] = []
-        self._open_for: tuple[object, Key, Headers | None] = None, None, None
-        self._bytes = self._open_bytes = 0
+        self._arrays, self._messages = arrays, Messages()
+        self._open: list[bytes] = []
+        self._open_for: tuple[Cause, Key, Headers | None] = (0, 0), None, None
+        self._open_bytes = 0
 
-    def add(
-        self, cause: object, key: Key, row: bytes | memoryview, headers: Headers | None = None
-    ) -> None:
+    def add(self, cause: Cause, key: Key, row: bytes, headers: Headers | None = None) -> None:
         """Either every row of a channel has `headers`, or none has."""
         if not self._arrays:
-            self._extend([key], [bytes(row)], len(row), headers)
+            self.add_whole(cause, key, row, headers)
             return
         sharing = cause, key, headers
         if sharing != self._open_for or self._open_bytes + len(row) + 2 > MAX_OUTPUT_BYTES:
@@ -86,68 +79,36 @@ class Channel:
         self._open.append(row)
         self._open_for, self._open_bytes = sharing, self._open_bytes + len(row) + 1
 
-    def add_many(self, run: Run, rows: memoryview, bounds: Ints) -> None:
-        """Add a run's `rows`, which start at `bounds` and are each followed by a comma."""
-        keys, partitions, offsets = run.keys, run.partitions, run.offsets
+    def add_batch(self, batch: RowBatch, rows: list[bytes]) -> None:
+        """Like `add` for each of a batch's rows."""
+        keys, partitions = batch.keys, batch.partitions
         if not self._arrays:
-            # JSON holds no line break, and splitting at one is far faster than slicing.
-            np.asarray(rows)[bounds[1:] - 1] = ord("\n")
-            text = bytes(rows[: bounds[-1] - 1])
-            self._extend(keys, [_Lines(text)], len(text))
+            self._messages.extend(partitions.tolist(), keys, rows)
             return
-        changes = np.flatnonzero(np.diff(offsets) | np.diff(partitions)) + 1
+        offsets, changes = batch.offsets, np.flatnonzero(np.diff(batch.events.sources)) + 1
         for first, end in pairwise([0, *changes.tolist(), len(keys)]):
-            cause = int(partitions[first]), int(offsets[first])
-            fits = self._open_bytes + bounds[end] - bounds[first] < MAX_OUTPUT_BYTES
-            for a, b in [(first, end)] if fits else pairwise(range(first, end + 1)):
-                self.add(cause, keys[first], rows[bounds[a] : bounds[b] - 1])
+            joined = b",".join(rows[first:end])
+            fits = self._open_bytes + len(joined) + 1 < MAX_OUTPUT_BYTES
+            for row in [joined] if fits else rows[first:end]:
+                self.add((int(partitions[first]), int(offsets[first])), keys[first], row)
 
-    def add_whole(self, key: Key, value: bytes, headers: Headers | None) -> None:
+    def add_whole(self, cause: Cause, key: Key, value: bytes, headers: Headers | None) -> None:
         """A record that joins no array."""
         self.seal()
-        self._extend([key], [value], len(value), headers)
+        self._messages.extend([cause[0]], [key], [value])
+        if headers is not None:
+            self._messages.headers.append(headers)
 
     def seal(self) -> None:
         """Close the open array. Only between input records, or batching would show."""
         if self._open:
-            _, key, headers = self._open_for
-            self._extend([key], [b"[%b]" % b",".join(self._open)], self._open_bytes, headers)
-            self._open, self._open_bytes = [], 0
+            rows, self._open, self._open_bytes = self._open, [], 0
+            cause, key, headers = self._open_for
+            self.add_whole(cause, key, b"[%b]" % b",".join(rows), headers)
 
-    def take(self) -> Collection[Message]:
-        if not self._keys:
-            return []
-        keys, values, headers, blocks = self._keys, self._values, self._headers, self._blocks
-        self._keys, self._values, self._headers, self._blocks, self._bytes = [], [], [], [], 0
-        messages = Messages(keys, blocks, values, headers)
-        return messages if blocks or len(keys) > _FEW_MESSAGES else list(messages)
-
-    def _extend(
-        self,
-        keys: list[Key],
-        values: list[bytes | _Lines],
-        size: int,
-        headers: Headers | None = None,
-    ) -> None:
-        if headers is not None:
-            self._headers.append(headers)
-        self._keys += keys
-        self._values += values
-        self._bytes += size
-        if self._bytes > _MOST_PLAIN_BYTES:
-            self._compress()
-
-    def _compress(self) -> None:
-        values = list(chain.from_iterable(_split(self._values)))
-        block = _zstd().compress(b"".join(values), asbytes=True)
-        self._blocks.append((block, [0, *accumulate(map(len, values))]))
-        self._values, self._bytes = [], 0
-
-
-def _split(values: list[bytes | _Lines]) -> Iterator[list[bytes]]:
-    for kind, group in groupby(values, type):
-        some: list[Any] = list(group)
-        yield from (each.text.split(b"\n") for each in some) if kind is _Lines else (some,)
+    def take(self) -> Messages:
+        messages, self._messages = self._messages, Messages()
+        return messages
 
 
 def _expanded(block: _Block) -> Iterator[bytes]:

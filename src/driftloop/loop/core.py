@@ -16,7 +16,7 @@ from driftloop.loop.challengers import saving
 from driftloop.loop.challengers.contest import Contest
 from driftloop.loop.config import LoopConfig
 from driftloop.loop.holding import handover
-from driftloop.loop.instances import Intake
+from driftloop.loop.intake import Intake
 from driftloop.loop.labels import COUNTS, LabelDesk
 from driftloop.loop.learner import Learner
 from driftloop.loop.lookback import Lookback
@@ -24,8 +24,10 @@ from driftloop.loop.outputs import Outbox, Output
 from driftloop.loop.snapshot import continuing, describe_config, saved_config
 from driftloop.loop.timeline.merge import Input, Timeline
 from driftloop.loop.transplant import transplant
+from driftloop.reading.batch import RowBatch
 from driftloop.reading.formats.arrow import STREAM_START
-from driftloop.reading.mapping import Reader
+from driftloop.reading.mapping import OddRow, Reader
+from driftloop.reading.record_columns import Records
 from driftloop.reading.records import RecordLike
 from driftloop.reading.schemas import Schemas
 from driftloop.storage import model_file, saved_model
@@ -119,8 +121,8 @@ class Loop:
 
     @property
     def detours(self) -> dict[str, int]:
-        """How many instance records have left the compiled path, by cause. Not saved."""
-        return dict(self._intake.detours.counts)
+        """How many rows have been handled alone, by cause. Not saved."""
+        return dict(self._intake.detours)
 
     @property
     def estimator(self) -> Estimator:
@@ -144,7 +146,8 @@ class Loop:
 
     def prepare(self, records: Sequence[RecordLike]) -> None:
         """Fetch the schemas that these records need, or raise with nothing changed."""
-        self._intake.prepare(records)
+        self._reader.prepare(records)
+        self._outbox.prepare(self._reader.schemas)
 
     def take(self, inputs: Sequence[Input], history: bool = False) -> None:
         """Take records of several partitions and topics in order. `history` asks for no label."""
@@ -163,13 +166,19 @@ class Loop:
         self._outbox.seal()
 
     def instances(self, topic: str, records: Iterable[RecordLike]) -> None:
+        if self.config.schemas is not None:
+            self.prepare(records := Records.of(records))
+        self.take_rows(topic, self._reader.read(records))
+
+    def take_rows(self, topic: str, rows: Iterable[RowBatch | OddRow]) -> None:
+        """Instances that have been read already."""
         self._learner.release_rows()
-        self._intake.read(topic, records)
+        self._intake.take(topic, rows)
         self._outbox.seal()
 
     def labels(self, topic: str, records: Iterable[RecordLike], routed: bool = False) -> None:
         if self.config.schemas is not None and not routed:
-            self._reader.prepare(records := list(records))
+            self._reader.prepare(records := Records.of(records))
         self._learner.release_rows()
         if routed:
             self._desk.read_routed(topic, self._contest.obeying(records, self._desk.flush))
@@ -207,8 +216,7 @@ class Loop:
     def adopt(self, rows: Iterable[handover.HeldRow]) -> None:
         """Hold what other loops held, in order of `time`. Their rows are not predicted again."""
         handover.adopt(self._desk, rows)
-        admission = self._intake.admission
-        admission.lookback = Lookback(admission.lookback.size)
+        self._intake.lookback = Lookback(self._intake.lookback.size)
         self._outbox.seal()
 
     def tick(self, now: float, caught_up: bool = True) -> None:
@@ -280,7 +288,7 @@ class Loop:
             "dead_letters": self._outbox.dead_letter_count,
             "labels": self._desk.counts | {"waiting": self.early_labels},
             "skipped": dict(self._reader.skipped),
-            "shifted": self._intake.admission.shifts.shifted(self._learner.features),
+            "shifted": self._intake.shifts.shifted(self._learner.features),
             "held": self._keeper.archive.status() if self._keeper.archive else None,
             "bounds": status["bounds"] + health.bounds(self._desk) + self._keeper.bounds(),
             "warnings": status.get("warnings", []) + self._warnings(),
@@ -300,7 +308,7 @@ class Loop:
             "stream_time": self.timeline.clock.export(),
             "index": self._desk.index.export(),
             "waiting": self._desk.waiting.export(),
-            "lookback": self._intake.admission.lookback.export(),
+            "lookback": self._intake.lookback.export(),
             "intake": self._intake.export(),
             "raw_rows": self._learner.features.export_rows(self._learner.engine.held_rows),
             "counts": self._desk.counts | {"dead_letters": self._outbox.dead_letter_count},
@@ -351,7 +359,7 @@ class Loop:
         loop._keeper.restore(contents, loop._desk.index)
         loop.timeline.clock.restore(document["stream_time"])
         loop._desk.waiting.restore(document["waiting"])
-        loop._intake.admission.lookback.restore(document["lookback"])
+        loop._intake.lookback.restore(document["lookback"])
         loop._intake.restore(document["intake"])
         counts = {name: document["counts"][name] for name in (*COUNTS, "dead_letters")}
         require(

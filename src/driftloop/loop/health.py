@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from driftloop.loop.config import LoopConfig
 from driftloop.loop.labels import LabelDesk
 from driftloop.loop.learner import Learner
-from driftloop.reading.mapping import Reader, covers
+from driftloop.reading.mapping import Reader
+from driftloop.reading.paths import covers
 
 _MOST_WARNINGS = 20
 _ENOUGH_LABELS = 20

@@ -12,11 +12,13 @@ from driftloop.loop.joining.joiner import Joiner
 from driftloop.loop.joining.row_index import RowIndex
 from driftloop.loop.joining.strays import CLAIM, COPY, OWN, SHARED, Stray, Waiting
 from driftloop.loop.learner import Learner
-from driftloop.loop.outputs import Outbox, shortened
-from driftloop.loop.runs import Run
-from driftloop.reading.mapping import LabelRow, Reader
+from driftloop.loop.outputs import Outbox
+from driftloop.reading.batch import RowBatch, shortened
+from driftloop.reading.excerpts import origin_of
+from driftloop.reading.labels import LabelRow
+from driftloop.reading.mapping import Provenance, Reader
 from driftloop.reading.record_columns import Records
-from driftloop.reading.records import RecordLike, origin_of
+from driftloop.reading.records import RecordLike
 
 COUNTS = (
     *("repeated", "corrected", "retracted", "early", "unjoined", "unknown"),
@@ -41,38 +43,41 @@ class LabelDesk:
         self._joiner = Joiner(learner, self.index, self.keeper, self.counts)
         self._join, self.flush = self._joiner.join, self._joiner.flush
 
-    def admit(self, run: Run, first: int) -> None:
+    def admit(self, batch: RowBatch, first: int) -> None:
         """Take note of rows that the engine has just been given."""
-        self.index.add(run.ids, first, len(run.keys))
-        self.keeper.admit(run)
+        self.index.add(batch.ids, first)
+        self.keeper.admit(batch)
 
     def read(self, topic: str, records: Iterable[RecordLike]) -> None:
-        given = Records.of(records)
+        given, labels = Records.of(records), self._reader.labels(topic)
         for start in range(0, len(given), _CHUNK_RECORDS):
             some = given[start : start + _CHUNK_RECORDS]
-            plain = self._reader.plain_labels(some)
+            plain = labels.plain(rows := labels.events.rows(some), some)
             owners = map(self._owner, plain.answered.partitions) if plain and plain.answered else ()
             ours = {None, self._partition}.issuperset(owners)
             if not (plain and ours and self._joiner.join_plain(plain)):
-                self._read_each(topic, some)
+                self._read_each(topic, some, rows)
         self.flush()
 
-    def _read_each(self, topic: str, records: Iterable[RecordLike]) -> None:
-        for record in records:
-            for index, row in enumerate(self._reader.rows(record, of_label=True)):
+    def _read_each(self, topic: str, records: Records, rows: list[list[Any]]) -> None:
+        reader = self._reader
+        for record, its_rows in zip(records, rows, strict=True):
+            for index, row in enumerate(its_rows):
                 try:
-                    if (label := self._reader.label(row, record)) is not None:
-                        self.accept(label, topic, record, index, row)
+                    if not reader.skips(row) and (label := reader.labels(topic).label(row, record)):
+                        self.accept(label, topic, record, index, row, of_label=True)
                 except InvalidValue as error:
-                    identifier = self._reader.any_id(row, record, of_label=True)
-                    origin = origin_of(topic, record, index, row)
-                    self._outbox.refuse(error, identifier, record.key, origin, alone=False)
+                    source = reader.provenance(topic, record, index, row, of_label=True)
+                    self._outbox.refuse(error, source, alone=False)
 
-    def accept(self, label: LabelRow, topic: str, record: RecordLike, index: int, row: Any) -> None:
+    def accept(
+        self, label: LabelRow, topic: str, record: RecordLike, index: int, row: Any, of_label: bool
+    ) -> None:
         """Take one label. `flush` must follow before the next row is predicted."""
         owner = self._owner(label.partition)
         if owner not in (None, self._partition) or not self._join(label):
-            self._place(self._stray(label, topic, record, index, row), owner)
+            source = self._reader.provenance(topic, record, index, row, of_label)
+            self._place(self._stray(label, source), owner)
 
     def adopt(self, strays: list[Stray]) -> None:
         """Take over labels that were waiting for their rows in another loop."""
@@ -87,7 +92,7 @@ class LabelDesk:
                 stray = Stray.from_bytes(record.value)
             except InvalidValue as error:
                 origin = origin_of(topic, record, 0, None)
-                self._outbox.refuse(error, None, record.key, origin, alone=True)
+                self._outbox.refuse(error, Provenance(None, record.key, origin), alone=True)
                 continue
             try:
                 self._receive(stray)
@@ -126,14 +131,12 @@ class LabelDesk:
             return partition % len(self._partitions)
         return partition if partition in self._partitions else None
 
-    def _stray(
-        self, label: LabelRow, topic: str, record: RecordLike, index: int, row: Any
-    ) -> Stray:
+    def _stray(self, label: LabelRow, source: Provenance) -> Stray:
         features = label.features
         if features is not None:
-            features = shortened(flatten(self._reader.own_features(features)))
+            features = shortened(flatten(self._reader.choice.of_root(features)))
         said = label.id, label.label, features, label.addressed
-        sent = self._partition, record.key, origin_of(topic, record, index, row)
+        sent = self._partition, source.key, source.origin
         return Stray(OWN, *said, *sent, label.label_id, label.by)
 
     def _place(self, stray: Stray, owner: int | None) -> None:
@@ -217,4 +220,4 @@ class LabelDesk:
         )
 
     def _refuse(self, stray: Stray, error: InvalidValue) -> None:
-        self._outbox.refuse(error, stray.id, stray.key, stray.origin, alone=True)
+        self._outbox.refuse(error, Provenance(stray.id, stray.key, stray.origin), alone=True)

@@ -11,8 +11,7 @@ from driftloop.learners.base import Estimator
 from driftloop.loop.config import LoopConfig
 from driftloop.loop.core import Loop
 from driftloop.reading.formats.predictions import read_prediction
-from driftloop.reading.mapping import id_from_position
-from driftloop.reading.records import Headers, Record
+from driftloop.reading.records import Headers, Record, id_from_position
 
 # No real record has this offset, so an id that was made from it can be told from a given one.
 _NOWHERE = 2**53 - 1
@@ -73,6 +72,6 @@ class Predictor(Loop):
         for letter in (orjson.loads(each[1]) for each in output.dead_letters):
             results.append({name: letter[name] for name in ("id", "index", "error", "field")})
         for result in results:
-            if result["id"] == id_from_position(record, result["index"]):
+            if result["id"] == id_from_position(0, _NOWHERE, result["index"]):
                 result["id"] = None
         return sorted(results, key=lambda result: result["index"])

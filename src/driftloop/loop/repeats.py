@@ -6,7 +6,7 @@ import numpy as np
 
 from driftloop.kernels.arrays import Codes, Flags, Floats2
 from driftloop.kernels.fingerprints import Fingerprints
-from driftloop.loop.runs import Ids
+from driftloop.reading.records import Id, as_lines
 
 
 class Repeats:
@@ -16,13 +16,16 @@ class Repeats:
         self._window = window
         self._marks: Fingerprints | None = None
 
-    def find(self, first: int, ids: Ids, rows: Floats2, codes: Codes) -> Flags | None:
+    def find(self, first: int, ids: list[Id], rows: Floats2, codes: Codes) -> Flags | None:
         """Which of the rows numbered from `first` have come before; None if none has."""
         if self._marks is None:
             if codes.max() < 0:
                 return None
             self._marks = Fingerprints(self._window)
-        repeats, lines = np.zeros(len(codes), bool), np.frombuffer(bytearray(ids.lines), np.uint8)
+        repeats, lines = (
+            np.zeros(len(codes), bool),
+            np.frombuffer(bytearray(as_lines(ids)), np.uint8),
+        )
         self._marks.note(first, lines, np.ascontiguousarray(rows).view(np.int64), codes, repeats)
         return repeats if repeats.any() else None
 

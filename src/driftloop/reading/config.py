@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from itertools import combinations
@@ -21,8 +22,11 @@ WHOLE_EVENT = "."
 ENVELOPES = ("debezium", "connect", "cloudevents")
 FEATURE_TYPES = ("nominal", "numeric", "times", "tags", "text", "vectors")
 
-_LISTS = ("use", "ignore", "show", "classes", "headers", "copy", *FEATURE_TYPES)
+_LISTS = ("use", "ignore", "private", "show", "classes", "headers", "copy", *FEATURE_TYPES)
 _FUNCTIONS = ("decode", "transform", "label_decode", "label_transform")
+
+# For a reader whose digests outlive nothing.
+_PROCESS_KEY = secrets.token_hex()
 
 Where = Mapping[str, "tuple[Label, ...]"]
 
@@ -47,6 +51,10 @@ class EventMapping:
             is `features`, or else the whole event if anything else about events is mapped.
         use: The only features to use. A path covers all that is beneath it.
         ignore: Features to leave out, likewise. The id and the label are always left out.
+        private: Fields that are replaced by digests, under `private_key`, which is in hex.
+        flat: Something is said of the events, so one with no `features` object is taken whole.
+        updates: `"labels"`, or `"events"` to predict a database's updates that bring no label.
+        answers_topic: Where oracles write, if that is not the labels topic.
         nominal: Features that are categories although they are numbers.
         numeric: Features that are numbers although they come as strings.
         label_id_field: The id in a label record. Unset, it is `id_field`.
@@ -100,6 +108,11 @@ class EventMapping:
     copy: tuple[str, ...] = ()
     explain: int = 0
     avro_predictions: bool = False
+    private: tuple[str, ...] = ()
+    private_key: str = field(default="", compare=False, repr=False)
+    flat: bool = False
+    updates: str = "labels"
+    answers_topic: str | None = None
 
     def __post_init__(self) -> None:
         for name in _LISTS:
@@ -107,7 +120,9 @@ class EventMapping:
         for name in ("where", "label_where"):
             allowed = {path: _as_tuple(values) for path, values in getattr(self, name).items()}
             object.__setattr__(self, name, dict(sorted(allowed.items())))
-        for name in (each.name for each in fields(self) if getattr(self, each.name) == ""):
+        if self.private and not self.private_key:
+            object.__setattr__(self, "private_key", _PROCESS_KEY)
+        for name in (f.name for f in fields(self) if f.repr and getattr(self, f.name) == ""):
             raise SettingsError(f"{name} is empty. Give it a value, or leave it out.")
         for one, other in combinations(FEATURE_TYPES, 2):
             if both := sorted(set(getattr(self, one)) & set(getattr(self, other))):
@@ -132,7 +147,14 @@ class EventMapping:
     @property
     def needs_rows(self) -> bool:
         """Whether a table must be read row by row, because choosing its columns is not enough."""
-        return any(self.steps(of_label=False)) or bool(self.classes or self.copy)
+        return any(self.steps(of_label=False)) or bool(self.classes or self.copy or self.private)
+
+    @property
+    def hides(self) -> bool:
+        """Whether records may hold anything that the user has left out, or wants kept secret."""
+        functions = any(getattr(self, name) for name in _FUNCTIONS)
+        elsewhere = self.features_field not in (None, WHOLE_EVENT)
+        return bool(self.use or self.ignore or self.private) or functions or elsewhere
 
     @property
     def passes_on(self) -> bool:

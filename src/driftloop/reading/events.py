@@ -1,200 +1,291 @@
-"""One topic's records to rows: decode, open the envelope, filter and transform."""
+"""One topic's records to tables of rows. Each record is decoded once, by its format's library."""
 
-import datetime
-import uuid
-from collections.abc import Callable, Mapping, Sequence
-from decimal import Decimal
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from driftloop.encoding.classes import label_key
-from driftloop.encoding.values import MAX_DEPTH, is_missing
-from driftloop.errors import InvalidValue
-from driftloop.reading.config import (
-    ENVELOPE,
-    KAFKA_HEADER,
-    KAFKA_KEY,
-    KAFKA_TIMESTAMP,
-    EventMapping,
-)
-from driftloop.reading.envelopes import OPENERS, Opened
+from driftloop.encoding.columns import Places, Values
+from driftloop.encoding.table import RowTable, Table
+from driftloop.encoding.time_columns import epochs_of
+from driftloop.errors import DriftloopError, InvalidValue
+from driftloop.reading.calling import call_function
+from driftloop.reading.config import KAFKA_HEADER, KAFKA_KEY, KAFKA_TIMESTAMP, EventMapping, Steps
 from driftloop.reading.formats import Decoder
-from driftloop.reading.formats.plain_json import decode_json, writable
-from driftloop.reading.functions import load_function
+from driftloop.reading.formats.arrow import ARROW
+from driftloop.reading.formats.plain_json import decode_json
 from driftloop.reading.keys import decode_key, key_as_id
-from driftloop.reading.paths import lookup
-from driftloop.reading.record_columns import Records
+from driftloop.reading.paths import column_at, lookup
+from driftloop.reading.record_columns import NO_TIMESTAMP, SIZE, TIMESTAMP, Ints, Records
 from driftloop.reading.records import (
-    FILTERED,
     MAX_KEY_BYTES,
     MAX_RECORD_BYTES,
     MAX_RECORD_ROWS,
     TOMBSTONE,
-    RecordLike,
-    Relabel,
     Unreadable,
+    Update,
     header,
-    headers_of,
+    unforeseen,
 )
+from driftloop.reading.steps import StepRunner
 
 
-def is_answer(row: Any) -> bool:
-    """Whether an oracle or the inbox wrote this, which no mapping applies to."""
-    if type(row) is not dict or "id" not in row:
-        return False
-    return ("label" in row or "retract" in row) and ("learner" in row or "by" in row)
+class Aside(NamedTuple):
+    """What stands in a row's place and is not in the table. `source` is its record's place."""
+
+    source: int
+    place: int
+    row: Any
 
 
+@dataclass(frozen=True)
 class Events:
-    """Each row comes as a dict, or as `Unreadable`, `Skipped` or `Relabel`, or is not an object."""
+    """Rows that are objects. Row `i` is the `indexes[i]`th of `records[sources[i]]`."""
 
-    def __init__(self, mapping: EventMapping, of_label: bool, decoder: Decoder) -> None:
-        self._decoder, self._of_label = decoder, of_label
-        self._steps = steps = mapping.steps(of_label)
-        self._open = OPENERS[steps.envelope] if steps.envelope else None
-        self._where = [(path, set(map(spelling, values))) for path, values in steps.where.items()]
-        self._has_steps = bool(self._open or self._where or steps.transform)
-        self._keeps_envelope = mapping.names(ENVELOPE)
-        self._lends_id = (
-            steps.envelope == "cloudevents" and mapping.id_field == "id" and not of_label
+    table: Table
+    records: Records
+    sources: Ints
+    indexes: Ints
+
+    def __len__(self) -> int:
+        return len(self.sources)
+
+    def take(self, places: Places) -> "Events":
+        return Events(
+            self.table.take(places), self.records, self.sources[places], self.indexes[places]
         )
-        self._label_field = mapping.label_field
 
-    def of_record(self, record: RecordLike) -> list[Any]:
-        value, key = record.value, record.key
-        if value is None:
-            return [TOMBSTONE]
-        if len(value) > MAX_RECORD_BYTES:
-            return _refusal(f"The record is over {MAX_RECORD_BYTES:,} bytes. Send smaller ones.")
-        if key and len(key) > MAX_KEY_BYTES:
-            return _refusal(f"The record's key is over {MAX_KEY_BYTES:,} bytes. Shorten it.")
-        if self._steps.decode is None:
-            row = self._decoder.decode(value)
-            return self.of_value(row, record) if self._has_steps or type(row) is list else [row]
-        if self._of_label and _holds_answers(answers := decode_json(value)):
-            return self.of_value(answers, record)
-        return self.of_value(_call(self._steps.decode, value), record)
+    @cached_property
+    def own_records(self) -> Records:
+        """Each row's."""
+        one_each = len(self.records) == len(self) and not self.indexes.any()
+        return self.records if one_each else self.records.pick(self.sources)
 
-    def of_records(self, records: Sequence[RecordLike]) -> list[list[Any]]:
-        """What `of_record` gives for each, and sooner if they share a schema."""
-        decoded = self._decoded_alike(Records.of(records))
-        if decoded is None:
-            return list(map(self.of_record, records))
-        return list(map(self.of_value, decoded, records))
+    def aside(self, place: int, row: Any) -> Aside:
+        return Aside(int(self.sources[place]), int(self.indexes[place]), row)
 
-    def plain_rows(self, records: Records) -> list[dict[str, Any]] | None:
-        """Each record's row, if each is one object that needs no step."""
-        decoded = None if self._has_steps else self._decoded_alike(records)
-        return decoded if decoded and set(map(type, decoded)) == {dict} else None
 
-    def _decoded_alike(self, records: Records) -> list[Any] | None:
-        values, longest_key = records.texts(), max(map(len, filter(None, records.keys)), default=0)
-        usual = longest_key <= MAX_KEY_BYTES and max(map(len, values)) <= MAX_RECORD_BYTES
-        return self._decoder.decode_alike(values) if usual and not self._steps.decode else None
+Decoded = tuple[Events, list[Aside]]
 
-    def of_value(self, value: Any, record: RecordLike | None) -> list[Any]:
-        if type(value) is not list:
-            return [self._row(value, record) if self._has_steps else value]
-        if len(value) > MAX_RECORD_ROWS:
-            return _refusal(
-                f"The record has more than {MAX_RECORD_ROWS:,} rows. Send smaller arrays."
+
+class EventReader:
+    """Rows for which `exempt` holds are in driftloop's own form, and take none of the steps."""
+
+    def __init__(
+        self,
+        mapping: EventMapping,
+        steps: Steps,
+        decoder: Decoder,
+        of_label: bool = False,
+        exempt: Callable[[Any], bool] = lambda row: False,
+    ) -> None:
+        self._decoder, self._decode, self._exempt = decoder, steps.decode, exempt
+        self._steps = StepRunner(mapping, steps, of_label, self.field)
+        self._time_field = mapping.label_time_field if of_label else mapping.time_field
+
+    def read(self, records: Records) -> Iterator[Decoded]:
+        """In order. An Arrow record comes alone, and is not unpacked before its turn."""
+        values = self._values(records)
+        if (table := self._decoder.table(values)) is not None:
+            yield (
+                Events(table, records, np.arange(len(values)), np.zeros(len(values), np.int64)),
+                [],
             )
-        return [self._row(row, record) for row in value] if self._has_steps else value
+            return
+        start = 0
+        for are_arrow, group in groupby(values, lambda value: value is ARROW):
+            some = list(group)
+            if are_arrow:
+                for at in range(start, start + len(some)):
+                    yield from self._read_arrow(records[at : at + 1])
+            else:
+                yield _gathered(self._decoder.plain(some), records[start : start + len(some)])
+            start += len(some)
 
-    def field(self, row: Any, record: RecordLike | None, path: str) -> Any:
-        """The value at a path, which may lead to the record's key, headers or time."""
-        if path[0] != "@":
-            return lookup(row, path)
-        key = record and record.key
+    def of_table(self, table: Table, records: Records, first: int = 0) -> Decoded:
+        """The rows of one record from its `first`, or of one record each."""
+        places, zeros = np.arange(len(table)), np.zeros(len(table), np.int64)
+        sources, indexes = (zeros, first + places) if len(records) == 1 else (places, zeros)
+        events = Events(table, records, sources, indexes)
+        if not self._steps.has_work:
+            return events, []
+        rows = self._steps.run(table.rows(), events.own_records, self._exempt)
+        return _sorted_out(rows, records, sources, indexes)
+
+    def _read_arrow(self, record: Records) -> Iterator[Decoded]:
+        from driftloop.reading.formats.arrow.table import read_tables
+
+        try:
+            tables, first = read_tables(record.texts()[0]), 0
+        except InvalidValue as error:
+            yield _gathered([Unreadable(error.with_traceback(None))], record)
+            return
+        for table in tables:
+            yield self.of_table(table, record, first)
+            first += len(table)
+
+    def rows(self, records: Records) -> list[list[Any]]:
+        """Each record's rows, with what stands in for any, for those who want them one by one."""
+        rows: list[list[Any]] = []
+        for place, value in enumerate(self._decoder.plain(self._values(records))):
+            if value is ARROW:
+                parts = self._read_arrow(records[place : place + 1])
+                value = [row for events, asides in parts for row in _in_order(events, asides)]
+            rows.append(value if type(value) is list else [value])
+        return rows
+
+    def _values(self, records: Records) -> list[Any]:
+        """A row, or a list of rows, for each record. Those that `times` has read are kept."""
+        values: list[Any] = records.decoded.tolist()
+        new = [place for place, value in enumerate(values) if value is None]
+        if len(new) == len(values):
+            return self._isolating(records)
+        return _filled(values, new, self._isolating(records.pick(np.array(new, np.int64))))
+
+    def _isolating(self, records: Records) -> list[Any]:
+        try:
+            return self._stepped(self._decoded(records), records) if len(records) else []
+        except Exception as error:
+            if isinstance(error, DriftloopError) and not isinstance(error, InvalidValue):
+                raise
+            if len(records) == 1:
+                return [Unreadable(unforeseen(error))]
+        half = len(records) // 2
+        return self._isolating(records[:half]) + self._isolating(records[half:])
+
+    def _decoded(self, records: Records) -> list[Any]:
+        longest_key = max(map(len, filter(None, records.keys)), default=0)
+        is_small = longest_key <= MAX_KEY_BYTES and records.numbers[SIZE].max() <= MAX_RECORD_BYTES
+        if is_small and all(records.values):
+            return self._decode_all(records)
+        values = list(map(_stand_in, records.keys, records.values))
+        rest = [place for place, value in enumerate(values) if value is None]
+        return _filled(values, rest, self._decode_all(records.pick(np.array(rest, np.int64))))
+
+    def _decode_all(self, records: Records) -> list[Any]:
+        if self._decode is None:
+            values = self._decoder.decode_all(records) if len(records) else []
+        else:
+            values = list(map(self._by_function, records.texts()))
+        return list(map(_bounded, values)) if list in map(type, values) else values
+
+    def _by_function(self, data: bytes) -> Any:
+        if data.startswith((b"{", b"[")) and b'"id"' in data:
+            value = decode_json(data)
+            if self._exempt(value[0] if type(value) is list and value else value):
+                return value
+        return call_function(str(self._decode), data)
+
+    def _stepped(self, values: list[Any], records: Records) -> list[Any]:
+        if not self._steps.has_work:
+            return values
+        values = self._decoder.plain(values)
+        if list not in map(type, values):
+            return self._steps.run(values, records, self._exempt)
+        rows, sources, _ = _spread(values)
+        done = iter(self._steps.run(rows, records.pick(sources), self._exempt))
+        return [[next(done) for _ in v] if type(v) is list else next(done) for v in values]
+
+    def field(self, table: Table, records: Records, path: str) -> Values:
+        """The values at a path, which may lead to each row's record's key, headers or time."""
         if path == KAFKA_KEY:
-            return key_as_id(key or None, self._decoder)
+            return [key_as_id(key or None, self._decoder) for key in records.keys]
         if path.startswith(f"{KAFKA_KEY}."):
-            return lookup(decode_key(key or None, self._decoder), path[len(KAFKA_KEY) + 1 :])
+            within = path.removeprefix(f"{KAFKA_KEY}.")
+            return [lookup(decode_key(key or None, self._decoder), within) for key in records.keys]
         if path.startswith(KAFKA_HEADER):
-            return decode_key(header(record, path.removeprefix(KAFKA_HEADER)))
-        return getattr(record, "timestamp", None) if path == KAFKA_TIMESTAMP else lookup(row, path)
+            return [decode_key(header(each, path.removeprefix(KAFKA_HEADER))) for each in records]
+        if path == KAFKA_TIMESTAMP:
+            stamps = records.numbers[TIMESTAMP].tolist()
+            return [None if each == NO_TIMESTAMP else each for each in stamps]
+        return column_at(table, path)
 
-    def _row(self, value: Any, record: RecordLike | None) -> Any:
-        if type(value) is not dict or (self._of_label and is_answer(value)):
-            return value
-        row, envelope, updated = Opened(value, {})
-        if self._open:
-            try:
-                row, envelope, updated = self._open(value, headers_of(record))
-            except InvalidValue as error:
-                return Unreadable(error, value)
-            if type(row) is not dict:
-                return row
-        if self._lends_id and "id" not in row:
-            row = row | {"id": envelope.get("id")}
-        outer = {ENVELOPE: envelope} if self._keeps_envelope else {}
-        for path, allowed in self._where:
-            if spelling(self.field(row | outer if outer else row, record, path)) not in allowed:
-                return FILTERED
-        if self._steps.transform:
-            row = _call(self._steps.transform, row)
-            if type(row) is not dict:
-                return row
-        row = row | outer if outer else row
-        labelled = updated and not self._of_label and not is_missing(lookup(row, self._label_field))
-        return Relabel(row) if labelled else row
+    def row_times(self, table: Table, records: Records) -> NDArray[np.float64]:
+        """In seconds, by the time that the settings name or else by Kafka's; NaN if unknown."""
+        if self._time_field in (None, KAFKA_TIMESTAMP):
+            stamps = records.numbers[TIMESTAMP]
+            return np.where(stamps > 0, stamps / 1000, np.nan)
+        path = str(self._time_field)
+        return epochs_of(self.field(table, records, path), path)
 
-
-def _refusal(problem: str) -> list[Any]:
-    return [Unreadable.because(problem)]
-
-
-def _holds_answers(value: Any) -> bool:
-    return is_answer(value[0] if type(value) is list and value else value)
-
-
-def spelling(value: Any) -> str | None:
-    """As with classes, `1`, `1.0` and `"1"` are one value, and so are `true` and `"true"`."""
-    if isinstance(value, str | int):
-        return label_key(value)
-    return label_key(str(value)) if isinstance(value, float) else None
+    def times(self, records: Records) -> NDArray[np.float64]:
+        """When each record's first row with a time happened. What is decoded stays in `records`."""
+        if self._time_field is None:
+            return np.full(len(records), np.nan)
+        if self._time_field == KAFKA_TIMESTAMP:
+            return self.row_times(RowTable([]), records)
+        records.decoded[:] = np.fromiter(self._values(records), object, len(records))
+        times, start, last = np.full(len(records), np.nan), 0, None
+        for events, asides in self.read(records) if len(records) else ():
+            # The batches of one Arrow record share it.
+            start += len(last) if last is not None and events.records is not last else 0
+            last = events.records
+            updates = [each for each in asides if type(each.row) is Update]
+            sources = np.array([each.source for each in updates], np.int64)
+            changed = Events(RowTable([each.row.row for each in updates]), last, sources, sources)
+            for part in filter(len, (events, changed)):
+                found = self.row_times(part.table, part.own_records)
+                wanted = np.flatnonzero(np.isnan(times[start + part.sources]) & ~np.isnan(found))
+                times[start + part.sources[wanted[::-1]]] = found[wanted[::-1]]
+        return times
 
 
-def _call(name: str, argument: Any) -> Any:
-    """A user's function, whose fault costs no more than this one row."""
-    function = load_function(name)
-    try:
-        result = function(argument)
-        if result is None:
-            return FILTERED
-        if not isinstance(result, Mapping | list):
-            return Unreadable.because(
-                f"{name} returned {type(result).__name__}, not a dict or None."
-            )
-        return writable(_plain(result, MAX_DEPTH + 2))
-    except (Exception, SystemExit) as error:
-        problem = f"{name} failed with {type(error).__name__}: {error!s:.300}"
-        return Unreadable.because(problem.encode(errors="replace").decode())
+def _stand_in(key: bytes | None, value: bytes | None) -> Any:
+    """For a record that is not to be decoded."""
+    if value is None:
+        return TOMBSTONE
+    if len(value) > MAX_RECORD_BYTES:
+        return Unreadable.because(
+            f"The record is over {MAX_RECORD_BYTES:,} bytes. Send smaller ones."
+        )
+    if key and len(key) > MAX_KEY_BYTES:
+        return Unreadable.because(f"The record's key is over {MAX_KEY_BYTES:,} bytes. Shorten it.")
+    return None
 
 
-_PLAIN_FORMS: list[tuple[Any, Callable[[Any], Any]]] = [
-    (np.generic | np.ndarray, lambda value: value.tolist()),
-    (Decimal | float, float),
-    (datetime.date, lambda value: value.isoformat()),
-    (datetime.timedelta, datetime.timedelta.total_seconds),
-    (uuid.UUID, str),
-    (bytes, bytes.hex),
-    (set | frozenset, sorted),
-]
-
-
-def _plain(value: Any, depth: int) -> Any:
-    """What a function returned, in values that JSON can hold."""
-    if value is None or type(value) is float or isinstance(value, str | int):
+def _bounded(value: Any) -> Any:
+    if type(value) is not list or len(value) <= MAX_RECORD_ROWS:
         return value
-    if depth == 0:
-        raise ValueError("its result is nested too deeply")
-    if isinstance(value, Mapping):
-        return {str(key): _plain(each, depth - 1) for key, each in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(each, depth - 1) for each in value]
-    for kinds, convert in _PLAIN_FORMS:
-        if isinstance(value, kinds):
-            return _plain(convert(value), depth - 1)
-    raise TypeError(f"its result holds a {type(value).__name__}, which JSON cannot")
+    return Unreadable.because(
+        f"The record has more than {MAX_RECORD_ROWS:,} rows. Send smaller arrays."
+    )
+
+
+def _filled(values: list[Any], places: Sequence[int], found: list[Any]) -> list[Any]:
+    for place, value in zip(places, found, strict=True):
+        values[place] = value
+    return values
+
+
+def _spread(values: list[Any]) -> tuple[list[Any], Ints, Ints]:
+    """All the rows, each with the place of its value, and its own place in that."""
+    counts = np.array([len(value) if type(value) is list else 1 for value in values], np.int64)
+    rows = [row for value in values for row in (value if type(value) is list else (value,))]
+    sources = np.repeat(np.arange(len(values)), counts)
+    return rows, sources, np.arange(len(rows)) - (counts.cumsum() - counts)[sources]
+
+
+def _gathered(values: list[Any], records: Records) -> Decoded:
+    rows, sources, indexes = _spread(values)
+    return _sorted_out(rows, records, sources, indexes)
+
+
+def _sorted_out(rows: list[Any], records: Records, sources: Ints, indexes: Ints) -> Decoded:
+    events = Events(RowTable(rows), records, sources, indexes)
+    if set(map(type, rows)) <= {dict}:
+        return events, []
+    kept = np.flatnonzero([type(row) is dict for row in rows])
+    asides = [events.aside(at, row) for at, row in enumerate(rows) if type(row) is not dict]
+    return events.take(kept), asides
+
+
+def _in_order(events: Events, asides: list[Aside]) -> list[Any]:
+    rows = list(events.table.rows())
+    first = min([*events.indexes[:1].tolist(), *(each.place for each in asides)], default=0)
+    for each in asides:
+        rows.insert(each.place - first, each.row)
+    return rows

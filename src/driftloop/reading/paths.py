@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
+from driftloop.encoding.columns import NOTHING, Values, as_values
+from driftloop.encoding.table import RowTable, Table
 from driftloop.encoding.values import MAX_DEPTH, Wanted
 
 # Where an envelope that nobody opened keeps its copies of the row.
@@ -30,6 +32,29 @@ def lookup(row: Any, path: str) -> Any:
     if not (head.isdecimal() and int(head) < len(row)):
         return None
     return lookup(row[int(head)], rest) if rest else row[int(head)]
+
+
+def member_at(table: Table, path: str) -> Values | Table:
+    """What `lookup` gives for each row."""
+    names, (head, _, rest) = table.names(), path.partition(".")
+    starts = [path[:end] for end, each in enumerate(f"{path}.") if each == "."]
+    if not (found := [each for each in starts if each in names]):
+        return [None] * len(table)
+    if found == [path]:
+        return table.member(path)
+    if found == [head]:
+        if isinstance(member := table.member(head), Table):
+            return member_at(member, rest)
+        if (kinds := set(map(type, values := as_values(member)))) <= NOTHING:
+            return [None] * len(table)
+        if kinds - NOTHING == {dict}:
+            return member_at(RowTable([v if type(v) is dict else {} for v in values]), rest)
+    return [lookup(row, path) for row in table.rows()]
+
+
+def column_at(table: Table, path: str) -> Values:
+    member = member_at(table, path)
+    return member.rows() if isinstance(member, Table) else member
 
 
 def is_too_deep(value: Any, levels: int = MAX_DEPTH) -> bool:

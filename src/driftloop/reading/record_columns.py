@@ -7,6 +7,7 @@ from typing import Any, overload
 import numpy as np
 from numpy.typing import NDArray
 
+from driftloop.encoding.columns import taken
 from driftloop.reading.records import Headers, Record, RecordLike
 
 Ints = NDArray[np.int64]
@@ -17,9 +18,13 @@ NO_TIMESTAMP = -(2**63)
 
 
 class Records(Sequence[Record]):
-    """A `Record` is made only when one is asked for."""
+    """A `Record` is made only when one is asked for.
 
-    __slots__ = ("headers", "keys", "numbers", "values")
+    `decoded` holds the values that were read for their times, until their turn comes. A slice
+    shares it with the whole.
+    """
+
+    __slots__ = ("decoded", "headers", "keys", "numbers", "values")
 
     def __init__(
         self,
@@ -27,7 +32,9 @@ class Records(Sequence[Record]):
         values: list[bytes | None],
         numbers: Ints,
         headers: list[Headers | None] | None = None,
+        decoded: NDArray[np.object_] | None = None,
     ) -> None:
+        self.decoded = np.empty(len(values), object) if decoded is None else decoded
         self.keys, self.values, self.numbers, self.headers = keys, values, numbers, headers
 
     @staticmethod
@@ -47,12 +54,20 @@ class Records(Sequence[Record]):
         return Records([each.key for each in given], values, np.array(numbers, np.int64), headers)
 
     @staticmethod
+    def empty(first: int, count: int) -> "Records":
+        """For the rows of a file, which have only their places."""
+        numbers = np.zeros((4, count), np.int64)
+        numbers[OFFSET], numbers[TIMESTAMP] = np.arange(first, first + count), NO_TIMESTAMP
+        return Records([None] * count, [None] * count, numbers)
+
+    @staticmethod
     def joined(parts: Sequence["Records"]) -> "Records":
         if len(parts) == 1:
             return parts[0]
         keys = list(chain.from_iterable(part.keys for part in parts))
         values = list(chain.from_iterable(part.values for part in parts))
-        joined = Records(keys, values, np.concatenate([part.numbers for part in parts], axis=1))
+        numbers = np.concatenate([part.numbers for part in parts], axis=1)
+        joined = Records(keys, values, numbers, None, np.concatenate([p.decoded for p in parts]))
         if any(part.headers for part in parts):
             joined.headers = list(chain.from_iterable(part._headers() for part in parts))
         return joined
@@ -67,7 +82,8 @@ class Records(Sequence[Record]):
     def __getitem__(self, at: int | slice) -> "Record | Records":
         if isinstance(at, slice):
             headers = self.headers and self.headers[at]
-            return Records(self.keys[at], self.values[at], self.numbers[:, at], headers)
+            numbers, decoded = self.numbers[:, at], self.decoded[at]
+            return Records(self.keys[at], self.values[at], numbers, headers, decoded)
         key, value, own = self.keys[at], self.values[at], self.headers[at] if self.headers else None
         partition, offset, time, _ = self.numbers[:, at].tolist()
         return Record(partition, offset, key, value, None if time == NO_TIMESTAMP else time, own)
@@ -82,10 +98,10 @@ class Records(Sequence[Record]):
         return map(tuple.__new__, repeat(Record), fields)
 
     def pick(self, places: NDArray[Any]) -> "Records":
-        order = places.tolist()
-        keys, values = [self.keys[at] for at in order], [self.values[at] for at in order]
-        headers = self.headers and [self.headers[at] for at in order]
-        return Records(keys, values, self.numbers.take(places, axis=1), headers)
+        keys, values = taken(self.keys, places), taken(self.values, places)
+        headers = self.headers and taken(self.headers, places)
+        numbers, decoded = self.numbers.take(places, axis=1), self.decoded.take(places)
+        return Records(keys, values, numbers, headers, decoded)
 
     def texts(self) -> list[bytes]:
         """The values, with an empty one for each tombstone."""

@@ -1,11 +1,13 @@
 """Kafka records and the rows in them, and the limits on both."""
 
-import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
-from driftloop.encoding.values import describe
+import msgspec
+
+from driftloop.encoding.values import describe, is_number
 from driftloop.errors import InvalidValue
+from driftloop.reading.config import KAFKA_HEADER, KAFKA_KEY
 
 MAX_RECORD_BYTES = 8 * 2**20
 MAX_RECORD_ROWS = 20_000
@@ -13,7 +15,11 @@ MAX_KEY_BYTES = 4096
 MAX_ID = 256
 EXCERPT_BYTES = 4096
 
+_ENCODER = msgspec.json.Encoder(enc_hook=str)
+as_json = _ENCODER.encode
+
 Id = str | int
+Key = bytes | None
 Headers = Sequence[tuple[str, bytes | None]]
 
 
@@ -70,10 +76,11 @@ class Skipped(NamedTuple):
 TOMBSTONE, DELETE, FILTERED = SKIPS = tuple(map(Skipped, ("tombstones", "deletes", "filtered")))
 
 
-class Relabel(NamedTuple):
-    """A database row that was updated and has a label. It is that row's label, not an event."""
+class Update(NamedTuple):
+    """A database row whose label has changed. It is that row's label, and not an event."""
 
     row: dict[str, Any]
+    retracts: bool
 
 
 def headers_of(record: RecordLike | None) -> Headers:
@@ -90,7 +97,44 @@ def as_object(row: Any) -> dict[str, Any]:
         return row
     if isinstance(row, Unreadable):
         raise row.error
-    raise InvalidValue(f"A row must be a JSON object, but this is {describe(row)}.")
+    raise InvalidValue(f"A row must be a JSON object, but this is {kind_of(row)}.")
+
+
+def as_single(row: Any) -> Any:
+    """What a step gave for one row, which must not pass for an array of them."""
+    if type(row) is list or row is None:
+        return Unreadable.because(f"A row must be a JSON object, but this is {kind_of(row)}.")
+    return row
+
+
+def kind_of(value: Any) -> str:
+    """Unlike `describe`, for a value that may be one to keep out of messages."""
+    return "text" if isinstance(value, str) else "a number" if is_number(value) else describe(value)
+
+
+def unforeseen(error: Exception) -> InvalidValue:
+    """No record may stop a shard. The error's text is left out, since it may quote the record."""
+    if isinstance(error, InvalidValue):
+        return error.with_traceback(None)
+    return InvalidValue(f"The record could not be read ({type(error).__name__}).")
+
+
+def absent(what: str, part: str, field: str, setting: str) -> InvalidValue:
+    place = "its Kafka key" if field == KAFKA_KEY else repr(field)
+    if field.startswith(KAFKA_HEADER):
+        place = f"its header {field.removeprefix(KAFKA_HEADER)!r}"
+    return InvalidValue(
+        f"The {what} has no {part} in {place}. Add one, or set {setting} in driftloop.toml.", field
+    )
+
+
+def as_lines(ids: Sequence[Id | None]) -> bytes:
+    """Each as JSON, on a line of its own."""
+    return _ENCODER.encode_lines(ids)
+
+
+def id_from_position(partition: int, offset: int, index: int) -> str:
+    return f"{partition}-{offset}-{index}"
 
 
 def read_id(value: Any, field: str) -> Id | None:
@@ -106,25 +150,6 @@ def read_id(value: Any, field: str) -> Id | None:
         "or a 64-bit integer.",
         field,
     )
-
-
-def origin_of(topic: str, record: RecordLike, index: int, row: Any) -> Origin:
-    return Origin(topic, record.partition, record.offset, index, _excerpt(record.value, row))
-
-
-def _excerpt(value: bytes | None, row: Any) -> str | None:
-    """The start of a row: as it was sent, or as JSON if it was binary or one of an array."""
-    if value is None:
-        return None
-    start = value[:EXCERPT_BYTES]
-    whole = isinstance(row, Unreadable) and row.row is None
-    if not whole and start.lstrip(b"\xef\xbb\xbf \t\r\n").startswith((b"[", b"\0", b"\xff")):
-        try:
-            text = json.dumps(getattr(row, "row", row), ensure_ascii=False)
-        except RecursionError:
-            text = "(nested too deeply to show)"
-        start = text[:EXCERPT_BYTES].encode(errors="replace")
-    return start.decode(errors="replace").encode()[:EXCERPT_BYTES].decode(errors="ignore")
 
 
 def key_to_text(key: bytes | None) -> str | None:

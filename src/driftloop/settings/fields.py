@@ -1,5 +1,6 @@
 """Every setting, with its default and range."""
 
+import hmac
 import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -191,6 +192,14 @@ class Settings(BaseSettings):
         return self.replace(models=kept.models, shards=kept.count(1))
 
     @property
+    def answers_topic(self) -> str | None:
+        """Labels in a format of the user's own have readers that answers would confuse."""
+        topics = self.topics
+        own = f"{self.pipeline}.answers" if self.labels.model_fields_set else None
+        answers = topics.answers or own
+        return None if answers == (topics.labels or f"{self.pipeline}.labels") else answers
+
+    @property
     def held_for(self) -> float | None:
         """`hold`, which under event time is at least `label_timeout`."""
         timeout = self.label_timeout if self.instances.time else None
@@ -233,7 +242,7 @@ class Settings(BaseSettings):
             if name:
                 load_function(name)
         steps = ("decode", "envelope", "where", "transform")
-        same = (*steps, *FEATURE_TYPES, "use", "ignore", "show")
+        same = (*steps, *FEATURE_TYPES, "use", "ignore", "show", "private", "updates")
         return EventMapping(
             **{name: getattr(instances, name) for name in same},
             **{f"label_{name}": getattr(labels, name) for name in steps},
@@ -245,6 +254,9 @@ class Settings(BaseSettings):
             label_value_field=labels.label,
             label_constant=labels.constant,
             label_time_field=labels.time,
+            flat=bool(instances.model_fields_set),
+            answers_topic=self.answers_topic,
+            private_key=self._private_key(),
             classes=self.classes,
             embedding=self.embedding,
             headers=self.output.headers,
@@ -252,6 +264,11 @@ class Settings(BaseSettings):
             explain=self.explain,
             avro_predictions=self.output.format == "avro",
         )
+
+    def _private_key(self) -> str:
+        """Learners and model files that share a signing key share their digests too."""
+        key = self.instances.private and self.plain_signing_key
+        return hmac.digest(key.encode(), b"private", "sha256").hex() if key else ""
 
     def schemas(self) -> SchemaRegistry | None:
         registry = self.schema_registry

@@ -25,11 +25,11 @@ def read_delimited(
     data: bytes,
     numeric: Sequence[bool],
     missing: Iterable[str],
-    delimiter: str,
-    quote: str,
-    decimal: str,
+    delimiter: str = ",",
+    quote: str = '"',
+    decimal: str = ".",
 ) -> list[Column] | None:
-    """See `read_tidy`."""
+    """The columns of these rows, or None unless each is complete and its numbers are plain."""
     types = {str(i): pa.float64() if number else _TEXT for i, number in enumerate(numeric)}
     try:
         table = csv.read_csv(

@@ -8,7 +8,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from driftloop.encoding.columns import Categories, Column, Columns, Label
+from driftloop.encoding.columns import Categories, Columns, Label, as_values, taken
+from driftloop.encoding.table import ColumnTable, RowTable, Table
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,14 @@ class Batch:
         labels = Categories(self.labels.codes[rows], self.labels.values)
         if isinstance(self.features, list):
             return Batch(self.features[rows], labels)
-        return Batch({name: _cut(column, rows) for name, column in self.features.items()}, labels)
+        return Batch({name: taken(column, rows) for name, column in self.features.items()}, labels)
+
+    @property
+    def table(self) -> Table:
+        features = self.features
+        return (
+            RowTable(features) if isinstance(features, list) else ColumnTable(features, len(self))
+        )
 
     def dicts(self) -> list[dict[str, Any]]:
         """Each row's features, ready for JSON. A missing value is None."""
@@ -34,12 +42,12 @@ class Batch:
         names = list(self.features)
         if not names:
             return [{} for _ in range(len(self))]
-        rows = zip(*map(_cells, self.features.values()), strict=True)
+        rows = zip(*map(as_values, self.features.values()), strict=True)
         return [dict(zip(names, row, strict=False)) for row in rows]
 
     def label_values(self) -> list[Label | None]:
         """Each row's label, or None."""
-        return _cells(self.labels)
+        return as_values(self.labels)
 
 
 Batches: TypeAlias = Generator[Batch, None, None]
@@ -121,19 +129,3 @@ def recode(column: Categories, values: Iterable[Label | None]) -> Categories:
     merged = categories([*values, None])
     one_for_one = len(merged.values) == len(column.values)
     return Categories(column.codes if one_for_one else merged.codes[column.codes], merged.values)
-
-
-def _cut(column: Column, rows: slice) -> Column:
-    if isinstance(column, Categories):
-        return Categories(column.codes[rows], column.values)
-    return column[rows]
-
-
-def _cells(column: Column) -> list[Any]:
-    if isinstance(column, Categories):
-        values = np.fromiter([*column.values, None], object)
-        return list(values[column.codes])
-    cells: list[Any] = column.tolist()
-    for row in np.flatnonzero(np.isnan(column)):
-        cells[row] = None
-    return cells

@@ -2,20 +2,21 @@
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from io import StringIO
 from itertools import chain
 from math import inf
 from typing import Any, TypeAlias
 
-from driftloop.encoding.columns import Label
+from driftloop.encoding.columns import Label, as_values
 from driftloop.encoding.values import MAX_DEPTH, Verbatim, flatten, is_missing
 from driftloop.errors import InvalidValue, SourceError
+from driftloop.reading.batch import RowBatch
 from driftloop.reading.config import WHOLE_EVENT, EventMapping
 from driftloop.reading.mapping import Reader
 from driftloop.reading.paths import lookup
-from driftloop.reading.records import MAX_RECORD_ROWS, Record, Relabel, Skipped, Unreadable
+from driftloop.reading.records import MAX_RECORD_ROWS, Record, Unreadable, Update, as_object
 from driftloop.reading.sniffing import envelope_of
 from driftloop.sources.base import Batch, Findings, categories
 from driftloop.sources.roles import (
@@ -90,25 +91,32 @@ def read_json_lines(text: Iterable[bytes], roles: Roles, findings: Findings) -> 
     mapping = replace(guess_mapping(lines, roles.target), ignore=roles.ignore)
     reader, paths = Reader(mapping, ""), _paths(_events(lines, mapping))
     nominal = {paths[find_column(name, list(paths), "--nominal")] for name in roles.nominal}
-    names, skipped = reader.names(nominal), 0
+    names, updates = reader.names(nominal), 0
     for group in chain([first], groups):
         rows, labels = [], []
-        for line, data in group:
-            record = Record(0, line, None, data)
-            for index, row in enumerate(reader.rows(record)):
-                if isinstance(row, Skipped | Relabel):
-                    skipped += 1
-                    findings.notes["skipped"] = (
-                        f"{skipped:,} record(s) hold no event, and are skipped."
-                    )
-                    continue
-                try:
-                    _, features, label = reader.instance(row, record, index)
-                    rows.append(_features(features, names))
-                    labels.append(_label(label, mapping.label_field, nominal))
-                except InvalidValue as error:
-                    raise SourceError(f"line {line}: {error}") from None
+        for piece in reader.read(Record(0, line, None, data) for line, data in group):
+            if isinstance(piece, RowBatch):
+                parts = piece.offsets.tolist(), piece.features.rows(), as_values(piece.labels)
+                for line, features, label in zip(*parts, strict=True):
+                    with _at_line(line):
+                        rows.append(_features(features, names))
+                        labels.append(_label(label, mapping.label_field, nominal))
+            elif isinstance(piece.row, Update):
+                updates += 1
+            else:
+                with _at_line(piece.record.offset):
+                    as_object(piece.row)
+        if skipped := updates + sum(reader.skipped.values()):
+            findings.notes["skipped"] = f"{skipped:,} record(s) hold no event, and are skipped."
         yield Batch(rows, categories(labels))
+
+
+@contextmanager
+def _at_line(line: int) -> Iterator[None]:
+    try:
+        yield
+    except InvalidValue as error:
+        raise SourceError(f"line {line}: {error}") from None
 
 
 def _features(nested: Event, nominal: Sequence[str]) -> Event:

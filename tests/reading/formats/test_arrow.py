@@ -10,12 +10,10 @@ import orjson
 import pyarrow as pa
 import pytest
 
-from driftloop.reading.formats import Decoder
 from driftloop.reading.records import Record, Unreadable
 from tests.support.arrow import as_stream
 from tests.support.reading import reader_for
 
-decode = Decoder(None).decode
 NOON = datetime.datetime(2026, 3, 1, 12, tzinfo=datetime.UTC)
 TYPES = [
     (pa.uint64(), 2**64 - 1, 2**64 - 1),
@@ -39,6 +37,11 @@ TYPES = [
     (pa.map_(pa.int8(), pa.date32()), [(1, NOON.date())], {"1": "2026-03-01"}),
     (pa.struct({"a": pa.large_list(pa.date32())}), {"a": [0]}, {"a": ["1970-01-01"]}),
 ]
+
+
+def decode(value):
+    rows = reader_for().rows(Record(0, 0, None, value))
+    return rows[0] if rows and isinstance(rows[0], Unreadable) else rows
 
 
 def refusal(value):
@@ -109,4 +112,4 @@ def test_damaged_records_are_refused_or_give_rows_that_json_can_hold(compression
 @pytest.mark.parametrize("times", [[NOON, None], [None, NOON]])
 def test_a_record_is_as_old_as_its_first_row_with_a_time(times):
     record = Record(0, 0, None, as_stream(pa.table({"at": times})))
-    assert reader_for(time_field="at").time(record) == NOON.timestamp()
+    assert reader_for(time_field="at").times([record])[0] == NOON.timestamp()

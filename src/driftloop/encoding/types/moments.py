@@ -4,6 +4,10 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
+
+from driftloop.encoding.columns import Block
+from driftloop.encoding.time_columns import Moments
 from driftloop.encoding.times import Moment, read_moment
 from driftloop.encoding.types.base import Guessable
 
@@ -26,6 +30,11 @@ class Time(Guessable):
             return ()
         days, seconds = divmod(moment.second + moment.offset, _DAY)
         return moment.epoch, seconds / 3600, float((days + _FIRST_WEEKDAY) % 7)
+
+    def block(self, moments: Moments) -> Block:
+        """What `_read` gives for each, as a column."""
+        days, seconds = np.divmod(moments.seconds + (moments.offset or 0), _DAY)
+        return np.array([moments.epochs, seconds / 3600, (days + _FIRST_WEEKDAY) % 7])
 
     def examples(self) -> Iterable[Any]:
         return [Moment(0, 0).iso()]

@@ -9,8 +9,11 @@ from typing import Any, TypeVar
 
 import orjson
 
-from driftloop.encoding.values import flatten
+from driftloop.encoding.columns import ABSENT, as_values
+from driftloop.encoding.table import ColumnTable, Table
+from driftloop.encoding.values import flatten, is_missing
 from driftloop.errors import InvalidValue, SourceError
+from driftloop.reading.batch import RowBatch
 from driftloop.reading.config import (
     FEATURE_TYPES,
     KAFKA_HEADER,
@@ -20,7 +23,7 @@ from driftloop.reading.config import (
 )
 from driftloop.reading.mapping import Reader
 from driftloop.reading.paths import covers, lookup
-from driftloop.reading.records import Record
+from driftloop.reading.records import Record, Update
 from driftloop.sources import Batch, Source, open_source
 from driftloop.sources.files import STANDARD_INPUT, FileSource
 from driftloop.sources.json_lines import guess_mapping
@@ -67,6 +70,8 @@ class EventFile:
         self._lines = self.source.lines()
         self.is_table = self._lines is None
         self._batches: Iterator[Batch] | None = None
+        # The first rows' labels, if they have any, come as updates.
+        self.has_updates = False
         if self._lines is None:
             first, self._batches = _peek(self.source.batches())
             known = self.source.columns
@@ -76,6 +81,7 @@ class EventFile:
             mapping = _for_exports(mapping, _fields(EventMapping(), (lines or [])[:1]))
             self.mapping = self._fit_lines(mapping, lines or [], options.target)
             known = () if mapping.transform else _fields(self.mapping, lines or [])
+            self.has_updates = _has_updates(self.mapping, lines or [])
         if known and not (self.is_table and mapping.transform):
             self._check_named(options.named, known)
 
@@ -177,31 +183,39 @@ class EventFile:
         batches, self._batches = self._batches, None
         return batches or self.source.batches()
 
-    def values(self) -> Iterator[list[tuple[Record, Any]]]:
-        """Records in groups, from the start. A table's have no bytes, and come with their rows."""
-        offsets = count()
-        if self.is_table:
-            for batch in self.batches():
-                yield [(_record(None, next(offsets)), row) for row in self._events(batch)]
-            return
-        groups, self._lines = self._lines or self.source.lines(), None
+    def lines(self) -> Iterator[list[Record]]:
+        """The records of JSON Lines, in groups, from the start."""
+        offsets, groups, self._lines = count(), self._lines or self.source.lines(), None
         for lines in groups or ():
-            yield [(_record(line, next(offsets)), None) for line in lines]
+            yield [_record(line, next(offsets)) for line in lines]
 
     def records(self) -> Iterator[Record]:
-        for record, row in chain.from_iterable(self.values()):
-            yield record._replace(value=record.value or orjson.dumps(row, default=_plain))
+        if not self.is_table:
+            return chain.from_iterable(self.lines())
+        rows = (row for batch in self.batches() for row in self.as_events(batch).rows())
+        return map(_record, (orjson.dumps(row, default=_plain) for row in rows), count())
 
-    def _events(self, batch: Batch) -> Iterator[dict[str, Any]]:
-        mapping, prefix = self.mapping, f"{self._root}."
-        for row, label in zip(batch.dicts(), batch.label_values(), strict=True):
-            event = dict(row)
-            if self._root != WHOLE_EVENT:
-                within = [name for name in row if name.startswith(prefix)]
-                event[self._root] = {name[len(prefix) :]: event.pop(name) for name in within}
-            if mapping.id_field in event:
-                event[mapping.id_field] = plain_id(event[mapping.id_field])
-            yield event if label is None else event | {mapping.label_field: label}
+    def as_events(self, batch: Batch, wrapped: bool = False) -> Table:
+        """A table's rows with their labels. If `wrapped`, all its columns are under `features`."""
+        mapping, prefix, table = self.mapping, f"{self._root}.", batch.table
+        members: dict[str, Any]
+        members = {"features": table} if wrapped else {n: table.member(n) for n in table.names()}
+        if self._root != WHOLE_EVENT:
+            within = {
+                n[len(prefix) :]: members.pop(n) for n in table.names() if n.startswith(prefix)
+            }
+            members[self._root] = ColumnTable(within, len(batch))
+        if mapping.id_field in table.names():
+            members[mapping.id_field] = list(map(plain_id, table.values(mapping.id_field)))
+        # As a field of a row, a column of `Categories` would turn its numbers to text.
+        labels = (
+            [ABSENT if v is None else v for v in batch.label_values()]
+            if self.by_rows
+            else batch.labels
+        )
+        if self._labelled or mapping.label_field not in members:
+            members[mapping.label_field] = labels
+        return ColumnTable(members, len(batch))
 
 
 def _names_a_file(spec: str) -> bool:
@@ -214,6 +228,15 @@ def _fields(mapping: EventMapping, lines: list[bytes]) -> list[str]:
         with suppress(InvalidValue):
             found.update(flatten(row) if type(row) is dict else {})
     return list(found)
+
+
+def _has_updates(mapping: EventMapping, lines: list[bytes]) -> bool:
+    if mapping.envelope != "debezium":
+        return False
+    pieces = list(Reader(mapping, "").read(map(_record, lines)))
+    labels = (as_values(each.labels) for each in pieces if isinstance(each, RowBatch))
+    updated = any(type(getattr(each, "row", None)) is Update for each in pieces)
+    return updated or all(map(is_missing, chain.from_iterable(labels)))
 
 
 def plain_id(cell: Any) -> Any:

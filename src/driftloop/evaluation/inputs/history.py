@@ -3,22 +3,25 @@
 import math
 import sqlite3
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
-from itertools import islice, takewhile
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
 
-from driftloop.encoding.classes import read_label
-from driftloop.encoding.columns import Label
-from driftloop.encoding.values import is_missing
+from driftloop.encoding.columns import Label, as_values
 from driftloop.errors import InvalidValue, SourceError
 from driftloop.evaluation.inputs.events import EventFile
+from driftloop.evaluation.inputs.mapped import labels_of
 from driftloop.loop.timeline.order import ascending
+from driftloop.reading.batch import RowBatch
 from driftloop.reading.config import EventMapping
-from driftloop.reading.mapping import LabelRow, Reader
-from driftloop.reading.records import Record, Relabel
+from driftloop.reading.labels import LabelRow
+from driftloop.reading.mapping import Reader
+from driftloop.reading.record_columns import OFFSET, Records
+from driftloop.reading.records import Record, Update
 
 _CHUNK_RECORDS = 2000
 _TABLES = """
@@ -66,10 +69,9 @@ class LabelledPast:
 
     def load(self, most_rows: int | None) -> None:
         try:
-            for record in takewhile(
-                lambda _: self.rows < (most_rows or math.inf), self._events.records()
-            ):
-                self._add_event(record)
+            records, most = self._events.records(), most_rows or math.inf
+            while some := list(islice(records, int(min(max(most - self.rows, 0), _CHUNK_RECORDS)))):
+                self._add_events(Records.of(some))
             if self._labels:
                 self._add_labels(self._labels)
         except sqlite3.OperationalError as error:
@@ -84,41 +86,42 @@ class LabelledPast:
         )
         return [recent] * bool(self.too_recent)
 
-    def _add_event(self, record: Record) -> None:
-        reader, times = self._reader, []
-        for index, row in enumerate(reader.rows(record)):
-            if reader.skips(row):
-                continue
-            time, identifier, label = reader.time_of(row, record), None, None
-            times += [] if time is None else [time]
-            try:
-                if type(row) is Relabel:
-                    self._add_label(reader.relabel(row, record, index), math.inf)
-                    continue
-                identifier, _, label = reader.instance(row, record, index)
-                label = None if is_missing(label) else orjson.dumps(read_label(label))
-            except InvalidValue:
-                label = None
-            values = record.offset, index, str(identifier), time, label
-            self._database.execute("INSERT INTO rows VALUES (?, ?, ?, ?, ?)", values)
-            self.rows += 1
-        values = record.offset, times[0] if times else None, record.value  # type: ignore[assignment]
-        self._database.execute("INSERT INTO records VALUES (?, ?, ?)", values)
+    def _add_events(self, records: Records) -> None:
+        reader, insert = self._reader, self._database.executemany
+        times, offsets = reader.times(records).tolist(), records.numbers[OFFSET].tolist()
+        # SQLite stores NaN as NULL.
+        insert(
+            "INSERT INTO records VALUES (?, ?, ?)", zip(offsets, times, records.values, strict=True)
+        )
+        for piece in reader.read(records):
+            rows: list[tuple[Any, ...]] = []
+            if isinstance(piece, RowBatch):
+                labels = as_values(labels_of(piece))
+                texts = (None if each is None else orjson.dumps(each) for each in labels)
+                places = piece.offsets.tolist(), piece.indexes.tolist(), map(str, piece.ids)
+                rows += zip(*places, piece.times.tolist(), texts, strict=True)
+            elif type(piece.row) is not Update:
+                rows.append((piece.record.offset, piece.place, None, None, None))
+            else:
+                with suppress(InvalidValue):
+                    self._add_label(reader.label_of(piece.row, *piece[:2]), math.inf)
+            insert("INSERT INTO rows VALUES (?, ?, ?, ?, ?)", rows)
+            self.rows += len(rows)
 
     def _add_labels(self, file: EventFile) -> None:
-        reader, time, timed = self._reader, None, 0
-        for record in file.records():
-            rows = reader.rows(record, of_label=True)
-            times = [t for row in rows if (t := reader.time_of(row, record, True)) is not None]
-            # A label with no time of its own comes with the one before it in the file.
-            time, timed = times[0] if times else time, timed + bool(times)
-            values = record.offset, math.inf if time is None else time, record.value
-            self._database.execute("INSERT INTO label_records VALUES (?, ?, ?)", values)
-            for row in rows:
-                try:
-                    self._add_label(reader.label(row, record), values[1])
-                except InvalidValue:
-                    continue
+        reader, time, timed, records = self._reader, math.inf, 0, file.records()
+        while len(some := Records.of(islice(records, _CHUNK_RECORDS))):
+            times = reader.times(some, of_label=True).tolist()
+            for record, own, rows in zip(
+                some, times, reader.labels().events.rows(some), strict=True
+            ):
+                # A label with no time of its own comes with the one before it in the file.
+                time, timed = (own, timed + 1) if own == own else (time, timed)
+                values = record.offset, time, record.value
+                self._database.execute("INSERT INTO label_records VALUES (?, ?, ?)", values)
+                for row in rows:
+                    with suppress(InvalidValue):
+                        self._add_label(reader.labels().label(row, record), time)
         self._require_times(file, timed, reader.mapping.label_time_field, "labels")
         timed = self._one("SELECT count(time) FROM records")
         self._require_times(self._events, timed, reader.mapping.time_field, "instances")

@@ -1,52 +1,53 @@
-"""Batches of the features and labels that a worker would find in a source."""
+"""A source's rows as a worker's reader finds them."""
 
-from collections import OrderedDict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
 
-from driftloop.encoding.classes import ClassEncoder, label_key, read_label
-from driftloop.encoding.columns import Label
-from driftloop.encoding.values import flatten, is_missing
+import numpy as np
+
+from driftloop.encoding.classes import read_label
+from driftloop.encoding.columns import Categories, Label
+from driftloop.encoding.table import ColumnTable, RowTable, Table
+from driftloop.encoding.values import is_missing
 from driftloop.errors import InvalidValue, SourceError
-from driftloop.evaluation.inputs.events import NOWHERE, EventFile, FileOptions, plain_id
+from driftloop.evaluation.inputs.events import EventFile, FileOptions
 from driftloop.evaluation.leaks import SAMPLE_ROWS, giveaways, joined
-from driftloop.labelling.policy import Policy
-from driftloop.reading.config import WHOLE_EVENT
-from driftloop.reading.mapping import Reader, id_from_position
-from driftloop.reading.records import Id, Record, Relabel, read_id
-from driftloop.sources.base import Batch, categories
+from driftloop.reading.batch import RowBatch
+from driftloop.reading.config import WHOLE_EVENT, EventMapping
+from driftloop.reading.mapping import OddRow, Reader
+from driftloop.reading.record_columns import Records
+from driftloop.sources.base import Batch, categories, recode
 from driftloop.sources.files import FileSource
 
 _SAMPLE_CELLS = 200_000
+# Few enough to be still in the processor's cache when they are learned.
+_CHUNK_ROWS = 8192
+_NO_FEATURES = "The settings leave no column as a feature. Check use and ignore in [instances]."
 
-
-class Place(NamedTuple):
-    """What a row's prediction says of the row."""
-
-    id: Id
-    offset: int
-    position: int
-    copied: dict[str, Any] | None = None
+Piece = RowBatch | OddRow
 
 
 @dataclass(frozen=True)
-class MappedBatch(Batch):
-    """A row that the reader refused has its `InvalidValue` in place of its features."""
+class Pieces:
+    """Consecutive rows. Its length is their number."""
 
-    places: Sequence[Place] = ()
+    pieces: list[Piece]
+
+    def __len__(self) -> int:
+        return sum(map(_size, self.pieces))
+
+    def valid(self) -> Iterator[RowBatch]:
+        return (each for each in self.pieces if isinstance(each, RowBatch))
 
 
 class MappedSource:
-    """Tables stay in columns, unless the mapping has to see each row.
-
-    With `keep_id`, a table's `id` column is a feature, as it is when `produce` sends the table.
-    """
+    """With `keep_id`, a table's `id` column is a feature, as when `produce` sends the table."""
 
     def __init__(self, file: EventFile, options: FileOptions, keep_id: bool = False) -> None:
         self.file, self.mapping, self._options = file, file.mapping, options
-        self._keep_id = keep_id and self.mapping.features_field == WHOLE_EVENT
+        whole = file.is_table and not file.by_rows and self.mapping.features_field == WHOLE_EVENT
+        self._keep_id = keep_id and whole
         self._notes: list[str] = []
         self._leaks: list[str] | None = None
 
@@ -54,132 +55,101 @@ class MappedSource:
     def warnings(self) -> list[str]:
         return [*self.file.source.notes, *self.file.notes, *self._notes, *(self._leaks or ())]
 
-    def batches(self, placed: bool = False) -> Iterator[Batch]:
-        """The rows from the start. With `placed`, each batch is a `MappedBatch`."""
-        self._notes = []
-        by_rows = self.file.by_rows or not self.file.is_table
-        batches = self._read_rows() if by_rows else self._read_columns(placed)
-        return self._sampled(batches) if self._leaks is None else batches
-
-    def _read_columns(self, placed: bool) -> Iterator[Batch]:
-        mapping, offset = self.mapping, 0
-        reader = Reader(replace(mapping, id_field=NOWHERE) if self._keep_id else mapping, "")
-        for batch in self.file.batches():
-            features: Any = batch.features
-            if isinstance(features, list):
-                features = [_chosen(reader, row) for row in features]
-            else:
-                features = {name: features[c] for c, name in reader.columns(features).items()}
-                if not features:
-                    raise SourceError(f"{self.file.source.name}: {_NO_FEATURES}")
-            places = list(_places(batch, mapping.id_field, offset)) if placed else ()
-            yield MappedBatch(features, batch.labels, places)
-            offset += len(batch)
-
-    def _read_rows(self) -> Iterator[Batch]:
-        rows, left = _Rows(Reader(self.mapping, "")), self._options.rows
-        for group in self.file.values():
-            if read := list(islice(rows.read(group), left)):
-                features, labels, places = zip(*read, strict=True)
-                yield MappedBatch(list(features), categories(labels), places)
-            self._notes = rows.notes()
-            if left is not None and not (left := left - len(read)):
-                return
-
-    def _sampled(self, batches: Iterator[Batch]) -> Iterator[Batch]:
-        """Look at the first rows for features that give the label away."""
-        parts: list[Batch] = []
-        labels: list[Label | None] = []
-        room = SAMPLE_ROWS if isinstance(self.file.source, FileSource) else 0
-        for batch in batches:
-            if len(labels) < room:
-                first = batch[:1].dicts()[0]
-                room = min(room, _SAMPLE_CELLS // (1 + len(first) if type(first) is dict else 1))
-                parts.append(batch[: max(room - len(labels), 0)])
-                labels += parts[-1].label_values()
-            yield batch
-        self._leaks = giveaways(joined(parts), categories(labels))
-
-
-_NO_FEATURES = "The settings leave no column as a feature. Check use and ignore in [instances]."
-
-
-def _chosen(reader: Reader, row: dict[str, Any]) -> Any:
-    mapping = reader.mapping
-    if not (mapping.use or mapping.ignore or mapping.show or mapping.id_field in row):
-        return row
-    try:
-        flat = flatten(row)
-    except InvalidValue as error:
-        return error
-    return {name: flat[column] for column, name in reader.columns(flat).items()}
-
-
-def _places(batch: Batch, id_field: str, first: int) -> Iterator[Place]:
-    features = batch.features
-    if not isinstance(features, list):
-        features = {id_field: features[id_field]} if id_field in features else {}
-    for offset, row in enumerate(Batch(features, batch.labels).dicts(), first):
-        try:
-            identifier = read_id(plain_id(row.get(id_field)), id_field)
-        except InvalidValue:
-            identifier = None
-        if identifier is None:
-            identifier = id_from_position(Record(0, offset, None, None), 0)
-        yield Place(identifier, offset, 0)
-
-
-class _Rows:
-    """Takes records through the reader, as a worker's loop does."""
-
-    def __init__(self, reader: Reader) -> None:
-        self._reader, self._classes = reader, ClassEncoder()
-        self._classes.accept_only(reader.mapping.classes)
-        self._recent: OrderedDict[str, Any] = OrderedDict()
-        self._repeats = 0
-
-    def read(self, group: list[tuple[Record, Any]]) -> Iterator[tuple[Any, Label | None, Place]]:
-        reader = self._reader
-        for record, value in group:
-            rows = reader.rows(record) if value is None else reader.events(value)
-            for index, row in enumerate(rows):
-                if not reader.skips(row):
-                    yield self._read(row.row if type(row) is Relabel else row, record, index)
-
-    def _read(self, row: Any, record: Record, index: int) -> tuple[Any, Label | None, Place]:
-        reader = self._reader
-        try:
-            identifier, features, label = reader.instance(row, record, index)
-            if type(label) is float and reader.label_field in reader.mapping.nominal:
-                label = label if label.is_integer() or is_missing(label) else str(label)
-            label = None if is_missing(label) else read_label(label)
-            if reader.mapping.classes:
-                self._classes.find(label)
-        except InvalidValue as error:
-            return error, None, Place("", record.offset, index)
-        copied = reader.pick(reader.mapping.copy, row, record) if reader.mapping.copy else None
-        return (
-            features,
-            self._once(identifier, label),
-            Place(identifier, record.offset, index, copied),
+    def batches(self) -> Iterator[Pieces]:
+        """The rows from the start."""
+        own = replace(self.mapping, features_field="features") if self._keep_id else self.mapping
+        reader, left = Reader(own, ""), self._options.rows
+        groups = (
+            self._of_table(reader) if self.file.is_table else map(reader.read, self.file.lines())
         )
+        sample: list[Batch] = []
+        for group in groups:
+            pieces = _first(group, left)
+            self._notes = skipped(reader.skipped)
+            if self._leaks is None and isinstance(self.file.source, FileSource):
+                _add_to_sample(sample, pieces)
+            yield pieces
+            if left is not None and not (left := left - len(pieces)):
+                break
+        if self._leaks is None:
+            labels = categories(label for each in sample for label in each.label_values())
+            self._leaks = giveaways(joined(sample), labels)
 
-    def _once(self, identifier: Id, label: Label | None) -> Label | None:
-        """An event that comes again with the same label is predicted, but not learned or scored."""
-        if label is None:
-            return None
-        name, key = str(identifier), label_key(label)
-        if self._recent.get(name) == key:
-            self._repeats += 1
-            return None
-        self._recent[name] = key
-        if len(self._recent) > Policy.window:
-            self._recent.popitem(last=False)
-        return label
+    def _of_table(self, reader: Reader) -> Iterator[Iterable[Piece]]:
+        offset = 0
+        for whole in self.file.batches():
+            for start in range(0, len(whole), _CHUNK_ROWS):
+                batch = whole[start : start + _CHUNK_ROWS]
+                table = self.file.as_events(batch, wrapped=self._keep_id)
+                pieces = list(reader.read_table(table, Records.empty(offset, len(batch))))
+                if not (offset or self.file.by_rows or any(map(_has_features, pieces))):
+                    raise SourceError(f"{self.file.source.name}: {_NO_FEATURES}")
+                yield pieces
+                offset += len(batch)
 
-    def notes(self) -> list[str]:
-        repeats = f"{self._repeats:,} rows repeat an earlier id and label, which count only once."
-        return [*skipped(self._reader.skipped), *[repeats] * bool(self._repeats)]
+
+def as_rows(batch: Batch) -> Iterator[Piece]:
+    """A source's batch, under no mapping."""
+    reader = Reader(EventMapping(), "")
+    for start in range(0, len(batch), _CHUNK_ROWS):
+        some = batch[start : start + _CHUNK_ROWS]
+        table = ColumnTable({"features": some.table, "label": some.labels}, len(some))
+        yield from reader.read_table(table, Records.empty(start, len(some)))
+
+
+def as_batch(rows: RowBatch) -> Batch:
+    """For those who take rows as a source gives them."""
+    members = _members(rows.features)
+    return Batch(rows.features.rows() if members is None else members, labels_of(rows))
+
+
+def labels_of(rows: RowBatch) -> Categories:
+    """Less the values that cannot be labels."""
+    return recode(rows.labels, map(_label, rows.labels.values))
+
+
+def _members(table: Table) -> dict[str, Any] | None:
+    members = {} if isinstance(table, RowTable) else {n: table.member(n) for n in table.names()}
+    are_columns = (
+        isinstance(c, Categories) or getattr(c, "dtype", 0) == np.float64 for c in members.values()
+    )
+    return members if members and all(are_columns) else None
+
+
+def _label(value: Any) -> Label | None:
+    try:
+        return None if is_missing(value) else read_label(value)
+    except InvalidValue:
+        return None
+
+
+def _size(piece: Piece) -> int:
+    return len(piece) if isinstance(piece, RowBatch) else 1
+
+
+def _has_features(piece: Piece) -> bool:
+    return not isinstance(piece, RowBatch) or bool(piece.features.names())
+
+
+def _first(pieces: Iterable[Piece], most: int | None) -> Pieces:
+    kept, left = list[Piece](), np.inf if most is None else most
+    for piece in pieces:
+        if left <= 0:
+            break
+        kept.append(
+            piece[: int(left)] if isinstance(piece, RowBatch) and len(piece) > left else piece
+        )
+        left -= _size(piece)
+    return Pieces(kept)
+
+
+def _add_to_sample(sample: list[Batch], pieces: Pieces) -> None:
+    """The first rows are looked at for features that give the label away."""
+    for piece in pieces.valid():
+        width = len(piece.features.take(slice(1)).names())
+        if (room := min(SAMPLE_ROWS, _SAMPLE_CELLS // (1 + width)) - sum(map(len, sample))) <= 0:
+            return
+        sample.append(as_batch(piece[:room]))
 
 
 def skipped(counts: Mapping[str, int]) -> list[str]:

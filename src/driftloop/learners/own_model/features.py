@@ -1,17 +1,19 @@
 """Features for a user's own model, which needs its text whole and not as a category's code."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from itertools import islice
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 import orjson
 
-from driftloop.encoding.columns import Block, Columns, as_dicts
+from driftloop.encoding.columns import Block
 from driftloop.encoding.declared import SETTINGS
 from driftloop.encoding.features import FeatureEncoder, Features
 from driftloop.encoding.older import from_format_1
+from driftloop.encoding.table import Table
 from driftloop.encoding.times import is_time
 from driftloop.encoding.types.moments import Time
 from driftloop.encoding.types.tags import read_tags
@@ -28,7 +30,6 @@ from driftloop.errors import InvalidValue, SettingsError, StateError
 MAX_ROW_BYTES = 128 * 1024
 
 _DIGEST = ("digest.high", "digest.low")
-_CHUNK = 512
 # Rows are released once they have doubled, and not for fewer than these.
 _FEW_ROWS = 1024
 
@@ -66,16 +67,20 @@ class RawFeatures(FeatureEncoder):
         self._forget_unheld()
         return np.array(self._keep(self._checked(features, grow)))
 
-    def encode_dicts(self, dicts: Iterable[Features], grow: bool = True) -> Iterator[Block]:
-        remaining = iter(dicts)
-        while chunk := list(islice(remaining, _CHUNK)):
-            self._forget_unheld()
-            yield np.array([self._keep(self._checked(features, grow)) for features in chunk])
+    def encode_table(
+        self, table: Table, grow: bool = True, alone: Counter[str] | None = None
+    ) -> Iterator[Block | InvalidValue]:
+        self._forget_unheld()
+        results = (self._kept_or_refused(row, grow) for row in table.rows())
+        for kind, group in groupby(results, type):
+            some: list[Any] = list(group)
+            yield from [np.array(some)] if kind is tuple else some
 
-    def encode_columns(
-        self, columns: Columns, grow: bool = True, rows: int | None = None
-    ) -> Iterator[Block]:
-        return self.encode_dicts(as_dicts(columns, rows), grow)
+    def _kept_or_refused(self, features: Features, grow: bool) -> Digest | InvalidValue:
+        try:
+            return self._keep(self._checked(features, grow))
+        except InvalidValue as error:
+            return error
 
     def decode(self, row: Block) -> dict[str, Any]:
         """A new dict of the flattened features, without the missing ones."""

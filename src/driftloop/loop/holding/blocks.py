@@ -94,8 +94,3 @@ def hashes_of(ids: Sequence[Id | None]) -> bytes:
     """Ids are compared as text, as they are in the window."""
     hashes = map(zlib.crc32, map(str.encode, map(str, ids)))
     return np.fromiter(hashes, "<u4", len(ids)).tobytes()
-
-
-def as_json(value: Any) -> bytes:
-    # A copy, because orjson's result holds on to a buffer of several kilobytes.
-    return bytes(memoryview(orjson.dumps(value, default=str)))

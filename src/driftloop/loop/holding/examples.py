@@ -1,19 +1,23 @@
 """Every label that is learned, with its row: for the other shards, and for whoever paid for it."""
 
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from typing import Any, cast
 
 import numpy as np
 import orjson
 
+from driftloop.encoding.table import RowTable
 from driftloop.errors import InvalidValue
 from driftloop.kernels.labelling import facts as f
 from driftloop.labelling.engine import REASONS
+from driftloop.loop.channels import MAX_OUTPUT_BYTES, Message
 from driftloop.loop.holding.blocks import Sent
 from driftloop.loop.learner import Learner
-from driftloop.loop.outputs import MAX_OUTPUT_BYTES, Message, Outbox
-from driftloop.loop.runs import Ids
-from driftloop.reading.records import RecordLike, origin_of
+from driftloop.loop.outputs import Outbox
+from driftloop.reading.excerpts import origin_of
+from driftloop.reading.mapping import Provenance
+from driftloop.reading.records import RecordLike, as_json
 
 _DETAILS = [f.LABEL, f.PREDICTION, f.SOURCE, f.WAS, f.REASON, f.WEIGHT, f.ARRIVED_AT]
 
@@ -73,7 +77,7 @@ class Examples:
         # One join of all the pieces is several times faster than formatting each example.
         middles = {each: b',"partition":%d,"features":' % each for each in set(rows.partitions)}
         pieces = [b',{"id":'] * (5 * len(ends))
-        pieces[1::5] = Ids.of(rows.ids).lines.splitlines()  # type: ignore[arg-type]
+        pieces[1::5] = map(as_json, rows.ids)
         pieces[2::5] = map(middles.__getitem__, rows.partitions)
         pieces[3::5], pieces[4::5] = rows.features, ends
         text = b"".join(pieces)
@@ -117,7 +121,7 @@ class Examples:
                     if self._learner.engine.pupils:  # It was refused when it first came.
                         continue
                     origin = origin_of(topic, record, index, row)
-                    self._outbox.refuse(error, None, record.key, origin, alone=True)
+                    self._outbox.refuse(error, Provenance(None, record.key, origin), alone=True)
             pupil.flush()
         return count
 
@@ -135,22 +139,32 @@ class _Pupil:
         self._codes: list[int] = []
 
     def learn_usual(self, examples: list[Any]) -> bool:
-        """Learn them at once, unless one brings anything new, amends a label or is amiss."""
+        """Learn them at once, unless one brings a new class, amends a label or is amiss."""
         learner = self._learner
         try:
             codes = [
                 None if "was" in each else learner.classes.find(each["label"]) for each in examples
             ]
-            usual = codes and None not in codes and -1 not in codes
-            rows = (
-                learner.features.encode_usual([e["features"] for e in examples]) if usual else None
-            )
+            table = RowTable([each["features"] for each in examples])
         except (TypeError, KeyError, InvalidValue):
             return False
-        if rows is not None:
+        if not codes or None in codes or -1 in codes or set(map(type, table.rows())) != {dict}:
+            return False
+        done = 0
+        for rows in learner.features.encode_table(table):
             learner.declare()
-            learner.engine.learn_unjoined(rows, cast(list[int], codes))
-        return rows is not None
+            if isinstance(rows, InvalidValue):
+                self._learn_leniently(examples[done])
+                done += 1
+            else:
+                own = cast(list[int], codes[done : (done := done + len(rows))])
+                learner.engine.learn_unjoined(rows, own)
+        return True
+
+    def _learn_leniently(self, example: dict[str, Any]) -> None:
+        with suppress(InvalidValue):
+            self.learn(example)
+        self.flush()
 
     def learn(self, example: dict[str, Any]) -> None:
         learner, label, was = self._learner, example.get("label"), example.get("was")

@@ -11,12 +11,12 @@ from driftloop.kernels.arrays import Floats2
 from driftloop.kernels.labelling import facts as f
 from driftloop.kernels.labelling.window import SPARED
 from driftloop.labelling.engine import REASONS
-from driftloop.loop.holding.blocks import Sent, as_json
+from driftloop.loop.holding.blocks import Sent
 from driftloop.loop.holding.originals import Originals
 from driftloop.loop.joining.strays import OWN, SHARED, Stray
 from driftloop.loop.labels import LabelDesk
 from driftloop.loop.learner import Learner
-from driftloop.loop.runs import Ids
+from driftloop.reading.records import as_json
 
 HeldRow = dict[str, Any]
 
@@ -99,7 +99,7 @@ def _adopt_rows(desk: LabelDesk, rows: list[HeldRow]) -> None:
     for each in features:
         learner.encode_leniently(each, grow=True)
     learner.visitors.adopt(learner.encode_again(features), facts)
-    desk.index.add(Ids.of(ids), first, len(ids))
+    desk.index.add(ids, first)
     unanswered = (at for at, row in enumerate(rows) if row["request"] and row["label"] is None)
     desk.index.add_requests([(ids[at], first + at) for at in unanswered])
     desk.keeper.add(Sent(ids, [row["partition"] for row in rows], list(map(as_json, features))))

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from driftloop.kernels.jit.state import Arrays, under
+from driftloop.loop.channels import Message
 from driftloop.loop.config import LoopConfig
 from driftloop.loop.holding.archive import Archive
 from driftloop.loop.holding.blocks import Sent
@@ -11,8 +12,8 @@ from driftloop.loop.holding.examples import Examples
 from driftloop.loop.holding.originals import Originals
 from driftloop.loop.joining.row_index import RowIndex
 from driftloop.loop.learner import Learner
-from driftloop.loop.outputs import Message, Outbox
-from driftloop.loop.runs import Run
+from driftloop.loop.outputs import Outbox
+from driftloop.reading.batch import RowBatch
 from driftloop.storage.container import Contents
 from driftloop.storage.saved_model import beneath
 
@@ -29,10 +30,10 @@ class Keeper:
         self.active = holds or config.shared
         self._changes: list[Message] = []
 
-    def admit(self, run: Run) -> None:
+    def admit(self, batch: RowBatch) -> None:
         """Take note of rows that the engine has just been given."""
         if self.active:
-            self.originals.add_run(run, all_needed=self.archive is not None)
+            self.originals.add_batch(batch, all_needed=self.archive is not None)
             self._follow_engine()
 
     def add(self, rows: Sent) -> None:

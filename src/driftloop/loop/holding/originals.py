@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from driftloop.loop.holding.blocks import Sent, as_json
+from driftloop.encoding.table import Table
+from driftloop.loop.holding.blocks import Sent
 from driftloop.loop.joining.row_index import RowIndex
 from driftloop.loop.learner import Learner
-from driftloop.loop.runs import Run, Spans
-from driftloop.reading.records import Id, read_id
+from driftloop.reading.batch import RowBatch, features_as_json
+from driftloop.reading.records import Id, as_json, read_id
 from driftloop.storage.container import require
 
 # Rows are dropped this many at a time, since that moves the others.
@@ -24,11 +25,10 @@ class _Uncut(NamedTuple):
     """Stands for the features of each row of a run. Most rows never get a label."""
 
     first: int
-    spans: Spans
+    table: Table
 
     def cut(self, numbers: list[int]) -> list[bytes]:
-        places, spans = np.array(numbers) - self.first, self.spans
-        return spans._replace(starts=spans.starts[places], stops=spans.stops[places]).cut()
+        return features_as_json(self.table.take(np.array(numbers) - self.first))
 
 
 class Originals:
@@ -43,15 +43,17 @@ class Originals:
         for kept, new in zip(self._rows, rows, strict=True):
             kept.extend(new)  # type: ignore[attr-defined]
 
-    def add_run(self, run: Run, all_needed: bool) -> None:
+    def add_batch(self, batch: RowBatch, all_needed: bool) -> None:
         features: list[Any]
-        if not isinstance(run.features, Spans):
-            features = list(map(as_json, run.features))
-        elif all_needed:
-            features = run.features.cut()
+        if (
+            all_needed
+            or batch.is_bulky
+            or self._learner.engine.core._lessons.count * 2 > len(batch)
+        ):
+            features = features_as_json(batch.features)
         else:
-            features = [_Uncut(self._first + len(self._rows.ids), run.features)] * len(run.keys)
-        self.add(Sent(run.ids.values, run.partitions.tolist(), features))  # type: ignore[arg-type]
+            features = [_Uncut(self._first + len(self._rows.ids), batch.features)] * len(batch)
+        self.add(Sent(batch.ids, batch.partitions.tolist(), features))  # type: ignore[arg-type]
 
     def span(self, first: int, stop: int) -> Sent:
         rows = self._rows.part(slice(first - self._first, stop - self._first))
@@ -92,7 +94,6 @@ class Originals:
         earlier, latest = self._numbers()
         numbers = [*earlier, *latest]
         rows = self.pick(numbers) if numbers else self._rows.part(slice(0))
-        # Parsed, because the scanner keeps the spelling that a row came in, and orjson does not.
         return rows._asdict() | {
             "features": rows.parsed(),
             "numbers": earlier,

@@ -10,13 +10,13 @@ from driftloop.encoding.classes import NO_LABEL
 from driftloop.encoding.columns import Label
 from driftloop.errors import InvalidValue
 from driftloop.labelling.engine import CORRECTED, REPEATED, RETRACTED
-from driftloop.loop.holding.blocks import Sent, as_json
+from driftloop.loop.holding.blocks import Sent
 from driftloop.loop.holding.keeper import Keeper
 from driftloop.loop.joining.row_index import RowIndex, mark_of
 from driftloop.loop.joining.strays import Stray
 from driftloop.loop.learner import Learner
-from driftloop.reading.mapping import LabelRow
-from driftloop.reading.plain_labels import PlainLabels
+from driftloop.reading.labels import LabelRow, PlainLabels
+from driftloop.reading.records import as_json
 
 _COUNTED = {REPEATED: "repeated", CORRECTED: "corrected", RETRACTED: "retracted"}
 

@@ -12,8 +12,7 @@ from driftloop.loop.deferred import Deferred
 from driftloop.loop.holding.blocks import SEGMENT_ROWS
 from driftloop.loop.joining.strays import Stray
 from driftloop.loop.learner import Learner
-from driftloop.loop.runs import Ids
-from driftloop.reading.mapping import LabelRow
+from driftloop.reading.labels import LabelRow
 from driftloop.reading.records import Id
 from driftloop.storage.container import require
 
@@ -32,7 +31,7 @@ class RowIndex:
         self._young: dict[str, int] = {}
         self._old: dict[str, int] = {}
         self._young_rows = 0
-        self._deferred: Deferred[tuple[Ids, range]] = Deferred(self._reach)
+        self._deferred: Deferred[tuple[list[Id], range]] = Deferred(self._reach)
         # Rows that were asked for and not answered, oldest first. They may outlive the window.
         self._asked: dict[str, list[int]] = {}
         self._asks_until_pruning = self._window
@@ -42,14 +41,14 @@ class RowIndex:
         self._applied: OrderedDict[str, None] = OrderedDict()
         self._most_applied = 2 * max(self._window, OVERDUE_REQUESTS)
 
-    def add(self, ids: Ids, first: int, count: int) -> None:
-        self._deferred.add(count, (ids, range(first, first + count)))
+    def add(self, ids: list[Id], first: int) -> None:
+        self._deferred.add(len(ids), (ids, range(first, first + len(ids))))
 
     def _catch_up(self) -> None:
         for ids, numbers in self._deferred.take():
             if self._young_rows >= self._reach:
                 self._old, self._young, self._young_rows = self._young, {}, 0
-            self._young.update(zip(map(str, ids.values), numbers, strict=True))
+            self._young.update(zip(map(str, ids), numbers, strict=True))
             self._young_rows += len(numbers)
 
     def add_requests(self, requests: Iterable[tuple[Id, int]]) -> None:

@@ -9,11 +9,11 @@ import orjson
 from driftloop.encoding.classes import read_label
 from driftloop.encoding.columns import Label
 from driftloop.errors import InvalidValue
-from driftloop.loop.runs import Key
 from driftloop.reading.records import (
     EXCERPT_BYTES,
     MAX_KEY_BYTES,
     Id,
+    Key,
     Origin,
     key_from_text,
     key_to_text,

@@ -45,13 +45,13 @@ class Timeline:
         """Whether this role's `times` are event times."""
         return self._labels_timed if role == "labels" else self.timed and role != "routed"
 
-    def times(self, role: Role, records: Sequence[Record]) -> Times:
+    def times(self, role: Role, topic: str, records: Sequence[Record]) -> Times:
         """In seconds, and NaN where a record has none."""
         if role == "examples":
             return np.array([_key_time(record) for record in records], np.float64)
         if not self.is_timed(role):
             return written_times(Records.of(records))
-        return self._reader.times(records, role == "labels")
+        return self._reader.times(records, role == "labels", topic)
 
     def warnings(self) -> list[str]:
         message = (
@@ -99,7 +99,7 @@ class Timeline:
 
     def _with_times(self, each: Input) -> Input:
         known = each.times is not None
-        return each if known else each._replace(times=self.times(each.role, each.records))
+        return each if known else each._replace(times=self.times(*each[:3]))
 
     def _place(
         self, other: Input, keys: Times, slices: Times

@@ -8,9 +8,11 @@ from typing import Any
 
 import orjson
 
+from driftloop.encoding.table import RowTable, Table
 from driftloop.errors import InvalidValue
-from driftloop.reading.formats.arrow import is_arrow
+from driftloop.reading.formats.arrow import ARROW, is_arrow
 from driftloop.reading.formats.plain_json import decode_json
+from driftloop.reading.record_columns import Records
 from driftloop.reading.records import Unreadable
 from driftloop.reading.schemas import AVRO, PROTOBUF, RegisteredSchema, Schemas
 
@@ -59,9 +61,7 @@ class Decoder:
     def decode(self, data: bytes) -> Any:
         """A plain value, or `Unreadable`."""
         if is_arrow(data):
-            from driftloop.reading.formats.arrow.rows import decode_arrow
-
-            return decode_arrow(data)
+            return ARROW
         if not is_framed(data):
             return decode_json(data)
         found = self.format_of(data[:FRAME_BYTES])
@@ -75,7 +75,20 @@ class Decoder:
                 f"The record does not fit schema {schema_id(data)} ({cause})."
             )
 
-    def decode_alike(self, values: list[bytes]) -> list[Any] | None:
+    def decode_all(self, records: Records) -> list[Any]:
+        """A value for each record, none of which is a tombstone."""
+        values = records.texts()
+        return self._decode_alike(values) or list(map(self.decode, values))
+
+    def table(self, values: list[Any]) -> Table | None:
+        """Decoded values by columns, if each is one object."""
+        return RowTable(values) if set(map(type, values)) == {dict} else None
+
+    def plain(self, values: list[Any]) -> list[Any]:
+        """Decoded values with each object as a dict. Any other value stays as it is."""
+        return values
+
+    def _decode_alike(self, values: list[bytes]) -> list[Any] | None:
         """Values that are all sound, and JSON or of one schema; None if any is not."""
         frame = values[0][:FRAME_BYTES]
         if not is_framed(frame):

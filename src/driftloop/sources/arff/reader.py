@@ -21,17 +21,17 @@ from driftloop.sources.arff.header import (
     unquote,
     without_comment,
 )
+from driftloop.sources.arrow import read_delimited
 from driftloop.sources.base import Batch, Findings, categories, no_labels, recode
 from driftloop.sources.csv.numbers import PLAIN_NUMBER
 from driftloop.sources.roles import Roles, category_of, label_of, not_a_class, shown
 from driftloop.sources.text import PADDING, Chunk, chunks
-from driftloop.sources.tidy import read_tidy
 
 _MISSING = ("?", "")
 _ABSENT = (*_MISSING, "nan", "-nan", "+nan")
 _BATCH_CELLS = 2**18
 _SPARSE_ENTRY = re.compile(rf"""\s*+([0-9]{{1,9}})\s++({QUOTED}|(?!['"])[^,]++)\s*+(?:,|\Z)""")
-# `read_tidy` does not say which cells were quoted, so it gets only those where it does not matter.
+# pyarrow does not say which cells were quoted, so it gets only those where it does not matter.
 _PLAINLY_QUOTED = {
     quote: re.compile(
         rb"""(?:[^'"]++|(?<![^,\n])%b(?![ ?])[ !#-&(-~]++(?<! )%b(?=[,\n]))*+"""
@@ -45,7 +45,7 @@ _WEIGHT = re.compile(r",\s*+\{[^{}]*+\}\Z")
 def read_arff(
     text: Iterable[bytes], roles: Roles, findings: Findings, *, tidy: bool = True
 ) -> Iterator[Batch]:
-    """Read rows; `tidy=False` withholds the shortcut of `read_tidy`, so tests can compare."""
+    """Read rows; `tidy=False` withholds the shortcut of `read_delimited`, so tests can compare."""
     attributes, data = read_header(chunks(text))
     names = [attribute.name for attribute in attributes]
     chosen = roles.resolve(names, findings)
@@ -91,7 +91,7 @@ def _tidy_columns(data: bytes, attributes: Sequence[Attribute]) -> list[Column] 
         if data.startswith(b",\n") or b"\n,\n" in data:
             return None
         data = data.replace(b",\n", b"\n")
-    columns = read_tidy(data, [a.kind == "numeric" for a in attributes], _MISSING, quote=quote)
+    columns = read_delimited(data, [a.kind == "numeric" for a in attributes], _MISSING, quote=quote)
     if columns is None:
         return None
     try:

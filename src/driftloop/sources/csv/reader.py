@@ -1,6 +1,6 @@
 """CSV and its relatives, as people and spreadsheets save them.
 
-Tidy chunks go through `read_tidy`. Any other is read cell by cell, which is slower, but gives the
+Tidy chunks go through pyarrow. Any other is read cell by cell, which is slower, but gives the
 same values and knows the line of each fault.
 """
 
@@ -15,6 +15,7 @@ from itertools import chain, islice
 
 from driftloop.encoding.columns import Categories, Column
 from driftloop.errors import SourceError
+from driftloop.sources.arrow import read_delimited
 from driftloop.sources.base import Batch, Findings, no_labels, recode
 from driftloop.sources.csv.columns import CellError, ColumnTypes
 from driftloop.sources.csv.layout import (
@@ -29,7 +30,6 @@ from driftloop.sources.csv.numbers import ERRORS, MISSING
 from driftloop.sources.csv.totals import HEADING, Sums, is_headed_total
 from driftloop.sources.roles import Roles, shown
 from driftloop.sources.text import PADDING, Chunk, chunks, take_head
-from driftloop.sources.tidy import read_tidy
 
 # After text turns up among one column's numbers, this many more chunks are searched for others.
 _CHUNKS_AHEAD = 64
@@ -117,7 +117,7 @@ class _Table:
         if types.target is None and self._blank_row.search(chunk.data):
             return None
         numeric = list(map(types.is_numeric, range(layout.width)))
-        columns = read_tidy(
+        columns = read_delimited(
             chunk.data, numeric, MISSING, delimiter=layout.delimiter, decimal=marks.pop()
         )
         if columns is None:
@@ -156,7 +156,7 @@ class _Table:
         return batch
 
     def _needs_care(self, place: int, cells: Sequence[str], chunk: Chunk) -> bool:
-        """Whether a text column hints at something that `read_tidy` does not see."""
+        """Whether a text column hints at something that `read_delimited` does not see."""
         if place not in self._layout.columns:
             return place > 0 and any(cells)
         if place in self._used and place not in self._types.kinds and not MISSING.issuperset(cells):

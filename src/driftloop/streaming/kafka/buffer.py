@@ -48,6 +48,7 @@ class Buffer:
         numbers = np.ndarray((4, count), np.int64, b"".join(columns))
         records.keys += map(Message.key, messages)
         records.values += map(Message.value, messages)
+        records.decoded = np.concatenate([records.decoded, np.empty(count, object)])
         if with_headers:
             records.headers = records.headers or [None] * self.count
             records.headers += map(Message.headers, messages)  # type: ignore[arg-type]
@@ -81,7 +82,7 @@ class Buffer:
         taken = records[:count]
         for column in (records.keys, records.values, records.headers or []):
             del column[:count]
-        records.numbers = records.numbers[:, count:]
+        records.numbers, records.decoded = records.numbers[:, count:], records.decoded[count:]
         self.count -= count
         self.size -= int(taken.numbers[SIZE].sum()) + count * RECORD_OVERHEAD
         self.position = records.numbers.item(OFFSET, 0)

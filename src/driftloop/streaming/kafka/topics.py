@@ -87,10 +87,7 @@ def topics_by_role(settings: Settings) -> dict[str, str]:
     """Each public topic under its role: `instances`, `label-requests` and so on."""
     named = {key.replace("_", "-"): topic for key, topic in settings.topics}
     roles = {role: topic or f"{settings.pipeline}.{role}" for role, topic in named.items()}
-    # Labels in a format of the user's own have readers that answers would confuse.
-    if not (settings.topics.answers or settings.labels.model_fields_set):
-        roles["answers"] = roles["labels"]
-    return roles
+    return roles | {"answers": settings.answers_topic or roles["labels"]}
 
 
 def ensure_topics(

@@ -38,7 +38,8 @@ class Lane:
         """Those of the unread records, rising."""
         if len(self._times) < self.buffer.count:
             new = self.buffer.records[len(self._times) :]
-            self._times = np.concatenate([self._times, self._timeline.times(self.role, new)])
+            times = self._timeline.times(self.role, self.source[0], new)
+            self._times = np.concatenate([self._times, times])
             self._rising = None
         if self._rising is None:
             self._rising = self._timeline.rising(self.role, self._times)

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import orjson
 
 from driftloop.loop import Loop
@@ -94,7 +95,7 @@ def _reading(table: str, reader: Reader, records: list[Record]) -> Iterator[Find
         kept = [
             r for r, each in zip(records, rows, strict=True) if set(map(type, each)) != {Skipped}
         ]
-        if untimed := sum(reader.time(record, of_label) is None for record in kept):
+        if untimed := int(np.isnan(reader.times(kept, of_label)).sum()):
             message = (
                 f"{untimed:,} of {len(kept):,} sampled have no time that can be read at {path!r}."
             )

@@ -1,4 +1,4 @@
-"""How much of a sample leaves the compiled path, why, and what would keep it there."""
+"""How many of a sample's rows are handled alone, why, and what would spare them that."""
 
 from collections import Counter
 
@@ -9,37 +9,22 @@ from driftloop.tools.doctor.findings import Finding
 
 # Fewer records than this have not shown a loop their usual fields and categories.
 FEWEST_RECORDS = 20
-# Python takes ten times as long over a record or more, so this share doubles the cost of reading.
+# A row that is handled alone takes ten times as long or more, so this share doubles the cost.
 COSTLY_SHARE = 0.1
 REMEDIES = {
-    "settings": (
-        "decode, transform, a where on a key or header, or a path with a number in it. "
-        "Do that work before the topic, or use envelope, where and ignore instead."
-    ),
-    "format": (
-        "Protobuf, a type that only Python converts, an Avro NaN, or damage. "
-        "Send JSON or Avro, with null for what is missing."
-    ),
-    "shape": (
-        "no id, a key sent twice, or not the envelope or features object that the settings name. "
-        "Check [instances]."
-    ),
-    "size": "very large rows. Send less in each.",
+    "format": "records that cannot be decoded, or are not in the envelope. They are dead letters.",
+    "shape": "no id, or not the features object that the settings name. Check [instances].",
+    "value": "a value that a feature's declared type refuses. They are dead letters.",
     "new_field": (
-        "a field that had not had a value yet, or an embedded text. "
+        "a field that had not had a value yet. "
         "If fields are named after ids or dates, ignore their object."
     ),
     "new_category": (
-        "a category, tag or class that was new. That ends once a feature is full; "
-        "if its values never return, ignore it."
+        "a category or tag that was new, or a value that does not fit its feature. New ones end "
+        "once a feature is full; if its values never return, ignore it."
     ),
-    "list": "a list that is read by position. Declare it in vectors or tags, or ignore it.",
-    "value": (
-        "an unusual value, such as a time that is not ISO 8601 or an epoch, or an id or free text "
-        "that is not plain ASCII. Send a plainer form, or ignore the field."
-    ),
-    "label": "an update that brings a label, or a row whose label came first. Nothing is amiss.",
-    "neighbour": "usual records that came among those.",
+    "list": "a list of strings that is read by position. Declare it in tags, or ignore it.",
+    "label": "a new class, an update's label, or a row whose label came first. Nothing is amiss.",
 }
 
 
@@ -47,19 +32,17 @@ def take_sample(loop: Loop, topic: str, records: list[Record]) -> tuple[int, Cou
     """Give a loop the records. Only the second half counts, since at first all is new."""
     half = len(records) // 2
     loop.instances(topic, records[:half])
-    before = Counter(loop.detours)
+    before, seen = Counter(loop.detours), loop.rows
     loop.instances(topic, records[half:])
-    return len(records) - half, Counter(loop.detours) - before
+    return max(loop.rows - seen, len(records) - half), Counter(loop.detours) - before
 
 
 def speed_finding(settings: Settings, total: int, detours: Counter[str]) -> Finding | None:
-    subject, left = "compiled path", detours.total()
-    if settings.learner and settings.learner_spec().needs_pickle:
-        return Finding("ok", subject, "not used: your own model is given Python objects")
-    if total < FEWEST_RECORDS:
+    subject, left = "detours", detours.total()
+    if total < FEWEST_RECORDS or (settings.learner and settings.learner_spec().needs_pickle):
         return None
     if not left:
-        return Finding("ok", subject, f"all of the last {total:,} sampled stay on it")
-    lines = [f"{left:,} of the last {total:,} sampled ({left / total:.0%}) leave it for Python."]
+        return Finding("ok", subject, f"none in the last {total:,} rows sampled")
+    lines = [f"{left:,} of the last {total:,} sampled ({left / total:.0%}) are handled alone."]
     lines += [f"{count:,} {cause}: {REMEDIES[cause]}" for cause, count in detours.most_common()]
     return Finding("warning" if left >= COSTLY_SHARE * total else "ok", subject, "\n".join(lines))

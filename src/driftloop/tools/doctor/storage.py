@@ -108,7 +108,9 @@ class StorageChecks:
             each: Any
             for each in messages.until_end():
                 record = Record(0, 0, each.key(), each.value(), each.timestamp()[1], each.headers())
-                moment = reader.time(record) if settings.instances.time else time_of(each)
-                times += [] if moment is None else [moment]
+                moment = (
+                    float(reader.times([record])[0]) if settings.instances.time else time_of(each)
+                )
+                times += [moment] if moment == moment else []
                 size += len(each) + DISK_BYTES_A_ROW
         return size / max(max(times) - min(times), 1.0) if times else 0.0

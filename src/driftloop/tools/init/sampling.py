@@ -10,7 +10,7 @@ from driftloop.encoding.values import flatten
 from driftloop.errors import ClusterError, InvalidValue, SettingsError, SourceError
 from driftloop.reading.config import KAFKA_KEY, EventMapping
 from driftloop.reading.mapping import Reader
-from driftloop.reading.records import Record, Relabel, Skipped, Unreadable
+from driftloop.reading.records import Record, Skipped, Unreadable, Update
 from driftloop.reading.sniffing import envelope_of, format_of
 from driftloop.settings import Settings
 from driftloop.sources import Source
@@ -46,7 +46,7 @@ class Sample:
     _by_key: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     def add(self, row: Any, key: Any = None, partition: int = 0) -> None:
-        if isinstance(row, Relabel):
+        if isinstance(row, Update):
             self.add(row.row, key, partition)
         elif isinstance(row, Skipped):
             self.skipped += 1

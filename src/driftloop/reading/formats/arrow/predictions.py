@@ -11,8 +11,8 @@ from pyarrow import ipc
 from driftloop.encoding.classes import label_text
 from driftloop.encoding.columns import Label
 from driftloop.kernels.arrays import Flags, Floats2, Ints
-from driftloop.reading.formats.arrow.rows import decode_arrow
-from driftloop.reading.records import Id, Unreadable
+from driftloop.reading.formats.arrow.table import read_tables
+from driftloop.reading.records import Id
 
 # Their values differ in type from row to row, so each is JSON text.
 _JSON_COLUMNS = ("copied", "reasons")
@@ -32,8 +32,9 @@ class Predicted(NamedTuple):
 
 
 def id_column(ids: list[Id]) -> Any:
-    fits = all(type(each) is int and each < 2**63 for each in ids)
-    return pa.array(ids, pa.int64()) if fits else pa.array(map(str, ids), pa.string())
+    if (kinds := set(map(type, ids))) == {int} and max(map(int, ids)) < 2**63:
+        return pa.array(ids, pa.int64())
+    return pa.array(ids if kinds == {str} else list(map(str, ids)), pa.string())
 
 
 def write_predictions(
@@ -105,9 +106,7 @@ def _streams(batch: Any, most_bytes: int) -> Iterator[bytes]:
 
 def read_predictions(value: bytes) -> list[dict[str, Any]]:
     """The rows as JSON would have them. Raises ValueError for a record that is not sound."""
-    rows = decode_arrow(value)
-    if isinstance(rows, Unreadable):
-        raise ValueError(str(rows.error))
+    rows = [row for table in read_tables(value) for row in table.rows()]
     for row in rows:
         if type(shares := row.get("probabilities")) is dict:
             row["probabilities"] = {k: share for k, share in shares.items() if share is not None}

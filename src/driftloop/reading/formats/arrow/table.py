@@ -1,4 +1,4 @@
-"""Arrow's columns as the plain rows that every other format comes to."""
+"""Arrow's columns as a table, whose values are those that every other format comes to."""
 
 from contextlib import suppress
 from datetime import datetime, tzinfo
@@ -6,32 +6,67 @@ from functools import partial
 from typing import Any
 from uuid import UUID
 
+import numpy as np
 import pyarrow as pa
 
+from driftloop.encoding.columns import Categories, Places, Values
+from driftloop.encoding.table import RowTable, Table
 from driftloop.errors import InvalidValue
 from driftloop.reading.formats import logical
 from driftloop.reading.formats.arrow.batches import BINARIES, LISTS, TEXTS, read_batches
-from driftloop.reading.records import Unreadable
 
-_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _DAY_MS = 86_400_000
 
 
-def decode_arrow(data: bytes) -> list[dict[str, Any]] | Unreadable:
-    try:
-        return [row for batch in read_batches(data) for row in rows_of(batch)]
-    except InvalidValue as error:
-        return Unreadable(error.with_traceback(None))
+class ArrowTable(Table):
+    """Over an array of structs, none of them null."""
+
+    def __init__(self, structs: Any) -> None:
+        self._structs = structs
+
+    def __len__(self) -> int:
+        return len(self._structs)
+
+    def take(self, places: Places) -> Table:
+        if isinstance(places, slice):
+            return ArrowTable(self._structs[places])
+        try:
+            return ArrowTable(self._structs.take(places))
+        except pa.ArrowNotImplementedError:  # String views.
+            return RowTable(self.rows()).take(places)
+
+    def names(self) -> list[str]:
+        return list(self._structs.type.names)
+
+    def member(self, name: str) -> Values | Table:
+        array = self._structs.field(name)
+        kind = array.type
+        if isinstance(kind, pa.StructType) and not array.null_count:
+            return ArrowTable(array)
+        if pa.types.is_floating(kind):
+            return np.asarray(array.to_numpy(zero_copy_only=False), np.float64)
+        if pa.types.is_integer(kind) and not array.null_count:
+            return np.asarray(array.to_numpy())
+        if pa.types.is_timestamp(kind) and kind.tz in (None, "UTC") and kind.unit in ("ms", "us"):
+            with suppress(pa.ArrowInvalid):
+                return np.asarray(array.cast(pa.timestamp("us")).to_numpy(zero_copy_only=False))
+        if getattr(kind, "value_type", kind) in TEXTS[:2] and not isinstance(kind, LISTS):
+            coded = array.dictionary_encode()
+            codes = coded.indices.cast(pa.int32()).fill_null(-1).to_numpy()
+            return Categories(codes, plain_values(coded.dictionary))
+        return plain_values(array)
+
+    def ids(self, name: str) -> list[Any]:
+        array = self._structs.field(name)
+        if array.type in TEXTS[:2]:
+            return list(array.to_numpy(zero_copy_only=False).tolist())
+        return self.values(name)
 
 
-def first_row(data: bytes) -> dict[str, Any] | None:
-    with suppress(InvalidValue, StopIteration):
-        return rows_of(next(filter(len, read_batches(data))).slice(0, 1))[0]
-    return None
-
-
-def rows_of(batch: Any) -> list[dict[str, Any]]:
-    return _objects(batch.schema.names, batch.columns, batch.num_rows)
+def read_tables(data: bytes) -> list[Table]:
+    """One for each batch. Raises `InvalidValue` for a record that is damaged or too large."""
+    return [ArrowTable(batch.to_struct_array()) for batch in read_batches(data) if len(batch)]
 
 
 def plain_values(array: Any) -> list[Any]:
@@ -100,7 +135,7 @@ def _entry(pair: dict[str, Any]) -> tuple[str, Any]:
 def _from_ticks(kind: Any) -> logical.Convert:
     if pa.types.is_date(kind):
         return logical.day if kind.bit_width == 32 else lambda ms: logical.day(ms // _DAY_MS)
-    per_second = _PER_SECOND[kind.unit]
+    per_second = PER_SECOND[kind.unit]
     if not pa.types.is_timestamp(kind):
         return lambda ticks: ticks / per_second
     try:

@@ -1,8 +1,6 @@
-"""Records with a schema: the kernels rewrite them as the JSON of what Python reads."""
+"""Events with schemas: read by columns, they give what each gives alone."""
 
-import base64
 import io
-import json
 import random
 import uuid
 from decimal import Decimal
@@ -12,13 +10,9 @@ import orjson
 import pytest
 
 from driftloop.errors import InvalidValue
-from driftloop.reading.compiled.texts import TextMaker
-from driftloop.reading.config import EventMapping
-from driftloop.reading.formats import Decoder, connect
-from driftloop.reading.record_columns import Records
-from driftloop.reading.records import Record, Unreadable
+from driftloop.reading.records import Record
 from driftloop.reading.schemas import AVRO, JSON_SCHEMA, RegisteredSchema
-from tests.support.fuzzing import ODD_VALUES, mutated_bytes, mutated_json
+from tests.support.fuzzing import mutated_bytes
 from tests.support.payments import MAPPED, Twins, payment
 from tests.support.registry import avro_record, change, debezium_schema
 
@@ -98,88 +92,16 @@ def avro_type(rng, depth=0):
     return union, lambda: rng.choice([None, draw()])
 
 
-def maker_for(decoder, needed=lambda keys: True, **fields):
-    return TextMaker(EventMapping(**fields), decoder, needed)
-
-
-def rewritten(maker, values):
-    """What each value is as JSON; None if it is left to the general reader."""
-    texts = maker.texts(Records.of(Record(0, 0, None, value) for value in values))
-    return [texts.decode(record) for record in range(len(values))]
-
-
-def test_any_avro_is_rewritten_as_it_is_read_and_damage_changes_no_value():
+def test_any_avro_gives_the_same_by_columns_as_one_by_one():
     rng, schemas = random.Random(0), Catalogue()
-    maker = maker_for(decoder := Decoder(schemas))
-    choosy = maker_for(decoder, lambda keys: keys[0] == "f1")
-    for _ in range(150):
+    for _ in range(40):
         schema, draw = avro_type(rng)
-        sound = list(map(schemas.avro_writer(schema), (draw() for _ in range(10))))
-        values = sound + [value[:5] + mutated_bytes(rng, value[5:]) for value in sound * 3]
-        for value, found in zip(values, rewritten(maker, values), strict=True):
-            if found is not None or value in sound:
-                assert json.dumps(found) == json.dumps(decoder.decode(value))
-        for value, found in zip(values, rewritten(choosy, values), strict=True):
-            if found is not None or value in sound:
-                kept = {key: each for key, each in decoder.decode(value).items() if key == "f1"}
-                assert json.dumps(found) == json.dumps(kept)
-
-
-@pytest.mark.parametrize(
-    ("kind", "payload"),
-    [
-        ("string", b"\xfe" * 8 + b"\x7f"),
-        ("string", b"\x01"),
-        ("long", b"\xff" * 30),
-        ("double", b"\0" * 7),
-        (["null", "long"], b"\x01\x02"),
-        ({"type": "array", "items": "boolean"}, b"\xfe" * 8 + b"\x7f\x01"),
-        (avro_record("Link", next=["null", "Link"]), b"\x02" * 1000 + b"\0"),
-        (["long", "string"], b"\0\x02"),
-    ],
-)
-def test_lengths_are_not_believed_and_odd_types_are_left_alone(kind, payload):
-    frame = (schemas := Catalogue()).add(avro_record("One", a=kind))
-    assert rewritten(maker_for(Decoder(schemas)), [frame + payload]) == [None]
-
-
-def test_blocks_with_sizes_and_batches_beyond_the_room_are_read():
-    frame = (schemas := Catalogue()).add(avro_record("One", a={"type": "array", "items": "int"}))
-    maker = maker_for(Decoder(schemas))
-    assert rewritten(maker, [frame + b"\x03\x04\x02\x04\x02\x06\0"]) == [{"a": [1, 2, 3]}]
-    write = schemas.avro_writer(avro_record("Long", id="int", at="long", note="string", a="double"))
-    values = (write({"id": n, "at": n, "note": "\0" * 2000, "a": n / 2}) for n in range(200))
-    twins = Twins({"time_field": "at", "ignore": ["note"]}, schemas=schemas)
-    records = [Record(0, n, None, value) for n, value in enumerate(values)]
-    assert len(twins.send(random.Random(0), records)[0]) == 200
-
-
-def struct(**fields):
-    listed = [{"field": name, **kind} for name, kind in fields.items()]
-    return {"type": "struct", "fields": listed}
-
-
-def test_connects_payloads_are_rewritten_as_their_schemas_say():
-    rng, maker = random.Random(0), maker_for(Decoder(None), envelope="connect")
-    schema = struct(
-        price={"type": "bytes", "name": f"{CONNECT}Decimal", "parameters": {"scale": "2"}},
-        at={"type": "int64", "name": "io.debezium.time.MicroTimestamp"},
-        inner=struct(day={"type": "int32", "name": f"{CONNECT}Date"}, note={"type": "string"}),
-        tags={"type": "array", "items": {"type": "string"}},
-    )
-    for _ in range(1500):
-        digits = whole(rng, 22).to_bytes(rng.randrange(3, 9), signed=True)
-        inner = rng.choice([None, {"day": whole(rng, 23), "note": text(rng)}])
-        price = rng.choice([base64.b64encode(digits).decode(), 1.25, None])
-        payload = {"price": price, "at": whole(rng, 59), "inner": inner, "tags": ["a"]}
-        values = [{"schema": schema, "payload": payload}]
-        values.append({"schema": schema, "payload": mutated_json(rng, payload, ODD_VALUES)})
-        sound, odd = (rng.choice([orjson.dumps(v), json.dumps(v).encode()]) for v in values)
-        start = sound.index(b'"payload":') + 10
-        values = [sound, odd, sound[:start] + mutated_bytes(rng, sound[start:])]
-        for value, found in zip(values, rewritten(maker, values), strict=True):
-            if found is not None or value is sound:
-                assert json.dumps(found) == json.dumps(connect.payload_of(json.loads(value)))
+        sound = list(map(schemas.avro_writer(schema), (draw() for _ in range(20))))
+        damaged = [value[:5] + mutated_bytes(rng, value[5:]) for value in sound]
+        twins = Twins({"features_field": "."}, shared=True, schemas=schemas)
+        for first, values in ((0, sound), (20, sound + damaged)):
+            twins.send(rng, [Record(0, n, None, value) for n, value in enumerate(values, first)])
+        twins.check_states()
 
 
 PAYMENT = {
@@ -194,7 +116,7 @@ PAYMENT = {
 
 
 @pytest.mark.parametrize("case", ["avro", "debezium", "json schema"])
-def test_framed_events_stay_on_the_compiled_path_and_odd_ones_change_nothing(case, monkeypatch):
+def test_framed_events_take_no_detour_and_odd_ones_change_nothing(case):
     rng, schemas = random.Random(case), Catalogue()
     columns = [PAYMENT, PAYMENT | {"tip": ["null", "double"]}]
     if case == "avro":
@@ -220,15 +142,6 @@ def test_framed_events_stay_on_the_compiled_path_and_odd_ones_change_nothing(cas
     before = twins.detours
     assert len(twins.send(rng, list(records(100, 100)))[0]) == 100
     assert twins.detours == before
-    monkeypatch.setattr("driftloop.loop.detours._SHORTEST_STRETCH", 1)
     for start in range(200, 800, 40):
         twins.send(rng, list(records(start, 40, damage=0.3)))
     twins.check_states()
-
-
-def test_a_json_schema_with_logical_types_is_left_to_the_general_reader():
-    day = {"type": "integer", "title": f"{CONNECT}Date"}
-    frame = (schemas := Catalogue()).add({"properties": {"day": day}}, JSON_SCHEMA)
-    value, decoder = frame + b'{"day": 1}', Decoder(schemas)
-    assert not isinstance(decoder.decode(value), Unreadable)
-    assert rewritten(maker_for(decoder), [value]) == [None]

@@ -1,14 +1,17 @@
-"""Nested, mapped and wrapped events: the kernels take them, and read them as Python does."""
+"""Nested, mapped and wrapped events: read by columns, they give what each gives alone."""
 
 import json
 import random
 
 import numpy as np
+import orjson
 import pytest
 
+from driftloop.loop.timeline.merge import Input
 from driftloop.reading.records import Record
 from tests.support.fuzzing import NOT_JSON, ODD_VALUES, mutated_bytes, mutated_json
 from tests.support.payments import MAPPED, Twins, payment
+from tests.support.reading import reader_for
 
 ODD = [
     *ODD_VALUES,
@@ -24,7 +27,7 @@ def plain(event, _rng):
 
 
 def change(event, rng):
-    """Updates have no label, and so are events."""
+    """Updates have no label."""
     operation = rng.choice("cccrud")
     row = event | {"outcome": {}} if operation == "u" else event
     source = {"ts_ms": 1_772_366_400_000 + rng.randrange(10**6), "table": "pay\nments"}
@@ -110,15 +113,13 @@ def records(rng, wrap, start, count, damage=0.0):
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_usual_events_stay_on_the_compiled_path_and_odd_ones_change_nothing(case, monkeypatch):
+def test_usual_events_take_no_detour_and_odd_ones_change_nothing(case):
     (fields, wrap), rng = CASES[case], random.Random(case)
     twins = Twins(fields, shared=True)
     twins.send(rng, list(records(rng, wrap, 0, 120)))
     before = twins.detours
     assert twins.send(rng, list(records(rng, wrap, 120, 80)))[0]
     assert twins.detours == before
-    # So that no odd record that the kernels take goes to Python for its neighbours' sake.
-    monkeypatch.setattr("driftloop.loop.detours._SHORTEST_STRETCH", 1)
     for start in range(200, 600, 40):
         twins.send(rng, list(records(rng, wrap, start, 40, damage=0.2)))
     twins.check_states()
@@ -141,36 +142,44 @@ def test_a_model_that_asks_about_earlier_rows_shows_the_same_of_them():
     [
         ("format", lambda event: json.dumps(event)[:-1]),
         ("shape", lambda event: {name: event[name] for name in list(event)[1:]}),
-        ("size", lambda event: event | {"note": "x" * 200_000}),
         ("new_field", lambda event: event | {"tip": 1}),
         ("new_category", lambda event: event | {"device": {"os": "beos"}}),
-        ("list", lambda event: event | {"sizes": [1, 2]}),
-        ("value", lambda event: event | {"created_at": "2026-03-01 12:00 UTC"}),
+        ("label", lambda event: event | {"outcome": {"fraud": "maybe"}}),
+        ("value", lambda event: event | {"card": {"age_days": "old"}}),
     ],
 )
-def test_only_the_odd_record_leaves_the_path_and_is_counted_by_its_cause(cause, edit):
-    rng, twins = random.Random(0), Twins(MAPPED | {"ignore": ["note"]})
+def test_only_the_odd_record_is_handled_alone_and_is_counted_by_its_cause(cause, edit):
+    rng, twins = random.Random(0), Twins(MAPPED | {"numeric": ["card.age_days"]})
     twins.send(rng, list(records(rng, plain, 0, 100)))
-    before, usual = twins.scanning.detours, list(records(rng, plain, 100, 30))
+    before, usual = twins.together.detours, list(records(rng, plain, 100, 30))
     value = edit(payment(rng, 130))
     data = (value if isinstance(value, str) else json.dumps(value)).encode()
-    twins.scanning.instances("instances", [*usual, Record(0, 130, None, data)])
-    assert twins.scanning.detours == before | {cause: before[cause] + 1}
+    twins.together.instances("instances", [*usual, Record(0, 130, None, data)])
+    assert twins.together.detours == before | {cause: before[cause] + 1}
 
 
-def test_labels_times_are_the_same_with_and_without_the_kernels():
-    rng, twins = random.Random(0), Twins(MAPPED | {"label_time_field": "created_at"})
-    labels = list(records(rng, plain, 0, 500, damage=0.3))
-    scanned, read = (
-        each.timeline.times("labels", labels) for each in (twins.scanning, twins.general)
-    )
-    np.testing.assert_array_equal(scanned, read)
-    assert 0 < np.isnan(read).sum() < 250
+def test_times_are_the_same_by_columns_as_one_by_one():
+    rng, reader = random.Random(0), reader_for(label_time_field="created_at")
+    for damage in (0, 0.3):
+        labels = list(records(rng, plain, 0, 500, damage))
+        singly = np.concatenate([reader.times([each], of_label=True) for each in labels])
+        np.testing.assert_array_equal(reader.times(labels, of_label=True), singly)
+    assert 0 < np.isnan(singly).sum() < 250
 
 
-def test_a_replay_counts_nothing_and_a_function_counts_everything():
-    rng, twins = random.Random(0), Twins(MAPPED | {"transform": "builtins:dict"})
-    twins.send(rng, list(records(rng, plain, 0, 20)))
-    twins.scanning.muted = True
-    twins.scanning.instances("instances", records(rng, plain, 20, 20))
-    assert twins.detours == {"settings": 20}
+def test_a_record_is_decoded_once_although_its_time_is_read_first(monkeypatch):
+    decoded, loads = [], orjson.loads
+    twins = Twins(MAPPED | {"show": ["device"], "copy": ["amount.value"]}, shared=True)
+    sent = list(records(random.Random(0), plain, 0, 100))
+    monkeypatch.setattr(orjson, "loads", lambda text: decoded.append(text) or loads(text))
+    twins.together.take([Input("instances", "instances", sent[each::3]) for each in range(3)])
+    output = twins.together.drain()
+    assert len(output.predictions) == 100 and output.requests and output.examples
+    assert sorted(decoded) == sorted(record.value for record in sent)
+
+
+def test_a_replay_counts_no_detour():
+    rng, twins = random.Random(0), Twins(MAPPED)
+    twins.together.muted = True
+    twins.together.instances("instances", records(rng, plain, 0, 20))
+    assert twins.together.rows == 20 and twins.detours == {}

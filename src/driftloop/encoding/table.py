@@ -1,0 +1,225 @@
+"""Many rows, seen a column at a time. Every format and file comes to one of these."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Container, Mapping
+from functools import cached_property
+from itertools import repeat
+from operator import itemgetter
+from typing import Any
+
+from driftloop.encoding.columns import (
+    ABSENT,
+    SCALARS,
+    Absent,
+    Categories,
+    Places,
+    Values,
+    as_categories,
+    as_values,
+    distinct,
+    taken,
+)
+from driftloop.encoding.values import (
+    MAX_FEATURES,
+    Wanted,
+    check_depth,
+    check_name,
+    describe,
+    flatten,
+    named_twice,
+    too_many_features,
+)
+from driftloop.errors import InvalidValue
+
+Row = dict[Any, Any]
+
+
+class Table(ABC):
+    """Nothing is converted until it is asked for, and nothing that is given out may be changed."""
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def take(self, places: Places) -> "Table": ...
+
+    @abstractmethod
+    def names(self) -> Collection[Any]:
+        """The fields that any row has."""
+
+    @abstractmethod
+    def member(self, name: Any) -> "Values | Table":
+        """One field. It may be a table only if it is an object in every row."""
+
+    def rows(self) -> list[Row]:
+        names = list(self.names())
+        columns = [self.values(name) for name in names]
+        if not names:
+            return [{} for _ in range(len(self))]
+        rows = list(map(dict, map(zip, repeat(names), zip(*columns, strict=True))))
+        for name, column in zip(names, columns, strict=True):
+            for row in rows if Absent in map(type, column) else ():
+                if row[name] is ABSENT:
+                    del row[name]
+        return rows
+
+    def values(self, name: Any) -> list[Any]:
+        """A `member` as plain values."""
+        member = self.member(name)
+        return member.rows() if isinstance(member, Table) else as_values(member)
+
+    def ids(self, name: Any) -> list[Any]:
+        """Like `values`, for a table that has a quicker way with text that is all distinct."""
+        return self.values(name)
+
+    def columns(
+        self, wanted: Wanted | None = None, whole: Container[str] = ()
+    ) -> Mapping[str, Values]:
+        """What `flatten` gives for each row, by name. It raises if any row cannot be flattened."""
+        return _Flattening(wanted, whole).of(self)
+
+
+class RowTable(Table):
+    """Over dicts."""
+
+    def __init__(self, rows: list[Row]) -> None:
+        self._rows = rows
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def take(self, places: Places) -> "RowTable":
+        return RowTable(taken(self._rows, places))
+
+    def rows(self) -> list[Row]:
+        return self._rows
+
+    def names(self) -> Collection[Any]:
+        return self._members
+
+    def member(self, name: Any) -> list[Any]:
+        if (found := self._members.get(name)) is None:
+            return list(map(dict.get, self._rows, repeat(name), repeat(ABSENT)))
+        return found
+
+    @cached_property
+    def _members(self) -> dict[Any, list[Any] | None]:
+        rows = self._rows
+        if len(set(map(len, rows))) == 1:
+            try:
+                return {name: list(map(itemgetter(name), rows)) for name in rows[0]}
+            except KeyError:
+                pass
+        # Rows that each have fields of their own would make very many columns, so none is made yet.
+        return dict.fromkeys(sorted(set().union(*rows), key=str))
+
+
+class ColumnTable(Table):
+    """Over columns, and over tables for nested objects."""
+
+    def __init__(self, members: Mapping[str, "Values | Table"], length: int) -> None:
+        self._members, self._length = members, length
+
+    def __len__(self) -> int:
+        return self._length
+
+    def take(self, places: Places) -> "ColumnTable":
+        members = {
+            name: each.take(places) if isinstance(each, Table) else taken(each, places)
+            for name, each in self._members.items()
+        }
+        length = len(range(self._length)[places] if isinstance(places, slice) else places)
+        return type(self)(members, length)
+
+    def names(self) -> Collection[str]:
+        return self._members
+
+    def member(self, name: str) -> "Values | Table":
+        return self._members[name]
+
+    def values(self, name: str) -> list[Any]:
+        if not isinstance(member := self._members[name], Categories):
+            return super().values(name)
+        codes, values = distinct(member)
+        found: list[Any] = taken(as_categories(values), codes)
+        return found
+
+
+class FlatTable(ColumnTable):
+    """Over what `columns` gave, which need not be looked through again."""
+
+    def columns(self, wanted: Wanted | None = None, whole: Container[str] = ()) -> Any:
+        return self._members if wanted is None else super().columns(wanted, whole)
+
+
+class _Flattening:
+    def __init__(self, wanted: Wanted | None, whole: Container[str]) -> None:
+        self._wanted, self._whole = wanted, whole
+        self._columns: dict[str, Values] = {}
+        self._visited = 0
+
+    def of(self, table: Table) -> dict[str, Values]:
+        self._add_table(table, "", 1)
+        return dict(sorted(self._columns.items()))
+
+    def _add_table(self, table: Table, prefix: str, depth: int) -> None:
+        check_depth(depth, prefix)
+        for key in table.names():
+            name = check_name(f"{prefix}{key}")
+            keep = True if self._wanted is None else self._wanted(name)
+            if keep is False:
+                continue
+            # Empty objects make no column, but each costs as much as one.
+            self._visited += len(table) > 1
+            if self._visited > 4 * MAX_FEATURES:
+                raise too_many_features(name)
+            member = table.member(key)
+            if isinstance(member, Table):
+                self._add_table(member, f"{name}.", depth + 1)
+            elif (kinds := _kinds(member)) <= SCALARS:
+                self._add_column(name, member, keep)
+            elif kinds == {dict}:
+                self._add_table(RowTable(as_values(member)), f"{name}.", depth + 1)
+            else:
+                self._add_mixed(name, as_values(member), keep, depth)
+
+    def _add_mixed(self, name: str, values: list[Any], keep: bool | None, depth: int) -> None:
+        """Objects that are null in some rows, lists, and whatever Python programs bring."""
+        objects = [each if type(each) is dict else {} for each in values]
+        if dict in map(type, values):
+            self._add_table(RowTable(objects), f"{name}.", depth + 1)
+        own = [each if type(each) in SCALARS else ABSENT for each in values]
+        parts: list[Row] = [{}] * len(values)
+        for row, each in enumerate(values):
+            if type(each) is not dict and type(each) not in SCALARS:
+                parts[row] = flatten({name: each}, self._wanted, self._whole, depth)
+                own[row] = parts[row].pop(name, ABSENT)
+        if set(map(type, own)) != {Absent}:
+            self._add_column(name, own, keep)
+        beneath = RowTable(parts)
+        for path in beneath.names():
+            self._add_column(path, beneath.member(path), True)
+
+    def _add_column(self, name: str, column: Values, keep: bool | None) -> None:
+        if not keep:
+            return
+        if name in self._columns:
+            raise named_twice(name)
+        if len(self._columns) == MAX_FEATURES:
+            raise too_many_features(name)
+        self._columns[name] = column
+
+
+def _kinds(column: Values) -> set[type]:
+    if isinstance(column, Categories):
+        return set(map(type, distinct(column)[1]))
+    return set(map(type, column)) if isinstance(column, list) else set()
+
+
+def as_row(features: Any) -> Row:
+    """What a Python program gives as one row's features."""
+    if not isinstance(features, Mapping):
+        raise InvalidValue(
+            f"The features are {describe(features)}. They must map names to values.", "features"
+        )
+    return features if type(features) is dict else dict(features)

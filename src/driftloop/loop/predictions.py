@@ -1,0 +1,72 @@
+"""Prediction records as JSON."""
+
+from collections.abc import Iterable
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+from msgspec import UNSET, Struct, defstruct
+
+from driftloop.encoding.classes import ClassEncoder
+from driftloop.encoding.columns import taken
+from driftloop.labelling.arrivals import Arrivals
+from driftloop.reading.batch import RowBatch
+from driftloop.reading.records import as_json
+
+
+class Prediction(Struct, gc=False):
+    """A field that is `UNSET` is left out."""
+
+    id: Any
+    learner: str
+    model: Any
+    prediction: Any
+    probabilities: Any
+    requested: bool
+    model_version: int
+    partition: int
+    offset: int
+    index: int
+    copied: Any = UNSET
+    reasons: Any = UNSET
+
+
+class PredictionWriter:
+    """For the classes as they are now. `model` is named if there is a choice of them."""
+
+    def __init__(self, learner: str, model: str | None, classes: ClassEncoder) -> None:
+        self.names = {"learner": learner} | ({"model": model} if model else {})
+        self.classes, self.texts = list(classes.values), list(classes.texts)
+        fields = {f"class_{code}": text for code, text in enumerate(self.texts)}
+        # Twice as quick to make as a dict, but its fields' names can hold nothing to escape.
+        is_plain = all(as_json(text)[1:-1] == text.encode() for text in self.texts)
+        self._shares = defstruct("Shares", fields, rename=fields, gc=False) if is_plain else None
+
+    def rows(self, arrivals: Arrivals, batch: RowBatch) -> list[bytes]:
+        decided = arrivals.requested, arrivals.versions
+        numbers = (e.tolist() for e in (*decided, batch.partitions, batch.offsets, batch.indexes))
+        has_copies = batch.extras and batch.extras[0].copied is not None
+        predictions = map(
+            Prediction,
+            batch.ids,
+            repeat(self.names["learner"]),
+            repeat(self.names.get("model", UNSET)),
+            taken([*self.classes, None], arrivals.predictions),
+            self._probabilities(arrivals),
+            *numbers,
+            [each.copied for each in batch.extras or ()] if has_copies else repeat(UNSET),
+            arrivals.explanations or repeat(UNSET),
+        )
+        return list(map(as_json, predictions))
+
+    def _probabilities(self, arrivals: Arrivals) -> Iterable[Any]:
+        table = arrivals.probabilities
+        if not self.texts:
+            return repeat({})
+        if self._shares:
+            shares: list[Any] = list(map(self._shares, *table.T.tolist()))
+        else:
+            shares = [dict(zip(self.texts, row, strict=True)) for row in table.tolist()]
+        for row in np.flatnonzero(arrivals.predictions < 0).tolist():
+            shares[row] = {}
+        return shares

@@ -1,0 +1,134 @@
+"""A worker's loop with a simulated oracle, for a stream whose labels are all known."""
+
+from dataclasses import replace
+from time import process_time
+from typing import Any, Protocol
+
+import numpy as np
+
+from driftloop.encoding.classes import NO_LABEL, ClassEncoder
+from driftloop.errors import InvalidValue
+from driftloop.kernels.arrays import Codes, Floats2
+from driftloop.labelling.arrivals import Arrivals
+from driftloop.labelling.rehearsal import Rehearsal
+from driftloop.learners.registry import build
+from driftloop.learners.spec import ACTIVE_KINDS
+from driftloop.loop.config import LoopConfig
+from driftloop.loop.core import Loop
+from driftloop.loop.health import about_features
+from driftloop.loop.intake import UNKNOWN_CLASS, Intake, only_label
+from driftloop.loop.labels import LabelDesk
+from driftloop.loop.outputs import Outbox
+from driftloop.loop.repeats import Repeats
+from driftloop.reading.batch import RowBatch
+from driftloop.reading.mapping import OddRow, Reader
+from driftloop.reading.records import Update
+
+
+class Scorer(Protocol):
+    """Hears what became of each row, in order. Classes are codes of `truths`."""
+
+    truths: ClassEncoder
+
+    def most_rows(self) -> int | None:
+        """That it wants to hear of next, if it minds."""
+
+    def score(
+        self, truths: Codes, predictions: Codes, arrivals: Arrivals, known: list[int]
+    ) -> None:
+        """`known` are the classes that `arrivals` has probabilities for."""
+
+    def reject(self, error: InvalidValue) -> None: ...
+
+
+class Simulation(Loop):
+    """A row's label is its truth, which the model gets only by asking: `delay` rows later, and not
+    at all for a `drop` share. With `inline`, it gets every one, as a worker would.
+
+    Give it rows with `take_rows`. It is `muted` unless its predictions are to be `published`.
+    """
+
+    def __init__(
+        self,
+        config: LoopConfig,
+        scorer: Scorer,
+        delay: int = 0,
+        drop: float = 0.0,
+        inline: bool = False,
+        published: bool = False,
+    ) -> None:
+        spec, estimator = config.learner, build(config.learner)
+        policy = replace(config.policy, window=estimator.model.lookback + delay + 1)
+        self._assemble(estimator, replace(config, policy=policy), 0)
+        self._outbox.muted = not published
+        rehearsal = Rehearsal(self._learner.engine, delay, drop, spec.seed)
+        # Buying every label at once is the same as being given it, which is quicker.
+        buys_all = spec.share == 1 and spec.kind not in ACTIVE_KINDS and spec.strategy is None
+        self._inline = inline or (buys_all and not (delay or drop or published or policy.max_open))
+        play = rehearsal.play_singly if published and config.mapping.explain else rehearsal.play
+        self._intake = self._simulated = _SimulatedIntake(
+            self._desk, self._reader, self._outbox, scorer, rehearsal
+        )
+        self._simulated.play = rehearsal.play_inline if self._inline else play
+        self._simulated.repeats = Repeats(config.policy.window)
+
+    @property
+    def seconds(self) -> float:
+        """The CPU time of the model and the budget."""
+        return self._simulated.seconds
+
+    @property
+    def labels_used(self) -> int:
+        return self.model_version if self._inline else self.requests
+
+    def status(self) -> dict[str, Any]:
+        learner, intake = self._learner, self._simulated
+        counted = {
+            "rows repeat an earlier id, features and label, and count only once.": intake.repeated,
+            "updates of earlier rows were passed over. With --inline-labels they are those rows' "
+            "labels.": intake.updates,
+        }
+        notes = [f"{count:,} {what}" for what, count in counted.items() if count]
+        warnings = about_features(learner, self.config) + notes
+        return learner.engine.status(learner.classes.values) | {"warnings": warnings}
+
+
+class _SimulatedIntake(Intake):
+    def __init__(
+        self, desk: LabelDesk, reader: Reader, outbox: Outbox, scorer: Scorer, rehearsal: Rehearsal
+    ) -> None:
+        super().__init__(desk, reader, outbox, learns=True)
+        self._scorer, self._rehearsal, self.play = scorer, rehearsal, rehearsal.play
+        self._classes = truths = scorer.truths
+        truths.accept_only(reader.mapping.classes)
+        rehearsal.on_new_class = lambda truth: self._learner.code(truths.values[truth])
+        self.seconds, self.repeated, self.updates = 0.0, 0, 0
+
+    def _serve(self, batch: RowBatch, rows: Floats2, codes: Codes) -> None:
+        if codes[0] == UNKNOWN_CLASS:
+            codes = np.array([self._classes.code(only_label(batch))], np.int32)
+        if batch.given_ids and (repeats := self._find_repeats(batch, rows, codes)) is not None:
+            codes = np.where(repeats, np.int32(NO_LABEL), codes)
+            self.repeated += int(repeats.sum())
+        cardinalities, done = np.asarray(self._learner.features.cardinalities, np.int32), 0
+        while done < len(rows):
+            part = slice(done, done + (self._scorer.most_rows() or len(rows)))
+            self.seconds -= process_time()
+            for arrivals in self.play(rows[part], codes[part], cardinalities):
+                self.seconds += process_time()
+                own = slice(done, done := done + len(arrivals.predictions))
+                predictions = self._rehearsal.as_truths(arrivals)
+                self._scorer.score(codes[own], predictions, arrivals, self._rehearsal.bought)
+                if not self._outbox.muted:
+                    self._outbox.predict(arrivals, batch[own])
+                self.seconds -= process_time()
+            self.seconds += process_time()
+
+    def _take_odd(self, odd: OddRow) -> None:
+        if type(odd.row) is Update:
+            self.updates += 1
+        else:
+            super()._take_odd(odd)
+
+    def _refuse(self, error: InvalidValue, row: OddRow) -> None:
+        self._scorer.reject(error)

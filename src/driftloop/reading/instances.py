@@ -1,0 +1,152 @@
+"""The mapping of events: from a table of them to a `RowBatch`."""
+
+from collections.abc import Iterator
+from itertools import repeat
+from typing import Any
+
+import numpy as np
+
+from driftloop.encoding.columns import NOTHING, Absent, Categories, Values, as_values, distinct
+from driftloop.encoding.table import FlatTable, Row, Table
+from driftloop.encoding.values import Verbatim
+from driftloop.errors import DriftloopError, InvalidValue
+from driftloop.reading.batch import Extras, RowBatch, shortened
+from driftloop.reading.choice import FeatureChoice
+from driftloop.reading.config import KAFKA_KEY, EventMapping
+from driftloop.reading.events import Aside, EventReader, Events
+from driftloop.reading.paths import column_at, is_too_deep
+from driftloop.reading.private import Digests
+from driftloop.reading.records import (
+    MAX_ID,
+    Headers,
+    Id,
+    Key,
+    RecordLike,
+    Unreadable,
+    absent,
+    headers_of,
+    id_from_position,
+    read_id,
+    unforeseen,
+)
+
+_LONGEST_HEADER = 8192
+
+
+class InstanceMapper:
+    def __init__(self, mapping: EventMapping, reader: EventReader, choice: FeatureChoice) -> None:
+        self._mapping, self._reader, self._choice = mapping, reader, choice
+        self._digests = Digests(mapping) if mapping.private else None
+
+    def map(self, events: Events, asides: list[Aside]) -> Iterator[RowBatch | Aside]:
+        """The valid rows in as few batches as can be, in order with all that stands aside."""
+        batches, refused = self._batches(events)
+        waiting = sorted(asides + refused, key=lambda each: each[:2], reverse=True)
+        for batch in batches:
+            start, own = 0, batch.events
+            order = own.sources << 32 | own.indexes if waiting else own.sources
+            while waiting and (key := waiting[-1].source << 32 | waiting[-1].place) < order[-1]:
+                if (stop := int(order.searchsorted(key))) > start:
+                    yield batch[start:stop]
+                    start = stop
+                yield waiting.pop()
+            yield batch[start:]
+        yield from reversed(waiting)
+
+    def _batches(self, events: Events) -> tuple[list[RowBatch], list[Aside]]:
+        """Halves are tried until each row that fails is alone."""
+        if not len(events):
+            return [], []
+        try:
+            return [self.batch(events)], []
+        except Exception as error:
+            if isinstance(error, DriftloopError) and not isinstance(error, InvalidValue):
+                raise
+            if len(events) == 1:
+                return [], [events.aside(0, Unreadable(unforeseen(error), events.table.rows()[0]))]
+        halves = slice(len(events) // 2), slice(len(events) // 2, None)
+        (some, refused), (more, also) = (self._batches(events.take(half)) for half in halves)
+        return some + more, refused + also
+
+    def batch(self, events: Events) -> RowBatch:
+        """Raises `InvalidValue` if any row lacks what the mapping promises."""
+        table, records = events.table, events.own_records
+        ids, features = self.ids(events), self._choice.features_of(table)
+        times, labels = self._reader.row_times(table, records), self._labels(table)
+        extras = self._extras(events) if self._mapping.passes_on else None
+        return RowBatch(ids, self._keys(events, ids), times, labels, features, extras, events)
+
+    def ids(self, events: Events) -> list[Id] | None:
+        path = self._mapping.id_field
+        values = events.table.ids(path) if path in events.table.names() else self._at(events, path)
+        kinds = set(map(type, values))
+        if kinds <= NOTHING and path == "id":
+            return None
+        if kinds == {Verbatim}:
+            values, kinds = list(map(str, values)), {str}
+        if kinds == {int} or (kinds == {str} and all(values) and max(map(len, values)) <= MAX_ID):
+            return values
+        ids = [read_id(None if type(each) is Absent else each, path) for each in values]
+        if path != "id" and None in ids:
+            raise absent("event", "id", path, "[instances] id")
+        places = zip(ids, events.own_records, events.indexes.tolist(), strict=True)
+        return [id_from_position(*at[:2], index) if i is None else i for i, at, index in places]
+
+    def _at(self, events: Events, path: str) -> list[Any]:
+        values = as_values(self._reader.field(events.table, events.own_records, path))
+        # What is in the row itself has been replaced already.
+        if self._digests and path.startswith("@") and self._digests.covers(path):
+            return list(map(self._digests.of, values))
+        return values
+
+    def _labels(self, table: Table) -> Categories:
+        column: Values = column_at(table, self._mapping.label_field)
+        if within := self._choice.label_within:
+            pairs = zip(as_values(column), as_values(column_at(table, within)), strict=True)
+            column = [other if type(own) in NOTHING else own for own, other in pairs]
+        codes, values = distinct(column)
+        return Categories(codes.astype(np.int32), values)
+
+    def _keys(self, events: Events, ids: list[Id] | None) -> list[Key]:
+        """A topic is often keyed by the very field that is private. A row's id is safe to show."""
+        keys = events.own_records.keys
+        if self._digests is None:
+            return keys
+        said = as_values(self._reader.field(events.table, events.own_records, KAFKA_KEY))
+        return [
+            key if not key or str(text) == str(own) else str(self._digests.of(str(text))).encode()
+            for key, text, own in zip(keys, said, ids or [""] * len(keys), strict=True)
+        ]
+
+    def _extras(self, events: Events) -> list[Extras]:
+        mapping = self._mapping
+        shown, copied = (
+            self._picked(events, paths) if paths else repeat(None)
+            for paths in (mapping.show, mapping.copy)
+        )
+        if not mapping.headers:
+            return list(map(Extras, shown, copied, repeat((), len(events))))
+        return list(map(Extras, shown, copied, map(self._headers, events.own_records)))
+
+    def _picked(self, events: Events, paths: tuple[str, ...]) -> list[Row]:
+        """The values at paths that may start at the event or at its features."""
+        columns: dict[str, Values] = {}
+        for path in paths:
+            values = self._at(events, path)
+            if not NOTHING.isdisjoint(map(type, values)):
+                within = as_values(column_at(events.table, f"{self._choice.root}.{path}"))
+                pairs = zip(values, within, strict=True)
+                values = [next((v for v in two if type(v) not in NOTHING), None) for two in pairs]
+            if not {dict, list}.isdisjoint(map(type, values)) and any(map(is_too_deep, values)):
+                raise InvalidValue(f"{path!r} is nested too deeply to be passed on.", path)
+            columns[path] = values
+        return list(map(shortened, FlatTable(columns, len(events)).rows()))
+
+    def _headers(self, record: RecordLike) -> Headers:
+        sent, passed = dict(headers_of(record)), []
+        for name in filter(sent.__contains__, self._mapping.headers):
+            if (value := sent[name]) and self._digests and self._digests.covers(f"@header.{name}"):
+                value = self._digests.of(value.decode(errors="replace")).encode()
+            if len(value or b"") <= _LONGEST_HEADER:
+                passed.append((name, value))
+        return passed
