@@ -6,8 +6,6 @@ The names in `__all__` are public. Everything else in the package is internal, a
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from driftloop.moved import keep_old_pickles_loadable
-
 if TYPE_CHECKING:
     from driftloop.errors import DriftloopError
     from driftloop.evaluation.api import evaluate
@@ -19,6 +17,7 @@ if TYPE_CHECKING:
     from driftloop.learners.vacs import VACS
     from driftloop.settings import load_settings
     from driftloop.storage.disk import load_model
+    from driftloop.storage.pickles import load_pickle
     from driftloop.streaming.oracle.agent import attach_oracle, attach_truth_oracle
     from driftloop.streaming.runtime.runner import run_app
     from driftloop.streaming.worker.agent import attach_learner, create_app
@@ -39,6 +38,7 @@ __all__ = [
     "evaluate",
     "explain",
     "load_model",
+    "load_pickle",
     "load_settings",
     "replay",
     "run_app",
@@ -60,12 +60,12 @@ _HOMES = {
     "evaluate": "evaluation.api",
     "explain": "learners.reasons",
     "load_model": "storage.disk",
+    "load_pickle": "storage.pickles",
     "load_settings": "settings",
     "replay": "tools.replay.producer",
     "run_app": "streaming.runtime.runner",
+    "unpickled": "learners.pickling",  # Named by pickles alone.
 }
-
-keep_old_pickles_loadable()
 
 
 def __dir__() -> list[str]:

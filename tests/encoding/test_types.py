@@ -13,7 +13,6 @@ import pytest
 
 from driftloop.encoding.features import FeatureEncoder
 from driftloop.encoding.frames import encode_frame
-from driftloop.encoding.older import from_format_1
 from driftloop.encoding.schema import MAX_EXTRA_COLUMNS
 from driftloop.encoding.types.tags import MAX_TAGS
 from driftloop.encoding.values import MAX_CATEGORIES, Verbatim
@@ -21,6 +20,7 @@ from driftloop.errors import InvalidValue, SettingsError, StateError
 from driftloop.kernels.kinds import HASHED
 from driftloop.learners.registry import build
 from driftloop.learners.spec import LearnerSpec
+from driftloop.storage.migrations import from_1
 from tests.support.values import accuracy, plain
 
 SENTENCES = ["Ok", "My card is lost", "Where is my refund?", "Please call me back"]
@@ -134,7 +134,9 @@ def test_declared_and_stored_types_keep_their_meaning():
     old = {"nominal": [], "numeric": [], "crowded": [], "first_ignored": None}
     categories = {"a": ["12"], "tags.0": ["x"]}
     encoder = FeatureEncoder()
-    encoder.restore(from_format_1(old | {"names": list(categories), "categories": categories}))
+    document = {"features": old | {"names": list(categories), "categories": categories}}
+    from_1.features.migrate(document, {})
+    encoder.restore(document["features"])
     for value in ("1.5", *SENTENCES, "Thanks a lot"):
         row = encoder.encode({"a": value, "tags": ["x"]})
         assert encoder.decode(row) == {"a": value, "tags.0": "x"}

@@ -1,8 +1,10 @@
 """What each release stored still opens whole, and goes on learning."""
 
 import gzip
+import io
 import json
 import pickle
+import pickletools
 
 import numpy as np
 import pytest
@@ -13,15 +15,35 @@ from driftloop.learners.spec import KINDS
 from driftloop.loop import Loop
 from driftloop.storage import container, migrations, model_file
 from tests.support import pickles
-from tests.support.formats import FOLDER, OWN_MODELS, VERSIONS, opinions, own_opinions
+from tests.support.formats import (
+    FOLDER,
+    OWN_MODELS,
+    SHARED_VERSIONS,
+    VERSIONS,
+    opinions,
+    own_opinions,
+)
 from tests.support.killed_worker import SIGNING_KEY
 from tests.support.loops import BRISK, Driver, config_for, share_right, stream
+from tests.support.shared_model import outcome
 
 each_format = pytest.mark.parametrize("version", VERSIONS)
 
 
 def expected(version, name):
     return json.loads((FOLDER / str(version) / "expected.json").read_text())[name]
+
+
+def load_pickle(data):
+    """And then as pickled today, which names nothing internal."""
+    again = pickle.dumps(driftloop.load_pickle(io.BytesIO(data)))
+    texts = {text for _, text, _ in pickletools.genops(again) if isinstance(text, str)}
+    assert [text for text in texts if text.startswith("driftloop")] == ["driftloop"]
+    return pickle.loads(again)
+
+
+def mixtures(version, group):
+    return pickle.loads(gzip.decompress(sample(version, "mixtures.pickle.gz")))[group]
 
 
 def sample(version, name):
@@ -58,17 +80,59 @@ def test_a_users_own_model_still_loads_and_predicts_the_same(version, name):
 def test_pickles_of_the_public_classes_still_load_predict_and_learn(version):
     stored = pickle.loads(gzip.decompress(sample(version, "classes.pickle.gz")))
     data, open_requests = stored.pop("ActiveLearner")
-    active = pickle.loads(data)
+    active = load_pickle(data)
     assert active.status()["open_requests"] == open_requests
     for features, label in pickles.examples(range(300, 600)):
         assert active.answer(active.observe(features).row, label)
     for name, (data, wanted) in stored.items():
-        classifier = pickle.loads(data)
+        classifier = load_pickle(data)
         np.testing.assert_allclose(pickles.opinions(classifier), wanted, atol=1e-6, err_msg=name)
         for features, label in pickles.examples(range(300, 1500)):
             classifier.learn_one(features, label)
         hits = [classifier.predict_one(x) == y for x, y in pickles.examples(range(2000, 2100))]
         assert sum(hits) > 85, name
+
+
+@pytest.mark.parametrize("version", SHARED_VERSIONS)
+def test_so_do_ours_within_users_objects_and_theirs_within_ours(version):
+    for name, (data, only, wanted) in mixtures(version, "classifiers").items():
+        classifier = load_pickle(data)
+        found = pickles.payment_opinions(classifier, only)
+        np.testing.assert_allclose(found, wanted, atol=1e-6, err_msg=name)
+        for features, label in pickles.payments(range(300, 600), only):
+            classifier.learn_one(features, label)
+        hits = [classifier.predict_one(x) == y for x, y in pickles.payments(range(700, 800), only)]
+        assert sum(hits) > 85, name
+        if name == "subclass":
+            assert (type(classifier), classifier.note) == (
+                pickles.Subclass,
+                pickles.Subclass().note,
+            )
+
+
+@pytest.mark.parametrize("version", SHARED_VERSIONS)
+@pytest.mark.parametrize("name", ["reasons", "top"])
+def test_a_pickled_active_learner_takes_the_answers_that_it_was_waiting_for(version, name):
+    data, only, status, unanswered, shares = mixtures(version, "learners")[name]
+    learner = load_pickle(data)
+    for count in ("rows", "requests", "open_requests", "model_version"):
+        assert learner.status()[count] == status[count]
+    decision = learner.observe(next(pickles.payments([300], only))[0])
+    assert decision.probabilities == pytest.approx(shares)
+    assert bool(learner.reasons(decision.row)) == (name == "reasons")
+    assert unanswered and all(learner.answer(n, outcome(n, 0)["outcome"]) for n in unanswered)
+
+
+@pytest.mark.parametrize("kind", ["vacs", "river.naive_bayes:GaussianNB"])
+def test_an_active_learner_goes_on_as_its_pickle_does(kind):
+    first, rows = driftloop.ActiveLearner(kind, budget=0.5), list(pickles.examples(range(200)))
+    for number, (features, label) in enumerate(rows[:100]):
+        if first.observe(features | {"c": None}).requests and number % 2:
+            first.answer(number, label)
+    second = pickle.loads(pickle.dumps(first))
+    for number, (features, _) in enumerate(rows[100:]):
+        assert first.answer(number, rows[number][1]) == second.answer(number, rows[number][1])
+        assert first.observe(features | {"c": None}) == second.observe(features | {"c": None})
 
 
 def test_load_model_takes_the_signing_key_from_the_environment(monkeypatch):

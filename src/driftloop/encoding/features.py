@@ -15,7 +15,6 @@ from numpy.typing import NDArray
 from driftloop.encoding.blocks import encode_block
 from driftloop.encoding.classes import ClassEncoder
 from driftloop.encoding.columns import Block, Categories, Values
-from driftloop.encoding.older import from_format_1
 from driftloop.encoding.schema import Schema
 from driftloop.encoding.table import ColumnTable, RowTable, Table, as_row
 from driftloop.encoding.types.categories import Category
@@ -168,14 +167,6 @@ class FeatureEncoder(Schema):
 
     def restore_rows(self, texts: Iterable[str], held_rows: Callable[[], Block]) -> None:
         """Take back what `export_rows` gave."""
-
-    def __getstate__(self) -> dict[str, Any]:
-        return self.export() | {"revision": self.revision}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        FeatureEncoder.__init__(self)
-        self.restore(state if "declared" in state else from_format_1(state))
-        self.revision = state["revision"]
 
     def _prepare(self, example: Features) -> None:
         """Set up the fast paths for today's schema. river's generators number their features."""

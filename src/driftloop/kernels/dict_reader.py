@@ -50,6 +50,11 @@ class DictReader(State):
         self._codes = np.array([0 if table is None else id(table) for table in codes], np.int64)
         self._row, self._shares = np.zeros(len(keys)), np.zeros(model.n_classes)
 
+    @property
+    def address(self) -> int:
+        """What its entry points take first."""
+        return self._address
+
     @classmethod
     def entry_point(cls, name: str) -> Callable[..., Any]:
         """A method that takes a live reader's `_address` in place of `self`."""

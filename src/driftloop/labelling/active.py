@@ -3,20 +3,24 @@
 import time
 from collections import deque
 from collections.abc import Mapping
-from types import MappingProxyType
+from dataclasses import asdict
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from driftloop.encoding.columns import Label
 from driftloop.errors import InvalidValue, SettingsError
+from driftloop.kernels.jit.state import Arrays
 from driftloop.labelling.engine import CORRECTED, LEARNED, REASONS, RETRACTED, Engine
 from driftloop.labelling.explaining import Explaining
 from driftloop.labelling.policy import Policy
 from driftloop.learners import registry
+from driftloop.learners.base import Estimator
 from driftloop.learners.checks import check_count
+from driftloop.learners.pickling import Picklable
 from driftloop.learners.reasons import MOST_REASONS
 from driftloop.learners.spec import LearnerSpec
+from driftloop.storage.pickles import trust
 
 
 class Request(NamedTuple):
@@ -34,7 +38,7 @@ class Decision(NamedTuple):
     requests: list[Request]
 
 
-class ActiveLearner:
+class ActiveLearner(Picklable):
     """Predicts each row, and says which labels to buy. Answers may come late, or never.
 
     >>> from river import datasets
@@ -46,9 +50,6 @@ class ActiveLearner:
     >>> learner.status()["requests"] <= 0.1 * len(labels) + 20
     True
     """
-
-    _positive: Label | None = None
-    _reasons: Mapping[int, list[dict[str, Any]]] = MappingProxyType({})
 
     def __init__(
         self,
@@ -66,15 +67,20 @@ class ActiveLearner:
     ) -> None:
         if strategy == "top" and positive_label is None:
             raise SettingsError("The strategy top needs positive_label: the class to look for.")
-        self._positive = positive_label
-        spec = LearnerSpec(learner, budget, seed, strategy, options or {})
-        self._estimator = registry.build(spec)
-        model = self._estimator.model
-        self._engine = Engine(model, Policy(spec.share, per_hour, max_open, window), seed)
         check_count("explain", explain, 0, MOST_REASONS)
+        spec = LearnerSpec(learner, budget, seed, strategy, options or {})
+        policy = Policy(spec.share, per_hour, max_open, window)
+        self._assemble(registry.build(spec), policy, seed, explain, positive_label)
+
+    def _assemble(
+        self, estimator: Estimator, policy: Policy, seed: int, explain: int, positive: Label | None
+    ) -> None:
+        self._estimator, self._explain, self._positive = estimator, explain, positive
+        self._engine = Engine(estimator.model, policy, seed)
         if explain:
-            self._engine.explaining = Explaining(self._estimator.features, explain)
-        self._recent: deque[Mapping[Any, Any]] = deque(maxlen=model.lookback + 1)
+            self._engine.explaining = Explaining(estimator.features, explain)
+        self._recent: deque[Mapping[Any, Any]] = deque(maxlen=estimator.model.lookback + 1)
+        self._reasons: dict[int, list[dict[str, Any]]] = {}
 
     def observe(self, features: Mapping[Any, Any]) -> Decision:
         """Predict the next row. Its requests are charged to the budget at once."""
@@ -121,3 +127,28 @@ class ActiveLearner:
     def status(self) -> dict[str, Any]:
         """Labels spent, open requests and the accuracy estimates, as on the metrics topic."""
         return self._engine.status(self._estimator.classes.values)
+
+    def saved_parts(self) -> tuple[dict[str, Any], dict[str, Any], Arrays]:
+        estimator, engine = self._estimator, self._engine
+        _, document, _ = estimator.saved_parts()
+        estimator.declare(engine)
+        attributes = {
+            "estimator": estimator,
+            "policy": asdict(engine.policy),
+            "explain": self._explain,
+            "positive_label": self._positive,
+            "recent": list(self._recent),
+            "reasons": self._reasons,
+        }
+        rows = estimator.features.export_rows(engine.held_rows)
+        return attributes, document | {"raw_rows": rows}, engine.export()
+
+    def resume(self, attributes: dict[str, Any], document: dict[str, Any], arrays: Arrays) -> None:
+        estimator, policy = attributes["estimator"], Policy(**attributes["policy"])
+        self._assemble(estimator, policy, 0, attributes["explain"], attributes["positive_label"])
+        estimator.declare(self._engine)
+        trust(arrays)
+        self._engine.restore(arrays)
+        estimator.features.restore_rows(document["raw_rows"], self._engine.held_rows)
+        self._recent.extend(attributes["recent"])
+        self._reasons = attributes["reasons"]

@@ -16,15 +16,21 @@ from driftloop.encoding.values import HUGE
 from driftloop.errors import InvalidValue, SettingsError
 from driftloop.kernels.arrays import Floats2
 from driftloop.kernels.dict_reader import UNUSUAL, DictReader
+from driftloop.kernels.jit.state import Arrays, under
 from driftloop.kernels.model import Model
 from driftloop.learners.own_model.features import RawFeatures
 from driftloop.learners.own_model.model import RiverModel
+from driftloop.learners.pickling import Picklable
+from driftloop.storage.migrations.pickles import describe_learner, kind_of, name_of
+from driftloop.storage.pickles import trust
 
 if TYPE_CHECKING:
     import pandas as pd
 
+_LEARNED = ("features", "classes", "model")
 
-class Estimator(MiniBatchClassifier):
+
+class Estimator(Picklable, MiniBatchClassifier):
     """All that is learned lives in `features`, `classes` and `model`.
 
     A subclass keeps its arguments under their own names, then calls this constructor.
@@ -44,7 +50,7 @@ class Estimator(MiniBatchClassifier):
         self.features = (RawFeatures if self._needs_raw_features() else FeatureEncoder)(nominal)
         self.classes = ClassEncoder()
         self.model = self._new_model()
-        self._forget_declared()
+        self._revision = self._reader_revision = self._n_classes = -1
 
     @abc.abstractmethod
     def _new_model(self) -> Model:
@@ -68,9 +74,10 @@ class Estimator(MiniBatchClassifier):
             raise SettingsError(f"A member must be a river classifier; got {member!r}.")
         if not _is_ours(member) or member._needs_raw_features() != self._needs_raw_features():
             return self._adapted(member.clone())
-        twin = copy.copy(member)
-        twin.features, twin.classes = self.features, self.classes
-        return twin._new_model()
+        twin = object.__new__(type(member))
+        vars(twin).update(vars(member))
+        twin.share_encoders(self.features, self.classes)
+        return twin.model
 
     def _adapted(self, classifier: Classifier) -> Model:
         return RiverModel(classifier, cast(RawFeatures, self.features), self.classes)
@@ -162,7 +169,7 @@ class Estimator(MiniBatchClassifier):
         self._predict_dict = reader.entry_point("predict")
         self._share_dict = reader.entry_point("share")
         self._learn_dict = reader.entry_point("learn")
-        self._reader_address, self._reader_revision = reader._address, self._revision
+        self._reader_address, self._reader_revision = reader.address, self._revision
 
     def _score_frame(self, frame: "pd.DataFrame") -> Floats2:
         self.declare()
@@ -192,22 +199,44 @@ class Estimator(MiniBatchClassifier):
             self._revision, self._n_classes, self._engine = told
             self._probabilities, self._reader_revision = np.zeros(n_classes), -1
 
-    def _forget_declared(self) -> None:
-        self._revision = self._reader_revision = self._n_classes = -1
+    def share_encoders(self, features: FeatureEncoder, classes: ClassEncoder) -> None:
+        """Start again with nothing learned, and read the rows of another estimator's encoders."""
+        self.features, self.classes = features, classes
+        self.model = self._new_model()
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name[0] != "_"}
+    def saved_parts(self) -> tuple[dict[str, Any], dict[str, Any], Arrays]:
+        self.declare()
+        attributes = {k: v for k, v in vars(self).items() if k[0] != "_" and k not in _LEARNED}
+        document = {
+            "learner": describe_learner(kind_of(type(self)), attributes),
+            "strategy": getattr(self.model, "name", None),
+            "features": self.features.export(),
+            "classes": self.classes.export(),
+            "failures": getattr(self.features, "failures", None),
+        }
+        return attributes, document, {f"model.{k}": v for k, v in self.model.export().items()}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._forget_declared()
+    def resume(self, attributes: dict[str, Any], document: dict[str, Any], arrays: Arrays) -> None:
+        # An option that is newer than the pickle has a migration's value, or else its default.
+        ours = next(filter(name_of, type(self).__mro__), Estimator)
+        defaults = vars(ours)["__init__"].__kwdefaults__ or {}
+        for options in (defaults, *document["learner"]["defaults"].values(), attributes):
+            vars(self).update(options)
+        Estimator.__init__(self, self.nominal)
+        self.features.restore(document["features"])
+        self.classes.restore(document["classes"])
+        if isinstance(self.features, RawFeatures):
+            self.features.failures = document["failures"]
+        self.declare()
+        trust(arrays)
+        self.model.restore(under("model", arrays))
 
     def clone(self, new_params: Any = None, include_attributes: bool = False) -> Any:
         clone = super().clone(new_params)
         clone.features.declare(**self.features.declarations())
         if include_attributes:
-            learned = {name: vars(self)[name] for name in ("features", "classes", "model")}
-            clone.__setstate__(copy.deepcopy(learned))
+            twin = copy.deepcopy(self)
+            vars(clone).update({name: vars(twin)[name] for name in _LEARNED})
         return clone
 
     @property

@@ -42,7 +42,7 @@ class DictExplainer(Explainer):
             parts = (f"{name}.", f"{name}=")
             rest = {k: v for k, v in values.items() if k != name and not k.startswith(parts)}
             if len(rest) < len(values):
-                model.predict(np.array(self.raw._keep(orjson.dumps(rest))), chances)
+                model.predict(np.array(self.raw.keep(orjson.dumps(rest))), chances)
                 rank(features, weights, place, own - log_odds(chances, label))
 
 

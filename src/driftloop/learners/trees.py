@@ -19,8 +19,7 @@ _GROWTH = ("grace_period", "delta", "tie_threshold", "max_depth", "max_bytes", "
 class TreeLearner(Estimator):
     """A learner that is made of Hoeffding trees."""
 
-    # As it was for a pickle that is older than the option.
-    use_missing = False
+    use_missing: bool
     grace_period: int
     max_bytes: int
 

@@ -63,9 +63,6 @@ class VACS(TreeLearner):
     'low'
     """
 
-    # As it was for a pickle that is older than the option.
-    early_drifts = False
-
     def __init__(
         self,
         *,

@@ -97,7 +97,7 @@ def test_is_refused_without_a_key(kind, options):
 def test_nothing_is_unpickled_under_the_wrong_key(key, monkeypatch):
     loop = Loop(config_for(REVIEWS, signing_key=KEY))
     snapshot, saved = loop.snapshot(), loop.model_file()
-    monkeypatch.setattr(pickle, "loads", lambda _: pytest.fail("unpickled"))
+    monkeypatch.setattr("driftloop.storage.pickles.load", lambda _: pytest.fail("unpickled"))
     with pytest.raises(StateError, match=r"(?i)key"):
         Loop.restore(snapshot, signing_key=key)
     with pytest.raises(StateError, match=r"(?i)key"):

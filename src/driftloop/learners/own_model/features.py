@@ -12,7 +12,6 @@ import orjson
 from driftloop.encoding.columns import Block
 from driftloop.encoding.declared import SETTINGS
 from driftloop.encoding.features import FeatureEncoder, Features
-from driftloop.encoding.older import from_format_1
 from driftloop.encoding.table import Table
 from driftloop.encoding.times import is_time
 from driftloop.encoding.types.moments import Time
@@ -65,7 +64,7 @@ class RawFeatures(FeatureEncoder):
 
     def encode(self, features: Features, grow: bool = True) -> Block:
         self._forget_unheld()
-        return np.array(self._keep(self._checked(features, grow)))
+        return np.array(self.keep(self._checked(features, grow)))
 
     def encode_table(
         self, table: Table, grow: bool = True, alone: Counter[str] | None = None
@@ -78,7 +77,7 @@ class RawFeatures(FeatureEncoder):
 
     def _kept_or_refused(self, features: Features, grow: bool) -> Digest | InvalidValue:
         try:
-            return self._keep(self._checked(features, grow))
+            return self.keep(self._checked(features, grow))
         except InvalidValue as error:
             return error
 
@@ -116,7 +115,7 @@ class RawFeatures(FeatureEncoder):
     def _by_position(self, name: str) -> bool:
         return True
 
-    def _keep(self, text: bytes) -> Digest:
+    def keep(self, text: bytes) -> Digest:
         high, low = divmod(int.from_bytes(hashlib.blake2b(text, digest_size=12).digest()), 2**48)
         digest = (float(high), float(low))
         self._rows[digest] = text
@@ -136,7 +135,7 @@ class RawFeatures(FeatureEncoder):
 
     def restore_rows(self, texts: Iterable[str], held_rows: Callable[[], Block]) -> None:
         for text in texts:
-            self._keep(text.encode())
+            self.keep(text.encode())
         try:
             self.release(held_rows)
         except KeyError:
@@ -157,14 +156,6 @@ class RawFeatures(FeatureEncoder):
         self.admit(dict.fromkeys(_DIGEST, 0.0))
         self._set_declared(dict(state["declared"]))
         self._kinds: dict[str, str] = dict(state["kinds"])
-
-    def __getstate__(self) -> dict[str, Any]:
-        return self.export() | {"failures": self.failures}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        RawFeatures.__init__(self)
-        self.restore(state if "declared" in state else from_format_1(state))
-        self.failures = state["failures"]
 
 
 def _as_json(values: dict[str, Any]) -> bytes:

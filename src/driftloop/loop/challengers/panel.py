@@ -32,8 +32,7 @@ class Panel:
             learner.engine.empanel(models, self.names.index(self.champion))
 
     def _sharing(self, estimator: Estimator) -> Estimator:
-        estimator.features, estimator.classes = self._learner.features, self._learner.classes
-        estimator.model = estimator._new_model()
+        estimator.share_encoders(self._learner.features, self._learner.classes)
         return estimator
 
     @property

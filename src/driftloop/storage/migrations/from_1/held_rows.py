@@ -18,13 +18,14 @@ def as_cells(features: NDArray[Any]) -> dict[str, NDArray[Any]]:
 
 
 def migrate(document: dict[str, Any], arrays: dict[str, NDArray[Any]]) -> None:
-    if "index" not in document:
+    if "index" in document:
+        document["index"]["applied"] = []
+        document["counts"] |= {"retracted": 0, "examples": 0}
+    if "ledger.rows" not in arrays:
         return
-    document["index"]["applied"] = []
     for shelf in ("ledger.recent", "ledger.overdue"):
         for name, array in as_cells(arrays.pop(f"{shelf}.features")).items():
             arrays[f"{shelf}.{name}"] = array
         rows = len(arrays[f"{shelf}.number"])
         arrays[f"{shelf}.flags"] = np.zeros(rows, np.uint8)
         arrays[f"{shelf}.opinion"] = np.zeros((rows, 0), np.uint8)
-    document["counts"] |= {"retracted": 0, "examples": 0}

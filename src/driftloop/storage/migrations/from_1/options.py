@@ -30,4 +30,6 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
 def migrate(document: dict[str, Any], arrays: object) -> None:
     learner = document["learner"]
     named = [learner["kind"], *map(str, learner["options"].values())]
-    learner["defaults"] = {kind: dict(_DEFAULTS[kind]) for kind in named if kind in _DEFAULTS}
+    known = learner.get("defaults", {})  # A pickle has some.
+    kinds = (kind for kind in named if kind in _DEFAULTS)
+    learner["defaults"] = {kind: _DEFAULTS[kind] | known.get(kind, {}) for kind in kinds}
