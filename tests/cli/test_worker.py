@@ -76,7 +76,7 @@ def test_a_worker_serves_a_plain_producer_and_goes_on_after_a_stop(kafka_setting
     command = ["worker", "--learner", "vacs", "--health-port", port, *flags(settings)]
     good = {"id": "t1", "features": {"amount": 42.5, "country": "NZ"}}
     with running(*command) as worker:
-        publish(settings, "instances", [good, {"id": "t2", "features": {"amount": "oops"}}])
+        publish(settings, "instances", [good, {"id": "t2", "features": {"amount": "inf"}}])
         (prediction,) = published(settings, "predictions", 1)
         (letter,) = published(settings, "dead_letters", 1)
         assert (prediction["id"], prediction["model_version"]) == ("t1", 0)

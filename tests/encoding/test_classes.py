@@ -47,6 +47,8 @@ def test_a_class_past_the_limit_is_refused():
         ["True", "true", "TRUE", True, " true"],
         ["fraud", " fraud", "fraud\t", "fraud\xa0", "\ufefffraud"],
         ["caf\u00e9", "cafe\u0301"],
+        ["Fraud", "fraud", "FRAUD."],
+        ["card_arrival", "Card arrival.", "card-arrival"],
         [1, "1.0", 1.0, "1", "1.00 "],
     ],
     ids=str,
@@ -58,9 +60,7 @@ def test_spellings_that_cannot_be_meant_as_two_are_one_class(spellings):
         assert classes.warnings() == []
 
 
-@pytest.mark.parametrize(
-    "pair", [("Fraud", "fraud"), ("01", 1), ("1.1", "1.10"), (True, 1)], ids=str
-)
+@pytest.mark.parametrize("pair", [("01", 1), ("1.1", "1.10"), (True, 1)], ids=str)
 def test_look_alikes_are_two_classes_with_a_warning_that_names_both(pair):
     classes = ClassEncoder()
     assert [classes.code(label) for label in (*pair, "other")] == [0, 1, 2]
@@ -110,6 +110,20 @@ def test_only_the_named_classes_are_accepted_and_are_published_as_named():
     assert [classes.code(label) for label in ("TRUE", " fraud", None)] == [1, 2, -1]
     assert classes.values[1:] == [True, "fraud"]
     assert classes.spellings() == {"true": 1, "fraud": 2}
-    for label in ("fruad", "Fraud"):
-        with pytest.raises(InvalidValue, match=r"not one of `classes` .'fraud', True"):
-            classes.code(label)
+    assert classes.code("Fraud.") == 2
+    with pytest.raises(InvalidValue, match=r"not one of `classes` .'fraud', True"):
+        classes.code("fruad")
+
+
+def test_signs_that_carry_meaning_keep_classes_apart():
+    labels = ["A", "A-", "A+", "-1", "1", "1-2", "1 2", "C#", "C", "?", "."]
+    classes = ClassEncoder()
+    assert [classes.code(label) for label in labels] == list(range(len(labels)))
+
+
+def test_two_spellings_are_two_classes_if_both_are_named_or_stored():
+    named, stored = ClassEncoder(), ClassEncoder()
+    named.accept_only(["mW", "MW"])
+    stored.restore(["MW", "mW"])
+    for classes in named, stored:
+        assert [classes.code(label) for label in ("MW", "mW", "MW")] == [0, 1, 0]

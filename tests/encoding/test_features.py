@@ -59,7 +59,7 @@ def test_reading_without_growing_leaves_the_schema_alone(first, second):
     "bad", ["oops", "1_0", "inf", math.inf, 10**400, object()], ids=lambda v: type(v).__name__
 )
 def test_a_refused_row_names_the_field_and_adds_nothing(bad):
-    encoder = FeatureEncoder()
+    encoder = FeatureEncoder(numeric=["z"] if isinstance(bad, str) else [])
     encoder.encode({"z": 1.0, "c": "x"})
     before = encoder.export()
     for features in ({"new": 1, "c": "y", "z": bad}, {"c": "x", "z": bad}):

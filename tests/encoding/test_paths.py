@@ -184,6 +184,8 @@ def test_the_dict_reader_learns_what_the_encoder_would(dicts):
         lambda features: features[0].update(type="Schema"),
         lambda features: features[1].update(texts=[7]),
         lambda features: features[1].update(name="a"),
+        lambda features: features[0].update(trial=[7]),
+        lambda features: features[0].update(type="Retyped", readers=[]),
     ],
 )
 def test_damaged_features_are_refused(damage):

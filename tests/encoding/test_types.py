@@ -3,7 +3,7 @@
 import base64
 import random
 import uuid
-from datetime import date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from zlib import crc32
 
@@ -16,7 +16,7 @@ from driftloop.encoding.frames import encode_frame
 from driftloop.encoding.schema import MAX_EXTRA_COLUMNS
 from driftloop.encoding.types.tags import MAX_TAGS
 from driftloop.encoding.values import MAX_CATEGORIES, Verbatim
-from driftloop.errors import InvalidValue, SettingsError, StateError
+from driftloop.errors import InvalidValue, SettingsError
 from driftloop.kernels.kinds import HASHED
 from driftloop.learners.registry import build
 from driftloop.learners.spec import LearnerSpec
@@ -65,6 +65,17 @@ def meaning(encoder, value):
             "text",
             "電話をかけてください",
         ),
+        (["ส่งของเร็วมากขอบคุณ", "สินค้าเสียหายมาก", "พนักงานบริการดี"], "text", "พนักงานบริการดี"),
+        (["😡😡", "😍🎉👍", "📦😍"], "text", "📦😍"),
+        (["🇳🇿", "🇯🇵", "🇫🇷"], "nominal", "🇫🇷"),
+        ([1234567890123456006, 1234567890123456007], "nominal", "1234567890123456007"),
+        (["2026/03/01", "1 Jan 2026"], "time", "2026-01-01T00:00:00+00:00"),
+        (["13/01/2026", "03/04/2026"], "time", "2026-04-03T00:00:00+00:00"),
+        (["01/13/2026", "03/04/2026"], "time", "2026-03-04T00:00:00+00:00"),
+        (["03/04/2026"], "nominal", "03/04/2026"),
+        (["__debezium_unavailable_value", 2, b"__debezium_unavailable_value"], "numeric", None),
+        (["x", "X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ=="], "nominal", None),
+        ([["b"], ["__debezium_unavailable_value"]], "tags", None),
         (["Engineer", "Nurse", "Cook", *SENTENCES], "nominal", "Please call me back"),
     ],
 )
@@ -78,6 +89,20 @@ def test_a_time_is_a_moment_with_its_own_clocks_hour_and_weekday():
     assert plain(after().encode({"a": "1970-01-05T01:30:00+02:00"})) == [343_800, 1.5, 0]
     sunday_evening = 1_771_185_600_000
     assert plain(after(times=["a"]).encode({"a": sunday_evening})) == [1_771_185_600, 20, 6]
+
+
+def test_a_time_in_utc_is_read_at_the_one_offset_that_the_feature_knew():
+    tokyo = [f"2026-03-{day:02}T01:30:00+09:00" for day in range(1, 25)]
+    encoder = FeatureEncoder()
+    encoder.restore(after(*tokyo).export())
+    local = plain(encoder.encode({"a": tokyo[1]}))
+    for same in "2026-03-01T16:30:00Z", datetime(2026, 3, 1, 16, 30, tzinfo=UTC), local[0] * 1000:
+        assert plain(encoder.encode({"a": same})) == local
+    assert encoder.encode({"a": "2026-03-01T16:30:00"})[1] == 16.5
+    everywhere = after(tokyo[0], "2026-03-01T01:30:00-05:00", *tokyo)
+    london = after(*(text.replace("+09", "+01") for text in tokyo))
+    for encoder in everywhere, london:
+        assert encoder.encode({"a": "2026-03-01T16:30:00Z"})[1] == 16.5
 
 
 def test_a_frame_of_pandas_types_is_read_as_its_rows():
@@ -110,17 +135,6 @@ def test_text_that_belies_a_guess_is_missing_but_belies_a_declaration_is_refused
         after(first, "1.2.3", **{setting: ["a"]})
 
 
-def test_quoted_whole_numbers_are_codes_with_a_warning_until_declared():
-    encoder = after("12", "7", "300")
-    assert encoder.kinds == {"a": "nominal"}
-    assert ["declare it numeric" in warning for warning in encoder.warnings()] == [True]
-    held = encoder.encode({"a": "7"})
-    encoder.encode({"a": "7.5"})
-    assert (encoder.decode(held), encoder.warnings()) == ({"a": 7}, [])
-    assert after("12", "7", "300", "7.5", nominal=["a"]).warnings() == []
-    assert after(*map(Verbatim, "1234")).warnings() == []
-
-
 def test_base64_decimals_get_an_early_warning_that_names_the_connectors_setting():
     encoder = after(*(base64.b64encode(cents.to_bytes(2)).decode() for cents in (2090, 6066, 99)))
     (warning,) = encoder.warnings()
@@ -141,9 +155,6 @@ def test_declared_and_stored_types_keep_their_meaning():
         row = encoder.encode({"a": value, "tags": ["x"]})
         assert encoder.decode(row) == {"a": value, "tags.0": "x"}
     assert set(encoder.kinds.values()) == {"nominal"}
-    for declaration in ({"numeric": ["a"]}, {"tags": ["tags"]}):
-        with pytest.raises(StateError, match="start a new model"):
-            encoder.declare(**declaration)
     encoder.declare(text=["a"])
     assert encoder.kinds["a"] == "text"
 

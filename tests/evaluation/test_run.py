@@ -52,7 +52,7 @@ def test_buying_every_label_at_once_equals_being_given_it(kind):
 
 def test_bad_rows_are_passed_over_and_unlabelled_ones_not_scored():
     clean = learnable(600)
-    dirty = [*clean[:300], ({"a": "oops", "b": 1}, "low"), *clean[300:], ({"a": 1, "b": 1}, None)]
+    dirty = [*clean[:300], ({"a": "inf", "b": 1}, "low"), *clean[300:], ({"a": 1, "b": 1}, None)]
     result = evaluate(dirty, "vfdt")
     assert (result.rows, result.rejected) == (601, 1)
     assert result.accuracy == evaluate(clean, "vfdt").accuracy

@@ -56,7 +56,7 @@ class Traffic(threading.Thread):
         name = f"row-{self.sent}"
         # Not among the first rows, where text would make the feature nominal.
         if self.sent > 100 and self._random.random() < INVALID_SHARE:
-            name, features = INVALID_PREFIX + name, dict.fromkeys(features, "oops")
+            name, features = INVALID_PREFIX + name, dict.fromkeys(features, "inf")
         else:
             self._producer.produce(self._topics.truth, dumps({"id": name, "label": label}), name)
             self.valid += 1

@@ -130,7 +130,7 @@ def test_a_restored_or_copied_estimator_goes_on_as_the_original(untrained, train
 @pytest.mark.parametrize(
     ("x", "y", "field"),
     [
-        ({"a": "oops", "fresh": 1}, "unseen", "a"),
+        ({"a": "inf", "fresh": 1}, "unseen", "a"),
         ({"a": float("inf")}, "unseen", "a"),
         ({"fresh": 1}, None, "label"),
         ({"fresh": 1}, 0.5, "label"),

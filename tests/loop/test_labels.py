@@ -212,7 +212,7 @@ def test_answers_for_a_reused_id_go_to_its_requests_in_order_and_other_labels_to
         ({"id": "r1", "label": ""}, "label"),
         ({"id": "r1", "label": 0.5}, "label"),
         ({"label": 1}, "id"),
-        ({"label": "new", "features": {"c": 1, "a": "oops"}}, "a"),
+        ({"label": "new", "features": {"c": 1, "a": "inf"}}, "a"),
         ({"id": "other", "label": 1, "features": 3}, "features"),
         (b"\xff", None),
     ],

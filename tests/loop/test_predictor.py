@@ -61,7 +61,7 @@ def test_nothing_that_callers_send_is_learned():
 def test_mapped_events_are_predicted_refused_or_skipped_each_in_its_place():
     rows = [{"ref": n, "live": True, "amount": n, "kind": n > 50} for n in range(100)]
     _, predictor = trained(rows, instances=OWN)
-    sent = [rows[0] | {"amount": "lots"}, rows[1] | {"live": False}, rows[99]]
+    sent = [rows[0] | {"amount": "inf"}, rows[1] | {"live": False}, rows[99]]
     refused, predicted = predict(predictor, sent)
     assert (refused["index"], refused["field"]) == (0, "amount")
     assert (predicted["id"], predicted["index"], predicted["model_version"]) == (99, 2, 100)

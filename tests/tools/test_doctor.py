@@ -21,7 +21,7 @@ def doctor(settings, *arguments):
 def test_it_says_what_would_be_rejected_and_why(kafka_settings):
     at, topics = kafka_settings.bootstrap, Topics.of(kafka_settings)
     good = [{"id": n, "features": {"amount": n, "\x1b[2J": "NZ"}} for n in range(7)]
-    send(at, topics.instances, [*good, *[{"features": {"amount": "oops"}}] * 2, b"<xml>"])
+    send(at, topics.instances, [*good, *[{"features": {"amount": "inf"}}] * 2, b"<xml>"])
     send(at, topics.labels, [{"id": "elsewhere", "label": 1}, {"id": 2}])
     status, output = doctor(kafka_settings)
     assert status == 0

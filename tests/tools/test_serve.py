@@ -46,7 +46,7 @@ def test_it_follows_the_worker_keeps_strangers_out_and_outlasts_kafka(pipeline):
                 same = ("id", "learner", "prediction", "probabilities", "model_version")
                 assert [post()[1][name] for name in same] == [published[name] for name in same]
 
-                bad = {"features": {"amount": "lots"}}
+                bad = {"features": {"amount": "inf"}}
                 assert ["error" in each for each in post([EVENT, bad])[1]] == [False, True]
                 assert post(bad)[0] == post(b"{")[0] == post(b"")[0] == 400
                 assert post(b" " * (MAX_BODY_BYTES + 1))[0] == 413

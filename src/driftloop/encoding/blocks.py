@@ -14,7 +14,6 @@ from driftloop.encoding.columns import (
 )
 from driftloop.encoding.schema import Schema
 from driftloop.encoding.table import Table
-from driftloop.encoding.time_columns import read_moments
 from driftloop.encoding.types.moments import Time
 from driftloop.encoding.values import HUGE
 from driftloop.errors import InvalidValue
@@ -37,8 +36,9 @@ def encode_block(schema: Schema, table: Table) -> tuple[Block, Flags]:
         if feature is None and isinstance(column, np.ndarray) and schema.first_ignored is None:
             alone |= ~np.isnan(column)
             continue
-        if type(feature) is Time and (moments := read_moments(column)) is not None:
-            by_column[feature.columns] = feature.block(moments)
+        is_time = type(feature) is Time and schema.declared.get(name, "times") == "times"
+        if isinstance(feature, Time) and is_time and (times := feature.block(column)) is not None:
+            by_column[feature.columns] = times
             continue
         cells, odd = _by_value(schema, name, column)
         alone |= odd

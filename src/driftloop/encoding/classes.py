@@ -20,6 +20,9 @@ MAX_LABEL_BYTES = 256
 NO_LABEL = -1
 
 _WHOLE = re.compile(r"(0|-?[1-9]\d*)\.0+", re.ASCII)
+# A sign that only joins words, or only ends a sentence. `A-`, `-1` and `1-2` keep theirs.
+_JOINT = re.compile(r"(?<=[^\W\d_])[\s_-]+(?=[^\W_])|(?<=\d)[\s_-]+(?=[^\W\d_])")
+_FULL_STOP = re.compile(r"(?<=[\w)]) ?[.!?。]$")
 # Other spellings of the classes are looked up quickly, up to this many.
 _MOST_SPELLINGS = 16 * MAX_CLASSES
 
@@ -52,10 +55,15 @@ def label_key(label: Label) -> str:
     return whole[1] if (whole := _WHOLE.fullmatch(text)) else text
 
 
+def class_key(label: Label) -> str:
+    """What labels share that are one class, unless both are named: `Card lost.` and `card_lost`."""
+    text = _FULL_STOP.sub("", unicodedata.normalize("NFKC", label_key(label)).casefold())
+    return label_key(_JOINT.sub(" ", text))
+
+
 def _likeness(label: Label) -> object:
     """What two classes share if they may be meant as one."""
-    text = " ".join(unicodedata.normalize("NFKC", label_key(label)).casefold().split())
-    text = {"true": "1", "false": "0"}.get(text, text)
+    text = {"true": "1", "false": "0"}.get(key := class_key(label), key)
     return Decimal(text) if re.fullmatch(r"[-+]?\d+(\.\d+)?", text, re.ASCII) else text
 
 
@@ -65,7 +73,7 @@ class ClassEncoder:
     revision = 0
 
     def __init__(self) -> None:
-        self._accepted: dict[str, Label] = {}
+        self.accept_only(())
         self.restore([])
 
     def __len__(self) -> int:
@@ -91,9 +99,9 @@ class ClassEncoder:
             if is_missing(label):
                 return NO_LABEL
         value = read_label(label)
-        if not (key := label_key(value)):
+        if not label_key(value):
             return NO_LABEL
-        if not self._accepts(key):
+        if not self._accepts(value):
             choices = ", ".join(map(describe, list(self._accepted.values())[:10]))
             raise InvalidValue(
                 f"The label {describe(label)} is not one of `classes` ({choices}). Correct it, or "
@@ -117,19 +125,31 @@ class ClassEncoder:
         """The code of a class that a setting names, if it has been seen."""
         if label is None:
             return None
-        return self._codes.get(label_text(label), self._codes.get(label_key(label)))
+        named = self._as_accepted(label)
+        for each in (label, named) if named is not None else (label,):
+            if (
+                code := self._codes.get(label_text(each), self._codes.get(label_key(each)))
+            ) is not None:
+                return code
+        code = self._by_class_key.get(class_key(label))
+        named_too = code is not None and label_key(self.values[code]) in self._accepted
+        return None if named_too and named is not None else code
 
     def accept_only(self, labels: Iterable[Any]) -> None:
         """Refuse all other labels, unless there are none. A setting, so it is not saved."""
         self._accepted = {label_key(label): label for label in map(read_label, labels)}
+        self._accepted_by_class = {class_key(v): v for v in reversed(self._accepted.values())}
         self._forget_spellings()
 
     def spellings(self) -> dict[str, int]:
         """The code of each text that is known to be an accepted class."""
-        return {text: code for text, code in self._codes.items() if self._accepts(label_key(text))}
+        return {text: code for text, code in self._codes.items() if self._accepts(text)}
 
-    def _accepts(self, key: str) -> bool:
-        return not self._accepted or key in self._accepted
+    def _accepts(self, label: Label) -> bool:
+        return not self._accepted or self._as_accepted(label) is not None
+
+    def _as_accepted(self, label: Label) -> Label | None:
+        return self._accepted.get(label_key(label), self._accepted_by_class.get(class_key(label)))
 
     def shares(self, probabilities: list[float]) -> dict[Any, float]:
         """Probabilities by class. To a dict `True` is `1`, so those two are added together."""
@@ -166,6 +186,7 @@ class ClassEncoder:
         self.texts: list[str] = []
         # By each class's text, and by its key.
         self._codes: dict[str, int] = {}
+        self._by_class_key: dict[str, int] = {}
         self._by_likeness: dict[object, Label] = {}
         self._look_alikes: list[tuple[Label, Label]] = []
         self._forget_spellings()
@@ -176,7 +197,7 @@ class ClassEncoder:
             self._append(value)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self._accepted = state.get("_accepted", {})
+        self.accept_only(state.get("_accepted", {}).values())
         self.restore(state["values"])
 
     def _forget_spellings(self) -> None:
@@ -185,14 +206,15 @@ class ClassEncoder:
         self.revision += 1
 
     def _add(self, value: Label) -> int:
-        tidy = value.strip() if isinstance(value, str) else value
-        self._append(self._accepted.get(label_key(value), tidy))
+        tidy, named = value.strip() if isinstance(value, str) else value, self._as_accepted(value)
+        self._append(tidy if named is None else named)
         return len(self.values) - 1
 
     def _append(self, value: Label) -> None:
         text, code = label_text(value), len(self.values)
         self._codes[text] = code
         self._codes.setdefault(label_key(value), code)
+        self._by_class_key.setdefault(class_key(value), code)
         if (first := self._by_likeness.setdefault(_likeness(value), value)) is not value:
             self._look_alikes.append((first, value))
         self.values.append(value)

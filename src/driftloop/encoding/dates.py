@@ -20,6 +20,8 @@ _CLOCK = (
 )
 # Nearly every time is in this form, which Python reads several times as quickly.
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d:\d\d(\.\d+)?(Z|[+-]\d\d:\d\d)?)?", re.ASCII)
+_EITHER_ORDER = re.compile(r"\d\d?[/-]\d")
+_DIGITS = re.compile(r"\d\d")
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]{0,6},? )?"
 _YEAR = r"(?P<year>\d{4}|\d\d)"
 # Stricter than a general parser, which would take codes such as 20260216 and 1.2.10 for dates.
@@ -40,6 +42,8 @@ def read_date(text: str, day_first: bool | None = None) -> datetime | None:
     """None if it is no date, or is one such as `03/04/2026` and `day_first` does not settle it."""
     if _ISO.fullmatch(text):
         return _from_iso(text)
+    if not _DIGITS.search(text, 0, 32):
+        return None
     parts = next(filter(None, (form.fullmatch(text) for form in _FORMS)), None)
     if parts is None:
         return None
@@ -58,6 +62,8 @@ def is_date(text: str) -> bool:
 
 def shows_day_first(text: str) -> bool | None:
     """True for `13/01/2026`, False for `01/13/2026`, and None for what shows neither."""
+    if not _EITHER_ORDER.match(text):
+        return None
     day_first, month_first = read_date(text, True), read_date(text, False)
     return None if bool(day_first) == bool(month_first) else bool(day_first)
 

@@ -7,11 +7,11 @@ from driftloop.encoding.times import is_time
 from driftloop.encoding.types.base import Feature
 from driftloop.encoding.types.categories import Category
 from driftloop.encoding.types.moments import Time
-from driftloop.encoding.types.numbers import DECIMAL, Number
+from driftloop.encoding.types.numbers import Number
 from driftloop.encoding.types.tags import Tags
 from driftloop.encoding.types.text import Text
 from driftloop.encoding.types.vectors import Vector
-from driftloop.encoding.values import Verbatim, is_blank, is_quantity
+from driftloop.encoding.values import DECIMAL, Verbatim, is_blank, is_long_id, is_quantity
 from driftloop.errors import SettingsError
 
 # Each setting, and the type that it declares.
@@ -23,6 +23,8 @@ SETTINGS: dict[str, type[Feature]] = {
     "text": Text,
     "vectors": Vector,
 }
+_COMPATIBLE = (("id", "nominal"), ("nominal", "text"))
+KINDS = {each.kind: each for each in SETTINGS.values()}
 
 
 def by_name(lists: Mapping[str, Iterable[str]]) -> dict[str, str]:
@@ -46,14 +48,18 @@ def new_feature(name: str, value: Any, setting: str | None) -> Feature | None:
     if setting is not None:
         return SETTINGS[setting](name)
     if isinstance(value, Verbatim):
-        return Category(name)
+        return Category(name, guessed=True)
     if is_blank(value):
         return None
     if type(value) is list:
-        return Tags(name)
-    is_text = isinstance(value, str)
+        return Tags(name, guessed=True)
     if is_time(value):
-        return Time(name, guessed=is_text)
-    if DECIMAL.fullmatch(value) if is_text else is_quantity(value):
-        return Number(name, guessed=is_text)
-    return Category(name, guessed=is_text)
+        return Time(name, guessed=True)
+    is_number = DECIMAL.fullmatch(value) if isinstance(value, str) else is_quantity(value)
+    return (Number if is_number and not is_long_id(value) else Category)(name, guessed=True)
+
+
+def honours(feature: Feature, setting: str) -> bool:
+    """Whether a feature is of the declared type, or is one that grows into it."""
+    wanted = SETTINGS[setting].kind
+    return feature.kind == wanted or (feature.kind, wanted) in _COMPATIBLE

@@ -17,7 +17,6 @@ from driftloop.encoding.classes import ClassEncoder
 from driftloop.encoding.columns import Block, Categories, Values
 from driftloop.encoding.schema import Schema
 from driftloop.encoding.table import ColumnTable, RowTable, Table, as_row
-from driftloop.encoding.types.categories import Category
 from driftloop.encoding.values import HUGE, MAX_TEXT, flatten, read_category
 from driftloop.errors import InvalidValue
 
@@ -85,7 +84,7 @@ class FeatureEncoder(Schema):
         """Gives the number of rows done. It stops once the rest's cells are out of date."""
         block, alone = self._block(table)
         places = np.flatnonzero(alone)
-        start = needless = 0
+        start, needless, revision = 0, 0, self.revision
         for at, row in zip(places.tolist(), _rows_of(table, places), strict=True):
             try:
                 flat = self._flat(row)
@@ -104,7 +103,7 @@ class FeatureEncoder(Schema):
                     yield np.array([self.read(flat)[0]], np.float64)
                     return at + 1
                 block[at] = self.read(flat)[0]
-            elif needless > _LEAST_SPAN + start and start:
+            elif needless > _LEAST_SPAN and self.revision != revision:
                 block = block[: at + 1]
                 break
         yield from (block[start:],) if len(block) > start else ()
@@ -128,10 +127,11 @@ class FeatureEncoder(Schema):
 
     def _admit_and_check(self, fresh: Mapping[str, Any]) -> bool:
         """Whether values that were encoded before may now have other cells."""
-        before, revision = [self.features.get(name) for name in fresh], self.revision
+        before, revision = [self.categories.get(name) for name in fresh], self.revision
+        width = len(self.names)
         self.admit(fresh)
-        pairs = zip(before, map(self.features.get, fresh), strict=True)
-        only_codes = all(old is new and type(old) is Category for old, new in pairs)
+        pairs = zip(before, map(self.categories.get, fresh), strict=True)
+        only_codes = len(self.names) == width and all(old is new and old for old, new in pairs)
         return self.revision != revision and not only_codes
 
     def encode_dicts(self, dicts: Iterable[Features], grow: bool = True) -> Iterator[Block]:

@@ -7,7 +7,7 @@ import numpy as np
 
 from driftloop.encoding.columns import Categories, Values
 from driftloop.encoding.features import FeatureEncoder
-from driftloop.encoding.values import Verbatim
+from driftloop.encoding.values import Verbatim, is_long_id
 from driftloop.errors import InvalidValue
 from driftloop.kernels.arrays import Floats2
 
@@ -32,7 +32,8 @@ def encode_frame(features: FeatureEncoder, frame: "pd.DataFrame", grow: bool) ->
 def _column(series: "pd.Series") -> Values:
     from pandas.api.types import infer_dtype
 
-    if series.dtype.kind in "iuf":
+    long_ids = series.dtype.kind in "iu" and any(map(is_long_id, (series.min(), series.max())))
+    if series.dtype.kind in "iuf" and not long_ids:
         numbers: Values = series.to_numpy(np.float64, na_value=np.nan)
         return numbers
     if infer_dtype(series) not in _SIMPLE:

@@ -4,24 +4,22 @@ import math
 from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any
 
-from driftloop.encoding.declared import SETTINGS, by_name, new_feature
+from driftloop.encoding.declared import KINDS, SETTINGS, by_name, honours, new_feature
 from driftloop.encoding.types.base import MISSING, Cells, Feature, Room, require
 from driftloop.encoding.types.categories import Category, Identifier
 from driftloop.encoding.types.embedding import Embedding
-from driftloop.encoding.types.numbers import LateNumber
+from driftloop.encoding.types.retyped import Retyped
 from driftloop.encoding.types.text import Text, is_prose
-from driftloop.encoding.values import HUGE, MAX_FEATURES, MAX_TEXT, MAX_TOTAL_CATEGORIES
+from driftloop.encoding.values import HUGE, MAX_FEATURES, MAX_TEXT, MAX_TOTAL_CATEGORIES, WHOLE
 from driftloop.errors import StateError
 from driftloop.kernels.kinds import TEXT_COLUMNS
 
 # Beside each feature's first column.
 MAX_EXTRA_COLUMNS = 2048
 
-# A learned type that a declaration of the second leaves as it is, or adds to.
-_COMPATIBLE = (("id", "nominal"), ("nominal", "text"))
 _LISTS = ("tags", "vectors")
 _TYPES: dict[str, type[Feature]] = {
-    each.__name__: each for each in (*SETTINGS.values(), Identifier, LateNumber)
+    each.__name__: each for each in (*SETTINGS.values(), Identifier)
 }
 
 
@@ -53,6 +51,8 @@ class Schema:
         self._n_categories = 0
         # The features whose values are lists.
         self._listed: dict[str, None] = {}
+        # Those that have had no value since they were declared of another type.
+        self._outdated: set[str] = set()
 
     @property
     def kinds(self) -> dict[str, str]:
@@ -78,24 +78,17 @@ class Schema:
     def declare(self, embedding: str | None = None, **lists: Iterable[str]) -> None:
         """Fix the types of features, by `nominal`, `numeric`, `times`, `tags`, `text`, `vectors`.
 
-        What was declared before stays, unless it is declared otherwise here.
+        What was declared before stays, unless it is declared otherwise here. A feature that was
+        learned as another type gets new columns, and the model keeps all else that it knows.
         """
-        declared, kinds = by_name(lists), self.kinds
-        for name, setting in declared.items():
-            was, now = kinds.get(name), SETTINGS[setting].kind
-            if setting in _LISTS and f"{name}.0" in kinds:
-                was = "a list by position"
-            if was not in (None, now) and (was, now) not in _COMPATIBLE:
-                raise StateError(
-                    f"The saved model has learned {name!r} as {was}, but it is now declared "
-                    f"{setting}. Remove the declaration, or start a new model under another --name."
-                )
+        declared = by_name(lists)
         if embedding is not None:
             self._embed_with(Embedding(embedding))
         self._set_declared(self.declared | declared)
         for name, feature in list(self.features.items()):
-            feature.guessed &= name not in declared
-            if name in declared or isinstance(feature, Text):
+            if name in declared:
+                feature.set_declared()
+            if name in declared or feature.kind == "text":
                 self._settle(feature)
 
     def _set_declared(self, declared: dict[str, str]) -> None:
@@ -114,7 +107,7 @@ class Schema:
 
     def cells(self, name: str, value: Any) -> Cells:
         """A value's cells today, and whether it is yet to be admitted."""
-        if feature := self.features.get(name):
+        if (feature := self.features.get(name)) and name not in self._outdated:
             return feature.cells(value)
         feature = new_feature(name, value, self.declared.get(name))
         cells, fresh = feature.cells(value) if feature else MISSING
@@ -145,9 +138,34 @@ class Schema:
         # By name, so that the order of a row's keys changes nothing.
         for name in sorted(fresh):
             value = fresh[name]
-            feature = self.features.get(name) or new_feature(name, value, self.declared.get(name))
-            if feature is not None:
-                self._settle(feature.admit(value, self._room(feature)))
+            feature = self.features.get(name)
+            if feature is None or name in self._outdated:
+                if new := new_feature(name, value, self.declared.get(name)):
+                    self.add_reader(new, value)
+            elif changed := feature.admit(value, self._room(feature)):
+                self._settle(changed)
+                if changed.guessed and (kind := changed.rival(value)):
+                    self.add_reader(KINDS[kind](name, guessed=True), value)
+
+    def add_reader(self, reader: Feature, value: Any) -> None:
+        """Start a feature with its first value, or let the one of that name give way to it."""
+        old = self.features.get(reader.name)
+        room = self._room(old or reader)
+        if old is None:
+            self._settle(reader.admit(value, room) or reader)
+            return
+        setting = self.declared.get(reader.name)
+        had = next((each for each in old.readers if setting and honours(each, setting)), None)
+        new = had or reader
+        new = (new.admit(value, room) if new.cells(value)[1] else None) or new
+        if len(new.shape()) - len(new.columns) > room.columns:
+            self.first_ignored = self.first_ignored or reader.name
+            return
+        retyped, others = Retyped.around(old), [each for each in old.readers if each is not had]
+        # Quoted whole numbers are still read as codes too.
+        beside = not setting and isinstance(value, str) and WHOLE.fullmatch(value)
+        retyped.arrange([new, *others] if beside else [*others, new])
+        self._settle(retyped)
 
     def _room(self, feature: Feature) -> Room:
         extra = len(self.names) - len(self.features) - (not feature.columns)
@@ -156,14 +174,11 @@ class Schema:
     def _settle(self, feature: Feature) -> None:
         """Give a new or changed feature its columns, if there is room for it."""
         name, room = feature.name, self._room(feature).columns
-        if type(feature) is Category and room >= TEXT_COLUMNS:
-            setting = self.declared.get(name)
-            if setting == "text" or (setting is None and is_prose(feature.texts)):
-                feature = Text.succeeding(feature)
-        if isinstance(feature, Text) and self.embedding:
-            feature.embedding, wanted = self.embedding, len(feature.shape()) - len(feature.columns)
-            if not feature.dimensions and wanted + self.embedding.dimensions <= room:
-                feature.dimensions = self.embedding.dimensions
+        readers = [self._as_text(reader, room) for reader in feature.readers]
+        if isinstance(feature, Retyped):
+            feature.arrange(readers)
+        else:
+            (feature,) = readers
         wanted = len(feature.shape()) - len(feature.columns)
         is_full = len(self.features) == MAX_FEATURES or self.first_ignored is not None
         if not feature.columns and (is_full or wanted > room):
@@ -173,27 +188,43 @@ class Schema:
         self._lengthen(wanted)
         self._enter(feature)
 
+    def _as_text(self, reader: Feature, room: int) -> Feature:
+        """Make text of a category that is prose, and give text its embedding."""
+        if type(reader) is Category and room >= TEXT_COLUMNS:
+            setting = self.declared.get(reader.name)
+            if setting == "text" or (setting is None and is_prose(reader.texts)):
+                reader = Text.succeeding(reader)
+        if isinstance(reader, Text) and self.embedding:
+            reader.embedding, wanted = self.embedding, len(reader.shape()) - len(reader.columns)
+            if not reader.dimensions and wanted + self.embedding.dimensions <= room:
+                reader.dimensions = self.embedding.dimensions
+        return reader
+
     def _lengthen(self, count: int) -> None:
         self.names += [""] * count
         self.owners += [""] * count
         self.cardinalities += [0] * count
 
     def _enter(self, feature: Feature) -> None:
-        name = feature.name
+        name, reader = feature.name, feature.readers[-1]
         self.features[name] = feature
-        self.columns.pop(name, None)
-        self.categories.pop(name, None)
+        for table in self.columns, self.categories, self._listed:
+            table.pop(name, None)
+        outdated = name in self.declared and not honours(feature, self.declared[name])
+        (self._outdated.add if outdated else self._outdated.discard)(name)
         for column, (part, cardinality) in zip(feature.columns, feature.shape(), strict=True):
             self._n_categories += max(cardinality, 0) - max(self.cardinalities[column], 0)
+            part = part or ("outdated" if outdated else "")
             self.names[column] = f"{name}\x1f{part}" if part else name
             self.owners[column], self.cardinalities[column] = name, cardinality
             if not part:
                 self.columns[name] = column
-        if isinstance(feature, Category) and name in self.columns:
-            self.categories[name] = feature.codes
-        if feature.crowded and not isinstance(feature, Text):
+        own = self.columns.get(name)
+        if isinstance(reader, Category) and own is not None and self.cardinalities[own]:
+            self.categories[name] = reader.codes
+        if feature.crowded and not isinstance(reader, Text):
             self.crowded[name] = None
-        if feature.kind in ("tags", "vector"):
+        if name in self._whole or (feature.kind in ("tags", "vector") and not outdated):
             self._listed[name] = None
         self.revision += 1
 
@@ -233,14 +264,24 @@ class Schema:
             self.embedding = Embedding(str(stored["source"]), str(stored["digest"]))
         self._lengthen(len(columns))
         for feature in features:
-            if isinstance(feature, Text):
-                feature.embedding = self.embedding
+            for reader in feature.readers:
+                if isinstance(reader, Text):
+                    reader.embedding = self.embedding
             self._enter(feature)
         require(self._n_categories <= MAX_TOTAL_CATEGORIES + 2 * MAX_FEATURES)
         self.revision += 1
 
 
 def _restored(state: Mapping[str, Any]) -> Feature:
+    if state["type"] != Retyped.__name__:
+        return _restored_reader(state)
+    feature = Retyped(state["name"])
+    feature.restore_readers(state, [_restored_reader(each) for each in state["readers"]])
+    require(len(feature.columns) == len(feature.shape()))
+    return feature
+
+
+def _restored_reader(state: Mapping[str, Any]) -> Feature:
     name = state["name"]
     require(state["type"] in _TYPES and isinstance(name, str) and len(name) <= MAX_TEXT)
     feature = _TYPES[state["type"]](name)

@@ -23,7 +23,7 @@ _NAMED_AS_DAY = re.compile(
     r"(?:(?<![A-Za-z])(?i:date|day|dob)|(?<=[a-z])(?:Date|Day)|(?i:birthda(?:te|y)|_on$))"
     r"(?![a-z]|_?[Tt]ime)[^.]*$"
 )
-_MOST_DAYS = 100_000
+MOST_DAYS = 100_000
 # The years 2000 to 2049.
 _LIKELY_DAYS = range(10_957, 29_220)
 
@@ -58,6 +58,11 @@ def epoch_seconds(value: Any, name: str) -> float:
     """Seconds since 1970; NaN if the value is missing. A time with no offset is in UTC."""
     moment = read_moment(value, name)
     return math.nan if moment is None else moment.epoch
+
+
+def counts_days(name: str) -> bool:
+    """Whether this field's whole numbers below MOST_DAYS are days since 1970."""
+    return bool(_NAMED_AS_DAY.search(name))
 
 
 def doubt_days(earliest: float, latest: float, path: str) -> str | None:
@@ -97,7 +102,7 @@ def _parsed(value: Any, name: str, day_first: bool | None) -> Moment | None:
         return _from_clock(datetime(value.year, value.month, value.day) if is_day else value)  # type: ignore[arg-type]
     if not (is_number(value) and abs(value) < 10**20):
         return None
-    if abs(value) < _MOST_DAYS and value % 1 == 0 and _NAMED_AS_DAY.search(name):
+    if abs(value) < MOST_DAYS and value % 1 == 0 and counts_days(name):
         return Moment(int(value) * DAY, 0, is_naive=True)
     return _from_epoch(value)
 

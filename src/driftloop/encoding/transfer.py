@@ -5,11 +5,12 @@ from contextlib import suppress
 import numpy as np
 
 from driftloop.encoding.columns import Block
-from driftloop.encoding.declared import SETTINGS
+from driftloop.encoding.declared import KINDS, new_feature
 from driftloop.encoding.schema import Schema
 from driftloop.encoding.types.base import Feature
 from driftloop.encoding.types.categories import Category
 from driftloop.encoding.types.numbers import Number
+from driftloop.encoding.types.strict import Strict
 from driftloop.encoding.values import Verbatim
 from driftloop.errors import InvalidValue
 
@@ -17,15 +18,25 @@ from driftloop.errors import InvalidValue
 def admit_all(old: Schema, new: Schema) -> None:
     """Add the features and categories that `new` has not met, where their types agree."""
     for name, feature in old.features.items():
-        setting = next(key for key, cls in reversed(SETTINGS.items()) if isinstance(feature, cls))
-        if name in old.declared and name not in new.declared and name not in new.features:
+        is_new = name not in new.features
+        if is_new and name in old.declared and name not in new.declared:
             new.declare(None, **{old.declared[name]: [name]})
-        own = new.features.get(name) or SETTINGS[new.declared.get(name, setting)](name)
-        if _are_alike(feature, own):
-            for value in feature.examples():
-                given = Verbatim(value) if isinstance(feature, Category) else value
-                with suppress(InvalidValue):
-                    new.admit(new.read({name: given})[1])
+        for reader in feature.readers:
+            with suppress(InvalidValue):
+                _admit(reader, new, is_new)
+
+
+def _admit(reader: Feature, new: Schema, is_new: bool) -> None:
+    name = reader.name
+    values = [Verbatim(v) if isinstance(reader, Category) else v for v in reader.examples()]
+    if is_new:
+        kind = KINDS["nominal" if isinstance(reader, Category) else reader.kind]
+        first = new_feature(name, None, new.declared.get(name)) or kind(name, guessed=True)
+        if _are_alike(reader, first):
+            new.add_reader(first, values[0])
+    if name in new.features and not isinstance(reader, Strict):
+        for value in values if _are_alike(reader, new.features[name]) else ():
+            new.admit(new.read({name: value})[1])
 
 
 def reencoded(rows: Block, old: Schema, new: Schema) -> Block:
@@ -45,11 +56,15 @@ def reencoded(rows: Block, old: Schema, new: Schema) -> Block:
         table = np.full((len(firsts), len(target.columns)), np.nan)
         for written, first in zip(table, firsts, strict=True):
             with suppress(InvalidValue):
-                encoded, _ = target.cells(source.value(cells[first].tolist()))
+                encoded, _ = new.cells(name, source.value(cells[first].tolist()))
                 written[: len(encoded)] = encoded
         result[:, target.columns] = table[places]
     return result
 
 
 def _are_alike(one: Feature, other: Feature) -> bool:
-    return one.kind == other.kind or (isinstance(one, Category) and isinstance(other, Category))
+    return not _kinds(one).isdisjoint(_kinds(other))
+
+
+def _kinds(feature: Feature) -> set[str]:
+    return {"nominal" if isinstance(each, Category) else each.kind for each in feature.readers}

@@ -1,8 +1,10 @@
 """What single values mean: numbers, categories and nested objects, with their limits."""
 
+import base64
 import datetime
 import math
 import numbers
+import re
 import sys
 from collections.abc import Callable, Container, Iterable, Mapping
 from decimal import Decimal
@@ -28,6 +30,18 @@ Wanted = Callable[[str], bool | None]
 # What people write where a number or a time is unknown, in any case.
 BLANK_WORDS = frozenset({"", "nan", "n/a", "#n/a", "na", "null", "none", "?", "-"})
 
+# What Debezium sends in place of a large value that an update left as it was.
+_PLACEHOLDER = b"__debezium_unavailable_value"
+UNAVAILABLE = frozenset(
+    {_PLACEHOLDER.decode(), _PLACEHOLDER.hex(), base64.b64encode(_PLACEHOLDER).decode()}
+)
+
+# A float cannot tell larger whole numbers apart, and they are nearly always ids.
+LARGEST_EXACT = 2**53
+# With a leading zero, as in 01.5, it is more likely a code.
+DECIMAL = re.compile(r" *[-+]?(0|[1-9]\d{0,99})?\.\d+([eE][-+]?\d\d?)? *", re.ASCII)
+WHOLE = re.compile(r" *[-+]?(0|[1-9]\d{0,14}) *", re.ASCII)
+
 _SCALARS = frozenset({float, int, str, bool, type(None)})
 _BOOLEANS = (bool, np.bool_)
 _DURATIONS = (datetime.timedelta, np.timedelta64, datetime.time)
@@ -37,6 +51,10 @@ class Verbatim(str):
     """Text that a schema says is text, so that it is never taken for a number, a time or a gap."""
 
     __slots__ = ()
+
+
+class Infinite(InvalidValue):
+    """It is a number, so it says nothing against a guess that the feature is numeric."""
 
 
 def describe(value: object) -> str:
@@ -60,9 +78,21 @@ def is_quantity(value: object) -> bool:
     return is_number(value) or isinstance(value, _DURATIONS)
 
 
+def is_number_text(value: object) -> bool:
+    if not isinstance(value, str) or isinstance(value, Verbatim):
+        return False
+    return bool(DECIMAL.fullmatch(value) or WHOLE.fullmatch(value))
+
+
+def is_long_id(value: object) -> bool:
+    return isinstance(value, int | np.integer) and LARGEST_EXACT < abs(int(value)) < 2**128
+
+
 def is_missing(value: object) -> bool:
     if value is None or isinstance(value, str):
-        return not value
+        return not value or value in UNAVAILABLE
+    if isinstance(value, bytes):
+        return value == _PLACEHOLDER
     if isinstance(value, float | np.floating | np.datetime64 | np.timedelta64):
         return bool(value != value)
     if isinstance(value, Decimal):
@@ -73,7 +103,7 @@ def is_missing(value: object) -> bool:
 
 def is_blank(value: object) -> bool:
     """Whether a value is missing, where a number or a time may be meant."""
-    return value.strip().lower() in BLANK_WORDS if isinstance(value, str) else is_missing(value)
+    return is_missing(value) or (isinstance(value, str) and value.strip().lower() in BLANK_WORDS)
 
 
 def read_number(value: Any, name: str) -> float:
@@ -111,7 +141,7 @@ def _seconds(span: datetime.timedelta | np.timedelta64 | datetime.time) -> float
 
 
 def infinite(name: str) -> InvalidValue:
-    return InvalidValue(
+    return Infinite(
         f"Feature {name!r} is infinite or too large for a 64-bit float. "
         "Send a finite number, or null if it is unknown.",
         name,
@@ -121,7 +151,7 @@ def infinite(name: str) -> InvalidValue:
 def read_category(value: Any, name: str) -> str:
     """The text that identifies a category, so that 1, 1.0 and "1" are one; "" if it is missing."""
     if isinstance(value, str):
-        return str(value[:MAX_TEXT])
+        return "" if value in UNAVAILABLE else str(value[:MAX_TEXT])
     if value is None:
         return ""
     if isinstance(value, _BOOLEANS):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import TYPE_CHECKING, Any
 
-from driftloop.encoding.classes import label_key
+from driftloop.encoding.classes import class_key
 
 if TYPE_CHECKING:
     from driftloop.evaluation.scores import Stretch
@@ -73,7 +73,7 @@ class Result(Scored):
         """From a loop's or an engine's `status`, and the fields that only the truth can give."""
         spec, positive = config.learner, config.positive_label
         warnings = [*rejections.warnings(), *status["warnings"]]
-        if positive is not None and label_key(positive) not in map(label_key, scores["recall"]):
+        if positive is not None and class_key(positive) not in map(class_key, scores["recall"]):
             warnings.append(f"No row has the positive label {positive!r}.")
         estimated = status["estimates"]["accuracy"] or dict.fromkeys(("value", "low", "high"))
         return cls(

@@ -2,9 +2,7 @@ from datetime import UTC, datetime
 from decimal import Decimal
 
 import pandas as pd
-import pytest
 
-from driftloop.errors import StateError
 from driftloop.learners.own_model.features import RawFeatures
 
 
@@ -13,8 +11,8 @@ def test_strings_stay_as_they_are_and_lists_go_by_position_unless_declared():
     given = {"a": "1.50", "at": "2026-02-16", "tags": ["x"], "price": Decimal(2), "gap": pd.NA}
     expected = {"a": "1.50", "at": "2026-02-16", "tags.0": "x", "price": 2.0}
     assert features.decode(features.encode(given)) == expected
-    with pytest.raises(StateError):
-        features.declare(times=["at"])
+    features.declare(times=["at"])
+    assert features.decode(features.encode(given))["at.weekday"] == 0
 
 
 def test_times_and_declared_lists_come_in_parts_that_encode_to_the_same():

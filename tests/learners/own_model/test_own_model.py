@@ -159,7 +159,7 @@ def test_the_model_gets_checked_flat_features_and_the_real_labels(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("features", "field"), [({"a": "oops"}, "a"), ({"a": 1, "t": "x" * 200_000}, "t")]
+    ("features", "field"), [({"a": "inf"}, "a"), ({"a": 1, "t": "x" * 200_000}, "t")]
 )
 def test_bad_rows_are_dead_letters_that_the_model_never_sees(features, field):
     driver = Driver(f"{OWN}:logistic", signing_key=KEY)

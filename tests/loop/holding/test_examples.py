@@ -94,7 +94,7 @@ def test_how_examples_are_cut_into_records_changes_nothing():
 def test_a_value_that_this_shard_reads_otherwise_is_left_out_and_rubbish_is_refused():
     pupil = shard()
     pupil.send(stream(5))
-    tell(pupil, [b'[{"features": {"a": "text", "b": 1}, "label": true}]', b"{", b"[1]", None])
+    tell(pupil, [b'[{"features": {"a": "inf", "b": 1}, "label": true}]', b"{", b"[1]", None])
     assert (pupil.version, len(pupil.dead_letters)) == (6, 3)
 
 

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 import orjson
 
 from driftloop.encoding.values import MAX_TEXT
-from driftloop.errors import InvalidValue, StateError
+from driftloop.errors import StateError
 from driftloop.kernels.kinds import CELL_BYTES
 
 # A value's cells, from the feature's first column on, and whether it has yet to be admitted.
@@ -28,17 +28,22 @@ class Room(NamedTuple):
 class Feature:
     """Reading a value changes nothing; `admit` then takes in what was new about it."""
 
-    kind: ClassVar[str]
+    kind: str
     # The attributes that are saved, with their types.
     saved: ClassVar[dict[str, Any]] = {}
 
     def __init__(self, name: str, guessed: bool = False) -> None:
         self.name = name
-        # Whether the type is a guess about a string, which later values may belie.
+        # Whether the type is only a guess, which later values may belie.
         self.guessed = guessed
         self.columns: list[int] = []
         # Whether it has met a category or a tag for which there was no room.
         self.crowded = False
+
+    @property
+    def readers(self) -> list["Feature"]:
+        """One for each type that the feature has had, the present one last."""
+        return [self]
 
     def shape(self) -> list[tuple[str, int]]:
         """Each column's part and cardinality. Only a column that holds the value itself has no
@@ -53,9 +58,18 @@ class Feature:
         """The JSON value that gives these cells, or None if they are missing."""
         raise NotImplementedError
 
-    def admit(self, value: Any, room: Room) -> "Feature":
-        """Make `value` known. Gives this feature, or one of another type that succeeds it."""
+    def admit(self, value: Any, room: Room) -> "Feature | None":
+        """Make `value` known. Gives this feature, or one that succeeds it; None if the value was
+        only counted, and all are read as before.
+        """
         return self
+
+    def rival(self, value: Any) -> str | None:
+        """The kind to which a guess gives way, now that `value` has been admitted."""
+        return None
+
+    def set_declared(self) -> None:
+        self.guessed = False
 
     def examples(self) -> Iterable[Any]:
         """Values from which another schema would learn all that this feature has admitted."""
@@ -77,36 +91,6 @@ class Feature:
         for key, expected in self.saved.items():
             require(isinstance(state[key], expected))
             setattr(self, key, list(state[key]) if expected is list else state[key])
-
-
-class Guessable(Feature):
-    """A number or a time. If that was a guess, other text is read as missing and not refused."""
-
-    saved: ClassVar[dict[str, Any]] = {"misread": bool}
-    misread = False
-
-    def cells(self, value: Any) -> Cells:
-        try:
-            return self._read(value), False
-        except InvalidValue:
-            if not self.guessed:
-                raise
-            return MISSING if self.misread else FRESH
-
-    def _read(self, value: Any) -> Sequence[float]:
-        raise NotImplementedError
-
-    def admit(self, value: Any, room: Room) -> Feature:
-        self.misread |= self.cells(value)[1]
-        return self
-
-    def warnings(self) -> Iterator[str]:
-        if self.misread:
-            yield (
-                f"Feature {self.name!r} was taken for {self.kind} from its first text, so values "
-                "that are not are read as missing. If it is a code, declare it nominal, in a new "
-                "model."
-            )
 
 
 def require(condition: object) -> None:

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Self
 from zlib import crc32
 
+from driftloop.encoding.dates import is_date
+from driftloop.encoding.times import is_time
 from driftloop.encoding.types.base import (
     FRESH,
     MISSING,
@@ -17,8 +19,17 @@ from driftloop.encoding.types.base import (
     require,
     unpacked,
 )
-from driftloop.encoding.types.numbers import DECIMAL, WHOLE, LateNumber
-from driftloop.encoding.values import MAX_CATEGORIES, is_blank, read_category
+from driftloop.encoding.types.strict import TRIAL_VALUES
+from driftloop.encoding.values import (
+    DECIMAL,
+    MAX_CATEGORIES,
+    UNAVAILABLE,
+    WHOLE,
+    Verbatim,
+    is_blank,
+    is_number_text,
+    read_category,
+)
 from driftloop.kernels.kinds import CARRIED, CARRIED_COLUMNS, HASHED
 
 # How many of the first values are looked at for signs of another type, and how many it takes.
@@ -27,6 +38,18 @@ _SAMPLE, _ENOUGH = 32, 3
 _BASE64 = re.compile(r"([A-Za-z0-9+/]{4}){0,3}[A-Za-z0-9+/]{2}([A-Za-z0-9+/][A-Za-z0-9+/=]|==)")
 # How an id reads that was too long to carry: its start, and the hash of all of it.
 _SHORTENED = re.compile(r"(.*)…([0-9a-f]{8})", re.DOTALL)
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_CODE_WORDS = {"id", "key", "ref", "code", "zip", "zipcode", "postcode", "postal", "mcc", "sku"}
+_CODE_WORDS |= {"phone", "category", "type"}
+
+
+def words_of(name: str) -> list[str]:
+    """Those of a path's last part, in lower case: `paymentId` has `payment` and `id`."""
+    return [word.lower() for word in _WORD.findall(name.rpartition(".")[2])] or [""]
+
+
+def is_named_as_code(name: str) -> bool:
+    return words_of(name)[-1] in _CODE_WORDS
 
 
 class Category(Feature):
@@ -54,15 +77,24 @@ class Category(Feature):
         return self.texts[int(cells[0])] if cells[0] == cells[0] else None
 
     def admit(self, value: Any, room: Room) -> Feature:
-        text = read_category(value, self.name)
-        if self.guessed and room.columns and DECIMAL.fullmatch(text) and self._are_whole():
-            number = LateNumber(self.name, guessed=True)
-            number.columns, number.texts = self.columns, self.texts
-            return number
-        self.add_code(text, room)
+        self.add_code(read_category(value, self.name), room)
         if self.crowded and room.columns > CARRIED_COLUMNS:
             return Identifier.succeeding(self)
         return self
+
+    def rival(self, value: Any) -> str | None:
+        """Every value fits, so this goes by its newest distinct ones."""
+        if isinstance(value, Verbatim):
+            return None
+        newest = [text for text in self.texts[-TRIAL_VALUES:] if not is_blank(text)]
+        text = read_category(value, self.name)
+        if isinstance(value, str) and WHOLE.fullmatch(value) and is_named_as_code(self.name):
+            return None
+        if is_number_text(text):
+            numbers = sum(map(is_number_text, newest))
+            plain = numbers == len(newest) and DECIMAL.fullmatch(text)
+            return "numeric" if plain or 2 * numbers > TRIAL_VALUES else None
+        return "time" if is_time(text) and 2 * sum(map(is_date, newest)) > TRIAL_VALUES else None
 
     def add_code(self, text: str, room: Room) -> None:
         # A feature always gets two categories, so that others cannot crowd it out altogether.
@@ -81,27 +113,16 @@ class Category(Feature):
     def examples(self) -> Iterable[Any]:
         return self.texts
 
-    def _are_whole(self, most: int | None = None) -> bool:
-        texts = [text for text in self.texts[:most] if not is_blank(text)]
-        return bool(texts) and all(map(WHOLE.fullmatch, texts))
-
     def _are_base64(self) -> bool:
         texts = self.texts[:_SAMPLE]
         return all(map(_BASE64.fullmatch, texts)) and any(text[-1] == "=" for text in texts)
 
     def warnings(self) -> Iterator[str]:
-        doubtful = self.guessed and len(self.texts) >= _ENOUGH
-        if doubtful and self._are_base64():
+        if self.guessed and len(self.texts) >= _ENOUGH and self._are_base64():
             yield (
                 f"Feature {self.name!r} looks like Kafka Connect's decimals in base64, which "
                 "cannot be read without their scale. Set the connector's "
                 "decimal.handling.mode=double (Debezium) or value.converter.decimal.format=NUMERIC."
-            )
-        elif doubtful and self._are_whole(_SAMPLE):
-            yield (
-                f"Feature {self.name!r} holds whole numbers in quotes, which are read as codes. "
-                "If they are quantities, declare it numeric ([instances] numeric, or --numeric) in "
-                "a new model; if they are codes, declare it nominal."
             )
         elif self.crowded:
             yield self._crowding()
@@ -116,6 +137,8 @@ class Category(Feature):
         super().restore(state)
         require(are_distinct_texts(self.texts, MAX_CATEGORIES) and self.texts and all(self.texts))
         self.codes.update((text, float(code)) for code, text in enumerate(self.texts))
+        for text in UNAVAILABLE.intersection(self.texts):
+            del self.codes[text]
 
 
 class Identifier(Category):

@@ -12,7 +12,7 @@ from driftloop.encoding.types.base import (
     members_of,
     require,
 )
-from driftloop.encoding.values import is_missing, read_category
+from driftloop.encoding.values import UNAVAILABLE, is_missing, read_category
 
 MAX_TAGS = 256
 
@@ -22,6 +22,10 @@ def read_tags(value: Any, name: str) -> set[str]:
     members = members_of(value)
     tags = members if type(members) is list else [value]
     return {read_category(tag, name) for tag in tags} - {""}
+
+
+def _is_unavailable(tags: list[Any]) -> bool:
+    return len(tags) == 1 and isinstance(tags[0], str) and tags[0] in UNAVAILABLE
 
 
 class Tags(Feature):
@@ -37,7 +41,7 @@ class Tags(Feature):
         return [(tag, 2) for tag in self.texts]
 
     def cells(self, value: Any) -> Cells:
-        if is_missing(value):
+        if is_missing(value) or (type(value) is list and _is_unavailable(value)):
             return MISSING
         cells, fresh = [0.0] * len(self.texts), False
         for tag in read_tags(value, self.name):

@@ -1,6 +1,7 @@
 """Free text. A row holds the text itself, and a learner makes its n-grams."""
 
 import math
+import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar
@@ -16,6 +17,12 @@ MAX_TEXT_BYTES = TEXT_COLUMNS * CELL_BYTES
 _LEAST_WORDS, _LEAST_SENTENCES = 3, 3
 # Chinese and Japanese have no spaces, and about this many characters to three words.
 _LEAST_WIDE_CHARACTERS = 8
+# Nor have Thai, Lao, Tibetan, Burmese, Khmer and their neighbours, whose words are longer.
+_UNSPACED = re.compile(r"[\u0e00-\u109f\u1780-\u17ff\u1950-\u1aaf\u1b00-\u1b7f\ua980-\ua9ff]")
+_LEAST_UNSPACED_CHARACTERS = 12
+# A flag is two symbols, but one category.
+_FLAG = re.compile(r"[\U0001f1e6-\U0001f1ff]")
+_LEAST_EMOJI = 2
 
 
 def normalised(text: str) -> str:
@@ -37,8 +44,14 @@ def is_prose(texts: Sequence[str]) -> bool:
 def _is_sentence(text: str) -> bool:
     if len(text.split()) >= _LEAST_WORDS:
         return True
-    widths = map(unicodedata.east_asian_width, "" if text.isascii() else text)
-    return sum(width == "W" for width in widths) >= _LEAST_WIDE_CHARACTERS
+    if text.isascii():
+        return False
+    signs = unicodedata.normalize("NFKC", _FLAG.sub("", text))
+    return (
+        sum(unicodedata.east_asian_width(sign) == "W" for sign in signs) >= _LEAST_WIDE_CHARACTERS
+        or len(_UNSPACED.findall(signs)) >= _LEAST_UNSPACED_CHARACTERS
+        or sum(unicodedata.category(sign) == "So" for sign in signs) >= _LEAST_EMOJI
+    )
 
 
 class Text(Category):

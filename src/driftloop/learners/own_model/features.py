@@ -15,10 +15,13 @@ from driftloop.encoding.features import FeatureEncoder, Features
 from driftloop.encoding.table import Table
 from driftloop.encoding.times import is_time
 from driftloop.encoding.types.moments import Time
+from driftloop.encoding.types.strict import about_misfits
 from driftloop.encoding.types.tags import read_tags
 from driftloop.encoding.types.vectors import read_vector
 from driftloop.encoding.values import (
     MAX_FEATURES,
+    Infinite,
+    is_blank,
     is_missing,
     is_quantity,
     read_category,
@@ -31,6 +34,8 @@ MAX_ROW_BYTES = 128 * 1024
 _DIGEST = ("digest.high", "digest.low")
 # Rows are released once they have doubled, and not for fewer than these.
 _FEW_ROWS = 1024
+# By how many the values that disagree with a guessed kind must lead those that agree.
+_GIVES_WAY = 9
 
 Digest = tuple[float, ...]
 
@@ -61,6 +66,9 @@ class RawFeatures(FeatureEncoder):
                 "Leave embedding out, and embed the text in your pipeline."
             )
         super().declare(None, **lists)
+        for name in self.declared.keys() & self._kinds.keys():
+            self._kinds[name] = SETTINGS[self.declared[name]].kind
+            self._doubts.pop(name, None)
 
     def encode(self, features: Features, grow: bool = True) -> Block:
         self._forget_unheld()
@@ -88,10 +96,11 @@ class RawFeatures(FeatureEncoder):
 
     def _checked(self, features: Features, grow: bool) -> bytes:
         values: dict[str, Any] = {}
-        kinds = {}
+        kinds, disagreeing = {}, {}
         for name, value in self._flat(features).items():
             kind = self._kinds.get(name) or self._first_kind(name, value)
-            for key, part in _parts(name, value, kind).items():
+            parts, disagreeing[name] = self._read(name, value, kind)
+            for key, part in parts.items():
                 if not is_missing(part):
                     kinds[name] = kind
                     # A time that was decoded brings its own hour, from before its offset was lost.
@@ -102,7 +111,38 @@ class RawFeatures(FeatureEncoder):
             for name in sorted(kinds.keys() - self._kinds.keys()):
                 if len(self._kinds) < MAX_FEATURES:
                     self._kinds[name] = kinds[name]
+            self._count(disagreeing)
         return text
+
+    def _read(self, name: str, value: Any, kind: str) -> tuple[dict[str, Any], bool | None]:
+        """A value's parts, and whether it disagrees with a guessed kind; None if it cannot say.
+
+        A river model fails if a feature changes its type. So once most values disagree, they are
+        given under a name of their own, such as `zip.nominal`.
+        """
+        if name in self.declared or is_blank(value):
+            return _parts(name, value, kind), None
+        own = self._first_kind(name, value)
+        try:
+            parts = _parts(name, value, kind)
+            if kind != "nominal" or own == kind:
+                return parts, False
+        except Infinite:
+            raise
+        except InvalidValue:
+            read_category(value, name)
+            parts = {}
+        if name in self._doubts and self._doubts[name][0] == _GIVES_WAY:
+            parts = _parts(f"{name}.{own}", value, own)
+        return parts, True
+
+    def _count(self, disagreeing: dict[str, bool | None]) -> None:
+        for name, disagrees in disagreeing.items():
+            if name in self._kinds and (disagrees or (disagrees is False and name in self._doubts)):
+                lead, misfits = self._doubts.get(name, (0, 0))
+                if lead < _GIVES_WAY:
+                    misfits += bool(disagrees) and self._kinds[name] != "nominal"
+                    self._doubts[name] = [lead + 1 if disagrees else max(lead - 1, 0), misfits]
 
     def _first_kind(self, name: str, value: Any) -> str:
         """Nothing is guessed from a string, which the model may want as it is."""
@@ -145,10 +185,16 @@ class RawFeatures(FeatureEncoder):
         return {digest: self._rows[digest] for digest in sorted(map(tuple, rows.tolist()))}
 
     def warnings(self) -> list[str]:
-        return list((self.failures or {}).values())
+        doubted = [(name, n) for name, (lead, n) in self._doubts.items() if n and lead < _GIVES_WAY]
+        misfits = [about_misfits(name, self._kinds[name], n) for name, n in sorted(doubted)]
+        return [*(self.failures or {}).values(), *misfits]
 
     def export(self) -> dict[str, Any]:
-        return {"declared": dict(self.declared), "kinds": self.kinds}
+        return {
+            "declared": dict(self.declared),
+            "kinds": self.kinds,
+            "doubts": dict(sorted(self._doubts.items())),
+        }
 
     def restore(self, state: Mapping[str, Any]) -> None:
         empty: dict[str, Any] = {"features": [], "first_ignored": None, "embedding": None}
@@ -156,6 +202,8 @@ class RawFeatures(FeatureEncoder):
         self.admit(dict.fromkeys(_DIGEST, 0.0))
         self._set_declared(dict(state["declared"]))
         self._kinds: dict[str, str] = dict(state["kinds"])
+        # For each feature, the lead of the values that disagree, and how many were lost.
+        self._doubts: dict[str, list[int]] = dict(state.get("doubts", {}))
 
 
 def _as_json(values: dict[str, Any]) -> bytes:
