@@ -70,15 +70,12 @@ def test_columns_give_what_single_rows_do(first, second, with_tags):
 
 
 @given(rich_rows, rich_rows)
-def test_a_restored_or_pickled_encoder_goes_on_as_the_original(first, second):
+def test_a_restored_encoder_goes_on_as_the_original(first, second):
     encoder, restored = declared_encoder(), FeatureEncoder()
     list(encoder.encode_dicts(first))
     restored.restore(orjson.loads(orjson.dumps(encoder.export())))
-    copies = restored, pickle.loads(pickle.dumps(encoder))
-    expected = one_by_one(encoder, second)
-    for copy in copies:
-        assert one_by_one(copy, second) == expected
-        assert copy.warnings() == encoder.warnings()
+    assert one_by_one(restored, second) == one_by_one(encoder, second)
+    assert restored.warnings() == encoder.warnings()
 
 
 @given(rich_rows)

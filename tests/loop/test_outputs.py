@@ -21,7 +21,7 @@ def test_a_prediction_and_its_request_hold_the_promised_fields_and_keep_the_key(
     place = {"offset": 1, "index": 1}
     assert driver.predictions[-1] == shared | place | {"requested": True, "model_version": 2}
     assert driver.requests == [shared | {"features": features, "reason": "all"}]
-    assert [key for key, _ in driver.output.predictions + driver.output.requests] == [b"k"] * 3
+    assert [key for key, _ in (*driver.output.predictions, *driver.output.requests)] == [b"k"] * 3
 
 
 @pytest.mark.parametrize("text", ['a "b", c', "%s %b 100%", "line\nbreak,\n  .", "\\", "雪\x00"])

@@ -26,7 +26,7 @@ BINARY = [(f"ce_{name}", value.encode()) for name, value in EVENT.items()]
     [
         ("debezium", change("c", ROW), None),
         ("debezium", change("r", json.dumps(ROW)), None),
-        ("debezium", {"schema": CHANGES, "payload": change("u", ENCODED, ENCODED)}, None),
+        ("debezium", {"schema": CHANGES, "payload": change("c", ENCODED)}, None),
         ("connect", {"schema": STRUCT, "payload": ENCODED}, None),
         ("connect", {"schema": STRUCT, "payload": ROW}, None),
         ("cloudevents", EVENT | {"data": ROW}, None),

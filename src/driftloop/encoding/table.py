@@ -35,7 +35,10 @@ Row = dict[Any, Any]
 
 
 class Table(ABC):
-    """Nothing is converted until it is asked for, and nothing that is given out may be changed."""
+    """Nothing is converted until it is asked for, and no conversion may fail by then.
+
+    What is given out must not be changed.
+    """
 
     @abstractmethod
     def __len__(self) -> int: ...

@@ -170,15 +170,15 @@ class EventReader:
         if self._decode is None:
             values = self._decoder.decode_all(records) if len(records) else []
         else:
-            values = list(map(self._by_function, records.texts()))
+            values = [self._by_function(self._decode, data) for data in records.texts()]
         return list(map(_bounded, values)) if list in map(type, values) else values
 
-    def _by_function(self, data: bytes) -> Any:
+    def _by_function(self, name: str, data: bytes) -> Any:
         if data.startswith((b"{", b"[")) and b'"id"' in data:
             value = decode_json(data)
             if self._exempt(value[0] if type(value) is list and value else value):
                 return value
-        return call_function(str(self._decode), data)
+        return call_function(name, data)
 
     def _stepped(self, values: list[Any], records: Records) -> list[Any]:
         if not self._steps.has_work:

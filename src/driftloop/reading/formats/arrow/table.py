@@ -66,7 +66,11 @@ class ArrowTable(Table):
 
 def read_tables(data: bytes) -> list[Table]:
     """One for each batch. Raises `InvalidValue` for a record that is damaged or too large."""
-    return [ArrowTable(batch.to_struct_array()) for batch in read_batches(data) if len(batch)]
+    tables: list[Table] = [ArrowTable(b.to_struct_array()) for b in read_batches(data) if len(b)]
+    # A type that cannot be converted must show now, and not when its column is first wanted.
+    for table in tables[:1]:
+        table.take(slice(1)).rows()
+    return tables
 
 
 def plain_values(array: Any) -> list[Any]:
