@@ -1,6 +1,5 @@
 """Dicts, columns, data frames and the scanner read every type of feature alike."""
 
-import pickle
 import random
 from datetime import UTC, datetime
 

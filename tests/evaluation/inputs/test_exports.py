@@ -3,6 +3,7 @@
 import pytest
 
 from driftloop import evaluate
+from driftloop.encoding.columns import as_values
 from driftloop.evaluation.inputs.events import EventFile, FileOptions
 from driftloop.evaluation.inputs.mapped import MappedSource
 from driftloop.reading.config import EventMapping
@@ -40,10 +41,12 @@ def export(request, tmp_path):
 @pytest.mark.parametrize("mapping", [EventMapping(), TOPIC], ids=["plain", "a topic's settings"])
 def test_an_export_gives_the_same_rows_and_labels(export, mapping):
     source = MappedSource(EventFile(str(export), mapping, FileOptions(), False), FileOptions())
-    batches = list(source.batches(placed=True))
-    read = [row for b in batches for row in zip(b.dicts(), b.label_values(), strict=True)]
+    batches = [batch for pieces in source.batches() for batch in pieces.valid()]
+    read = [
+        row for b in batches for row in zip(b.features.rows(), as_values(b.labels), strict=True)
+    ]
     assert read == ROWS
-    assert [place.id for b in batches for place in b.places] == [f"={n}" for n in range(300)]
+    assert [each for batch in batches for each in batch.ids] == [f"={n}" for n in range(300)]
 
 
 def test_only_an_exports_features_are_learned(export):
