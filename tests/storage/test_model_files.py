@@ -6,7 +6,7 @@ from driftloop.learners.spec import KINDS, LearnerSpec
 from driftloop.loop import Loop
 from driftloop.storage import container, model_file
 from driftloop.storage.container import MODEL_FILE
-from driftloop.storage.disk import load_model, save_model
+from driftloop.storage.disk import load_model, write_whole
 from tests.support.loops import Driver, config_for, stream
 
 PROBES = [row["features"] | {"c": "x"} for row in stream(20, seed=9)]
@@ -31,14 +31,14 @@ def served(driver):
 def test_a_model_predicts_the_same_saved_warm_started_and_exported(kind, tmp_path):
     spec, path = LearnerSpec(kind), tmp_path / "model"
     estimator = trained_offline(spec)
-    save_model(path, estimator, spec, labels_learned=700)
+    write_whole(path, model_file.dump(estimator, spec, labels_learned=700))
     assert opinions(load_model(path)) == opinions(estimator)
 
     driver = Driver(loop=Loop.warm_start(path.read_bytes(), config_for(kind, 0.2, seed=5)))
     assert (served(driver), driver.version) == (opinions(estimator), 700)
     exported = driver.loop.model_file()
     assert opinions(model_file.load(exported)) == opinions(estimator)
-    assert model_file.from_snapshot(driver.loop.snapshot()) == exported
+    assert Loop.restore(driver.loop.snapshot()).model_file() == exported
 
 
 def test_a_loaded_model_goes_on_learning_as_the_original_does():
@@ -97,9 +97,8 @@ def test_file_errors_name_the_path(tmp_path):
         load_model(tmp_path / "notes.txt")
     with pytest.raises(StateError, match=r"Cannot read .*absent"):
         load_model(tmp_path / "absent")
-    spec = LearnerSpec("vfdt")
     with pytest.raises(SettingsError, match=r"Cannot write .*absent"):
-        save_model(tmp_path / "absent" / "model", build(spec), spec)
+        write_whole(tmp_path / "absent" / "model", b"")
 
 
 @pytest.mark.parametrize(

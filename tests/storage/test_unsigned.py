@@ -55,8 +55,7 @@ WAYS = {
     "replacement": (MODEL_FILE, lambda data, config, _: Loop(config).replace_model(data)),
     "serve": (MODEL_FILE, lambda data, config, _: Predictor.warm_start(data, config)),
     "restart": (SNAPSHOT, lambda data, config, _: Loop.restore(data, config)),
-    "follower": (SNAPSHOT, lambda data, *_: Loop.restore(data)),
-    "export": (SNAPSHOT, lambda data, *_: model_file.from_snapshot(data)),
+    "export": (SNAPSHOT, lambda data, *_: Loop.restore(data)),
 }
 
 

@@ -10,7 +10,6 @@ from typing import BinaryIO
 
 from driftloop.errors import SettingsError, StateError
 from driftloop.learners.base import Estimator
-from driftloop.learners.spec import LearnerSpec
 from driftloop.storage import model_file
 from driftloop.storage.container import SigningKey
 
@@ -30,16 +29,6 @@ def load_model(path: str | os.PathLike[str], signing_key: SigningKey = None) -> 
         raise StateError(f"Cannot read the model file {path}: {error.strerror}.") from None
     except StateError as error:
         raise StateError(f"{path}: {error}") from None
-
-
-def save_model(
-    path: str | os.PathLike[str],
-    estimator: Estimator,
-    spec: LearnerSpec,
-    signing_key: SigningKey = None,
-    labels_learned: int | None = None,
-) -> None:
-    write_whole(Path(path), model_file.dump(estimator, spec, signing_key, labels_learned))
 
 
 def write_whole(path: Path, data: bytes) -> None:

@@ -5,16 +5,7 @@ from typing import NamedTuple
 from driftloop.learners.base import Estimator
 from driftloop.learners.spec import LearnerSpec
 from driftloop.storage import saved_model
-from driftloop.storage.container import (
-    MODEL_FILE,
-    SNAPSHOT,
-    Contents,
-    SigningKey,
-    checking,
-    pack,
-    require,
-    unpack,
-)
+from driftloop.storage.container import MODEL_FILE, SigningKey, checking, pack, require, unpack
 
 
 class Trained(NamedTuple):
@@ -45,28 +36,15 @@ def read(data: bytes, signing_key: SigningKey = None, wanted: LearnerSpec | None
     """A model file's contents. With `wanted`, the model gets that budget, seed and strategy."""
     contents = unpack(MODEL_FILE, data)
     with checking(MODEL_FILE):
-        return _trained(contents, contents.document["labels_learned"], signing_key, wanted)
-
-
-def from_snapshot(data: bytes, signing_key: SigningKey = None) -> bytes:
-    contents = unpack(SNAPSHOT, data)
-    with checking(SNAPSHOT):
-        trained = _trained(contents, contents.arrays["version"].item(), signing_key, None)
-    return dump(trained.estimator, trained.spec, signing_key, trained.labels_learned)
-
-
-def _trained(
-    contents: Contents, labels_learned: int, signing_key: SigningKey, wanted: LearnerSpec | None
-) -> Trained:
-    spec = saved_model.saved_spec(contents, signing_key)
-    if wanted is not None:
-        spec = saved_model.continuing(spec, wanted, "choose another model file")
-    estimator = saved_model.with_saved_encoders(spec, contents.document)
-    model, n_classes = estimator.model, len(estimator.classes)
-    estimator.declare()
-    model.restore(saved_model.model_arrays(model, contents))
-    schema = len(estimator.features.cardinalities), n_classes
-    require((model.n_features, model.n_classes) == schema, "its features and classes")
-    most = 2**62 if n_classes else 0
-    require(type(labels_learned) is int and 0 <= labels_learned <= most, "its count of labels")
-    return Trained(estimator, spec, labels_learned)
+        spec = saved_model.saved_spec(contents, signing_key)
+        if wanted is not None:
+            spec = saved_model.continuing(spec, wanted, "choose another model file")
+        estimator = saved_model.with_saved_encoders(spec, contents.document)
+        model, n_classes = estimator.model, len(estimator.classes)
+        estimator.declare()
+        model.restore(saved_model.model_arrays(model, contents))
+        schema = len(estimator.features.cardinalities), n_classes
+        require((model.n_features, model.n_classes) == schema, "its features and classes")
+        labels, most = contents.document["labels_learned"], 2**62 if n_classes else 0
+        require(type(labels) is int and 0 <= labels <= most, "its count of labels")
+    return Trained(estimator, spec, labels)
