@@ -121,8 +121,8 @@ class EventReader:
 
         try:
             tables, first = read_tables(record.texts()[0]), 0
-        except InvalidValue as error:
-            yield _gathered([Unreadable(error.with_traceback(None))], record)
+        except Exception as error:
+            yield _gathered([Unreadable(unforeseen(error))], record)
             return
         for table in tables:
             yield self.of_table(table, record, first)
