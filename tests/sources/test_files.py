@@ -17,6 +17,7 @@ import pyarrow as pa
 import pytest
 from pyarrow import parquet
 
+from driftloop import evaluate
 from driftloop.encoding.features import FeatureEncoder
 from driftloop.encoding.values import flatten
 from driftloop.errors import SettingsError, SourceError
@@ -135,7 +136,7 @@ def test_json_lines_finds_its_label_by_name_or_path(save):
 def test_json_lines_allows_what_scripts_and_windows_write(save):
     lines = '\ufeff[\r\n{"a": null, "y": "é"},\r\n\r\n{"a": 2, "y": ""}\r\n]'
     expected = [({"a": None}, "é"), ({"a": 2}, None)]
-    assert read(save(lines.encode())) == read(save(lines[1:].encode("cp1252"))) == expected
+    assert read(save(lines.encode())) == expected
 
 
 def test_parquet_types_become_numbers_and_categories(save):
@@ -251,6 +252,29 @@ def test_many_classes_get_a_note_but_many_spellings_of_two_do_not(save):
     assert notes("True", "true", "TRUE", "False", "false") == ""
 
 
+@pytest.mark.parametrize("form", ["csv", "jsonl"])
+def test_a_label_that_nobody_named_is_named_and_doubted_if_it_counts(save, form):
+    def said(**last):
+        frame = pd.DataFrame({"a": [0.5] * 60} | last)
+        text = frame.to_csv() if form == "csv" else frame.to_json(orient="records", lines=True)
+        return " ".join(evaluate(save(text), "hat").warnings)
+
+    assert "'kind', is taken for the label. Name" in said(kind=["u", "d"] * 30)
+    assert "'items', is taken for the label, but looks like a quantity" in said(
+        items=[1, 2, 3] * 20
+    )
+
+
+def test_the_target_may_be_a_member_of_a_list(save):
+    path = save(as_lines([{"a": 0.5, "label": ["lo"]}, {"a": 0.7, "label": ["hi"]}]))
+    assert read(path, target="label.0") == [({"a": 0.5}, "lo"), ({"a": 0.7}, "hi")]
+
+
+def test_long_ids_in_parquet_keep_their_digits(save):
+    table = pa.table({"shop": [2**60, 2**60 + 1], "y": [0, 1]})
+    assert [x["shop"] for x, _ in read(save(as_parquet(table)))] == [f"{2**60}", f"{2**60 + 1}"]
+
+
 def test_only_json_has_lines_and_asking_does_not_use_up_a_pipe(save, pipe):
     lines = open_source(save(b"\r\n" + as_lines(RECORDS))).lines()
     assert [json.loads(line) for group in lines for line in group] == RECORDS
@@ -277,16 +301,17 @@ def test_a_table_may_have_no_label_or_one_that_settings_name(save, form):
     assert "no column 'fraud', so the last, 'y', is the label" in notes
 
 
-@pytest.mark.parametrize("encoding", ["cp1251", "shift_jis", "utf-16-le", "utf-8-sig"])
+@pytest.mark.parametrize("encoding", ["cp1251", "shift_jis", "utf-16", "utf-16-le", "utf-8-sig"])
 def test_any_encoding_can_be_named(save, encoding):
     path = save("город,y\nМосква,да\n".encode(encoding))
     assert read(path, encoding=encoding) == [({"город": "Москва"}, "да")]
 
 
 def test_a_wrong_or_unknown_encoding_is_refused(save):
-    path = save("a,y\né,u\n".encode("cp1252"))
-    with pytest.raises(SourceError, match=r"in another encoding.*--encoding"):
-        read(path, encoding="utf-8")
+    for encoding in "cp1252", "utf-16", "utf-16-le":
+        path = save("a,y\né,u\n".encode(encoding))
+        with pytest.raises(SourceError, match=r"in another encoding.*--encoding"):
+            read(path)
     for name in "klingon", "zip":
         with pytest.raises(SettingsError, match="no encoding called"):
             read(path, encoding=name)

@@ -7,7 +7,7 @@ from driftloop.sources import open_source
 from driftloop.sources.arff.reader import read_arff
 from driftloop.sources.base import Findings
 from driftloop.sources.roles import Roles
-from driftloop.sources.text import as_utf8, plain_bytes
+from driftloop.sources.text import plain_bytes
 
 WORDS = ["a", "b", "UP", "x y", " pad", "it's", "50%", "a,b", "?", "{", "é", "\\", "7", 'q"']
 DEBRIS = [
@@ -42,7 +42,7 @@ def fuzz_arff(seed):
         return True
     for _ in range(chance.choice([1, 1, 1, 2, 5])):
         data = _damaged(data, chance)
-    data = as_utf8(data)
+    data = data.decode(errors="replace").encode()
     cut = chance.randrange(len(data) + 1)
     whole, in_two = _outcome([data], tidy=False), _outcome([data[:cut], data[cut:]], tidy=True)
     assert whole == in_two, data

@@ -42,7 +42,7 @@ _FORMATS = {
 @click.option("--nominal", metavar="A,B", help="Fields to read as categories.")
 @click.option("--numeric", metavar="A,B", help="Fields to read as numbers.")
 @click.option("--ignore", metavar="A,B", help="Fields to leave out.")
-@click.option("--encoding", metavar="NAME", help="Of FILE, if not Unicode or Windows-1252.")
+@click.option("--encoding", metavar="NAME", help="Of FILE, if not UTF-8.")
 @click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark in FILE.")
 @click.option(
     "--sample",

@@ -45,7 +45,7 @@ def open_source(
         ignore: Columns to leave out unread.
         label: The label's column, if a table has one of this name and there is no `target`.
         labelled: False if a table has no label's column.
-        encoding: Of a text file, such as `cp1251`. Default: Unicode or Windows-1252.
+        encoding: Of a text file, such as `cp1251`. Default: UTF-8.
         decimal: The decimal mark of a CSV file, if its numbers do not show it.
         rows: The most rows to give.
         seed: Matters to generators only.

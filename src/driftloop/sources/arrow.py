@@ -1,4 +1,4 @@
-"""What pyarrow reads for us: tidy delimited text, and typed tables such as Parquet."""
+"""What pyarrow reads for us: delimited text, and typed tables such as Parquet."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import date
@@ -10,11 +10,10 @@ from numpy.typing import NDArray
 from pyarrow import csv
 
 from driftloop.encoding.columns import Categories, Column, Label
-from driftloop.encoding.values import Verbatim
+from driftloop.encoding.values import LARGEST_EXACT, Verbatim
 from driftloop.errors import SourceError
 from driftloop.sources.base import Batch, Findings, categories, no_labels, recode
 from driftloop.sources.roles import Chosen, Roles, category_of, label_of, not_a_class, shown
-from driftloop.sources.text import as_utf8
 
 _BATCH_VALUES = 2**18
 _TEXT = pa.dictionary(pa.int32(), pa.string())
@@ -28,14 +27,30 @@ def read_delimited(
     delimiter: str = ",",
     quote: str = '"',
     decimal: str = ".",
+    ragged: dict[int, str] | None = None,
 ) -> list[Column] | None:
-    """The columns of these rows, or None unless each is complete and its numbers are plain."""
+    """The columns of these rows; None unless each row is complete and its numbers are plain.
+
+    If there is `ragged`, it takes the text of each row of another width instead, by its place.
+    """
+
+    def set_aside(row: Any) -> str:
+        if ragged is None:
+            return "error"
+        ragged[row.number - 1] = row.text
+        return "skip"
+
     types = {str(i): pa.float64() if number else _TEXT for i, number in enumerate(numeric)}
     try:
         table = csv.read_csv(
             pa.py_buffer(data),
             csv.ReadOptions(column_names=list(types), use_threads=False, block_size=len(data) + 1),
-            csv.ParseOptions(delimiter=delimiter, quote_char=quote, newlines_in_values=True),
+            csv.ParseOptions(
+                delimiter=delimiter,
+                quote_char=quote,
+                newlines_in_values=True,
+                invalid_row_handler=set_aside,
+            ),
             csv.ConvertOptions(column_types=types, null_values=missing, decimal_point=decimal),
         )
     except pa.ArrowInvalid:
@@ -136,6 +151,7 @@ def _feature(name: str, array: Any, chosen: Chosen, first_row: int) -> Column:
         return (
             _moments(name, array) if is_moment and name not in chosen.numeric else _seconds(array)
         )
+    nominal |= name not in chosen.numeric and _holds_long_ids(array)
     if nominal or not any(
         test(kind) for test in (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
     ):
@@ -146,6 +162,13 @@ def _feature(name: str, array: Any, chosen: Chosen, first_row: int) -> Column:
     for row in np.flatnonzero(np.isinf(values))[:1]:
         raise SourceError(f"row {first_row + row}: {shown(name)} is infinite. Make it null.")
     return values
+
+
+def _holds_long_ids(array: Any) -> bool:
+    if not pa.types.is_integer(array.type):
+        return False
+    values = _to_numpy(array.cast(pa.float64(), safe=False), np.float64, np.nan)
+    return bool((np.abs(values) > LARGEST_EXACT).any())
 
 
 def _moments(name: str, array: Any) -> Categories:
@@ -189,7 +212,7 @@ def _distinct(name: str, array: Any) -> Categories:
         return Categories(np.full(len(array), -1, np.int32), [])
     coded = array.dictionary_encode()
     stored = coded.dictionary.to_pylist()
-    values = [as_utf8(v).decode() if isinstance(v, bytes) else v for v in stored]
+    values = [v.decode(errors="backslashreplace") if isinstance(v, bytes) else v for v in stored]
     return Categories(_to_numpy(coded.indices, np.int32, -1), values)
 
 

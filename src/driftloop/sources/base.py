@@ -61,8 +61,8 @@ class Findings:
 
     notes: Notes = field(default_factory=dict)
     columns: Sequence[str] = ()
-    # The last column was taken for the label, for want of a name.
-    label_guessed: bool = False
+    # The last column, if it was taken for the label for want of a name.
+    guessed_label: str | None = None
 
 
 class Source(ABC):

@@ -24,6 +24,7 @@ _ARFF = re.compile(rb"(?:\s*+%[^\n]*+)*+\s*+@(?:relation|attribute)\b", re.IGNOR
 _JSON = re.compile(rb'\s*+(?:\[\s*+)?\{\s*+["}]')
 _CONTENT = re.compile(rb"^[ \t]*+[^%\s][^\n]*+\n", re.MULTILINE)
 _JUDGED_ROWS = 1_000
+_NAME_ENCODING = "Name it with --encoding: Excel on Windows writes cp1252 or utf-16."
 
 
 class _Content(NamedTuple):
@@ -32,7 +33,6 @@ class _Content(NamedTuple):
     format: Literal["csv", "arff", "json", "parquet"]
     text: Iterator[bytes]
     file: BinaryIO
-    live: bool
     closer: ExitStack
 
 
@@ -67,8 +67,8 @@ class FileSource(Source):
         content, roles, rows = self._open(), self._roles, 0
         with naming(self._path), content.closer:
             for batch in _batches(content, roles, self._findings):
-                if not rows and self._findings.label_guessed and content.format != "arff":
-                    doubt_labels(batch[:_JUDGED_ROWS].label_values(), self._findings.notes)
+                if not rows and (name := self._findings.guessed_label) and content.format != "arff":
+                    doubt_labels(name, batch[:_JUDGED_ROWS].label_values(), self._findings.notes)
                 rows += len(batch)
                 yield batch
             if not rows:
@@ -92,12 +92,12 @@ class FileSource(Source):
             inner = unpacked(stream, stack)
             if inner.peek(5).startswith(b"PAR1\x15"):
                 file = seekable(inner, stack, copy=inner is not stream)
-                return _Content("parquet", iter(()), file, False, stack.pop_all())
+                return _Content("parquet", iter(()), file, stack.pop_all())
             live = inner is stream and not stream.seekable()
             text = plain_bytes(pieces(inner, live=live), self._roles.encoding)
             head, rest = take_head(text, lambda head: bool(_CONTENT.search(head)))
             text = chain([head], rest)
-            return _Content(_text_format(head, self._path), text, inner, live, stack.pop_all())
+            return _Content(_text_format(head, self._path), text, inner, stack.pop_all())
 
 
 @contextmanager
@@ -111,7 +111,7 @@ def naming(path: str) -> Iterator[None]:
         raise SourceError(f"{name}{joint} {error}") from None
     except UnicodeError as error:
         raise SourceError(
-            f"{name} is cut short, or in another encoding ({error}). Name it with --encoding."
+            f"{name} is cut short, or in another encoding ({error}). {_NAME_ENCODING}"
         ) from None
     except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.error) as error:
         if isinstance(error, OSError) and error.strerror:
@@ -125,7 +125,8 @@ def _text_format(head: bytes, name: str) -> Literal["csv", "arff", "json"]:
         raise SourceError("There are no rows of data: it is empty.")
     if head.count(b"\0", 0, 1024) > 2:
         raise SourceError(
-            "This is not CSV, ARFF, JSON Lines or Parquet. If it is an archive, unpack it first."
+            "This is not CSV, ARFF, JSON Lines or Parquet. If it is an archive, unpack it first. "
+            f"If it is text, it is in another encoding. {_NAME_ENCODING}"
         )
     suffix = Path(name.lower()).suffix
     if _JSON.match(head) or suffix in (".jsonl", ".ndjson", ".json"):
@@ -148,4 +149,4 @@ def _batches(content: _Content, roles: Roles, findings: Findings) -> Iterator[Ba
         return read_arff(content.text, roles, findings)
     from driftloop.sources.csv.reader import read_csv
 
-    return read_csv(content.text, roles, findings, live=content.live)
+    return read_csv(content.text, roles, findings)

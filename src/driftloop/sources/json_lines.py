@@ -18,7 +18,7 @@ from driftloop.reading.mapping import Reader
 from driftloop.reading.paths import lookup
 from driftloop.reading.records import MAX_RECORD_ROWS, Record, Unreadable, Update, as_object
 from driftloop.reading.sniffing import envelope_of
-from driftloop.sources.base import Batch, Findings, categories
+from driftloop.sources.base import Batch, Findings, Notes, categories
 from driftloop.sources.roles import (
     Roles,
     category_of,
@@ -68,7 +68,7 @@ def _within_limits(line: str) -> list[str]:
     return [line]
 
 
-def guess_mapping(first_lines: Sequence[bytes], target: str | None) -> EventMapping:
+def guess_mapping(first_lines: Sequence[bytes], target: str | None, notes: Notes) -> EventMapping:
     """Where the label and the features are, for a file that no settings describe."""
     events = _events(first_lines, EventMapping())
     mapping = EventMapping(envelope=envelope_of(events[0]))
@@ -79,7 +79,7 @@ def guess_mapping(first_lines: Sequence[bytes], target: str | None) -> EventMapp
         paths = _paths(events)
         label = paths[find_column(target, list(paths), "--target")]
     else:
-        label = _default_label(events, wrapped)
+        label = _default_label(events, wrapped, notes)
     return replace(mapping, label_field=label, features_field=None if wrapped else WHOLE_EVENT)
 
 
@@ -88,7 +88,7 @@ def read_json_lines(text: Iterable[bytes], roles: Roles, findings: Findings) -> 
     if (first := next(groups, None)) is None:
         return
     lines = [data for _, data in first]
-    mapping = replace(guess_mapping(lines, roles.target), ignore=roles.ignore)
+    mapping = replace(guess_mapping(lines, roles.target, findings.notes), ignore=roles.ignore)
     reader, paths = Reader(mapping, ""), _paths(_events(lines, mapping))
     nominal = {paths[find_column(name, list(paths), "--nominal")] for name in roles.nominal}
     names, updates = reader.names(nominal), 0
@@ -153,13 +153,13 @@ def _events(lines: Sequence[bytes], mapping: EventMapping) -> list[Event]:
 
 def _paths(events: Sequence[Event]) -> dict[str, str]:
     """Each field's path, under the name that a user would give it."""
-    paths = dict.fromkeys(path for event in events for path in _leaves(event))
+    paths = dict.fromkeys(path for event in events for path in _leaves(event, lists=True))
     if not isinstance(events[0].get("features"), dict):
         return {path: path for path in paths}
     return {"label": "label"} | {path.removeprefix("features."): path for path in paths}
 
 
-def _default_label(events: Sequence[Event], wrapped: bool) -> str:
+def _default_label(events: Sequence[Event], wrapped: bool, notes: Notes) -> str:
     """`label`, or else the field that the fullest events end with."""
     if any("label" in event for event in events):
         return "label"
@@ -174,13 +174,16 @@ def _default_label(events: Sequence[Event], wrapped: bool) -> str:
             "Name the label's field with --target."
         )
     path = last.pop()
-    doubt_labels([lookup(event, path) for event in events], {})
+    doubt_labels(path, [lookup(event, path) for event in events], notes)
     return path
 
 
-def _leaves(event: Event, depth: int = 1) -> Iterator[str]:
+def _leaves(event: Event, depth: int = 1, lists: bool = False) -> Iterator[str]:
+    """With `lists`, a list's members follow the list itself."""
     for key, value in event.items():
-        if isinstance(value, dict) and depth < MAX_DEPTH:
-            yield from (f"{key}.{path}" for path in _leaves(value, depth + 1))
-        else:
+        if not isinstance(value, dict) or depth == MAX_DEPTH:
             yield key
+        if lists and isinstance(value, list):
+            value = {str(place): member for place, member in enumerate(value)}
+        if isinstance(value, dict) and depth < MAX_DEPTH:
+            yield from (f"{key}.{path}" for path in _leaves(value, depth + 1, lists))

@@ -9,16 +9,20 @@ from unicodedata import normalize
 
 from driftloop.encoding.classes import label_key
 from driftloop.encoding.columns import Label
+from driftloop.encoding.dates import is_date
 from driftloop.encoding.values import MAX_FEATURES
 from driftloop.errors import SourceError
 from driftloop.reading.paths import covers
 from driftloop.sources.base import Findings, Notes
 
 _WHOLE_NUMBER = re.compile(r"([-+]?(?:0|[1-9][0-9]{0,17}))(?:\.0+|,0{1,2})?")
-_DATE = re.compile(
-    r"(19|20)\d\d[-/]\d\d?\b|\d{4}\.\d\d?\.\d|\d\d?([-/.])\d\d?\2\d\d"
-    r"|\d\d?[- ][A-Za-z]{3,9}[- ]\d\d|[A-Za-z]{3,9} \d\d?, \d{4}"
+_MONTH = re.compile(r"(19|20)\d\d[-/]\d\d?\b")
+_LABEL_NAMES = ("label", "class", "target", "y")
+_QUANTITY_NAME = re.compile(
+    r"(?<![a-z])(count|n|num|qty|quantity|amount|total|age|price|items|visits|days)(?![a-z])"
 )
+# Whole numbers with more values than a scale of marks has.
+_MOST_GRADES = 5
 _ENOUGH_LABELS = 30
 
 
@@ -80,7 +84,7 @@ class Roles(NamedTuple):
             return find_column(self.target, names, "--target")
         if self.label is not None and self.label in names:
             return self.label
-        findings.label_guessed = True
+        findings.guessed_label = names[-1]
         if self.label is not None:
             findings.notes["label"] = (
                 f"There is no column {shown(self.label)}, so the last, {shown(names[-1])}, is the "
@@ -98,22 +102,29 @@ def _among(paths: Sequence[str], names: Sequence[str]) -> set[str]:
     return {name for name in names if any(covers(path, name) for path in paths)}
 
 
-def doubt_labels(labels: Sequence[Label | None], notes: Notes) -> None:
-    """Question a label column that nobody named, judging by its first rows."""
+def doubt_labels(name: str, labels: Sequence[Label | None], notes: Notes) -> None:
+    """Name and question a label column that nobody named, judging by its first rows."""
     given = [str(label) for label in labels if label is not None]
     classes = {label_key(label) for label in labels if label is not None}
     remedy = "Name the label's column with --target, even if it is this one."
-    dates = len(classes) > 1 and all(map(_DATE.match, given))
+    dates = len(classes) > 1 and all(_MONTH.match(text) or is_date(text) for text in given)
     if dates or (len(given) >= _ENOUGH_LABELS and len(classes) >= 0.95 * len(given)):
         raise SourceError(
-            f"The column taken for the label holds {'dates' if dates else 'ids or amounts'} such "
-            f"as {shown(given[0])}, not classes. {remedy}"
+            f"{shown(name)}, taken for the label, holds {'dates' if dates else 'ids or amounts'} "
+            f"such as {shown(given[0])}, not classes. {remedy}"
         )
+    taken, folded = f"The last column, {shown(name)}, is taken for the label", _folded(name)
     if len(classes) > max(_ENOUGH_LABELS, len(given) / 4) or len(classes) == len(given) > 4:
         notes["target"] = (
-            f"The column taken for the label has {len(classes):,} different values in its first "
-            f"{len(given):,} rows, such as {shown(given[0])}. {remedy}"
+            f"{taken}, but has {len(classes):,} different values in its first {len(given):,} rows, "
+            f"such as {shown(given[0])}. {remedy}"
         )
+    elif folded not in _LABEL_NAMES:
+        many = len(classes) > (2 if _QUANTITY_NAME.search(folded) else _MOST_GRADES)
+        if many and all(text.lstrip("-").isdecimal() for text in given):
+            notes["target"] = f"{taken}, but looks like a quantity rather than classes. {remedy}"
+        else:
+            notes.setdefault("label", f"{taken}. {remedy}")
 
 
 def find_column(wanted: str, names: Sequence[str], flag: str) -> str:

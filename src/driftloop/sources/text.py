@@ -1,9 +1,8 @@
 """Turning a file's bytes into chunks of whole lines."""
 
 import codecs
+import io
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain
-from math import inf
 from typing import NamedTuple
 
 import numpy as np
@@ -12,8 +11,6 @@ from driftloop.errors import SourceError
 
 MAX_ROW_BYTES = 16 * 2**20
 
-_NARROW = ["utf_8", "cp1252", "latin_1"]
-_WIDE = ["utf_8", "utf_16", "utf_32", "utf_16_le", "utf_16_be", "latin_1"]
 # Spaces, byte-order marks where files were joined, and the end-of-file mark of DOS.
 PADDING = " \t\xa0\u2007\u202f\u3000\u200b\ufeff\x1a"
 
@@ -28,35 +25,12 @@ class Chunk(NamedTuple):
         return enumerate(self.data.decode().split("\n")[:-1], self.line)
 
 
-def _encodings(data: bytes, among: list[str]) -> list[str]:
-    """The encodings that the bytes could be in, the likeliest first."""
-    from charset_normalizer import from_bytes
-
-    # Tables are too unlike prose for the default threshold.
-    found = from_bytes(data, threshold=inf, cp_isolation=among, preemptive_behaviour=False)
-    return [match.encoding for match in found]
-
-
-def as_utf8(data: bytes) -> bytes:
-    encoding = "utf_8" if data.isascii() else min(_encodings(data, _NARROW), key=_NARROW.index)
-    return data if encoding == "utf_8" else data.decode(encoding).encode()
-
-
 def plain_bytes(pieces: Iterable[bytes], encoding: str | None = None) -> Iterator[bytes]:
-    """The text with ASCII as single bytes, no byte-order mark and line feeds as line ends."""
-    head, rest = take_head(pieces, lambda head: len(head) >= 4)
-    pieces = chain([head], rest)
-    if encoding is None and b"\0" in head[:64]:
-        whole_characters = head[: head.rfind(b"\n") // 4 * 4]
-        encoding = _encodings(whole_characters, _WIDE)[0]
-    if encoding:
-        pieces = map(str.encode, codecs.iterdecode(pieces, encoding))
-    pieces = chain([next(pieces, b"").removeprefix(codecs.BOM_UTF8)], pieces)
-    after_return = False
-    for piece in pieces:
-        plain = piece.removeprefix(b"\n") if after_return else piece
-        after_return = piece.endswith(b"\r")
-        yield plain.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in plain else plain
+    """The text in UTF-8, with no byte-order mark and with line feeds as line ends."""
+    newlines = io.IncrementalNewlineDecoder(None, translate=True)
+    for text in codecs.iterdecode(pieces, encoding or "utf-8-sig"):
+        yield newlines.decode(text).encode()
+    yield newlines.decode("", final=True).encode()
 
 
 def take_head(
@@ -90,7 +64,7 @@ def chunks(
         end = boundary(data)
         if end:
             whole = data[:end]
-            yield Chunk(as_utf8(whole), line)
+            yield Chunk(whole, line)
             line += count_lines(whole)
         rest = data[end:]
         if len(rest) > MAX_ROW_BYTES:
@@ -99,4 +73,7 @@ def chunks(
                 "Look for a quote that is never closed, or for missing line ends."
             )
     if rest:
-        yield Chunk(as_utf8(rest.removesuffix(b"\n") + b"\n"), line)
+        rest = rest.removesuffix(b"\n") + b"\n"
+        if boundary(rest) < len(rest):
+            raise SourceError(f"line {line}: a quote is opened and never closed.")
+        yield Chunk(rest, line)

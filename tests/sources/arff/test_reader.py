@@ -27,7 +27,7 @@ SAVED = {
     "sparse": HEADER + "{0 1.5, 1 'dark blue', 2 no}\n{}\n{0 ?,1 3,2 ?}\n",
     "capitals": HEADER.replace("@attribute", "@ATTRIBUTE").replace("numeric", "REAL") + DENSE,
     "values over two lines": HEADER.replace("red,", "red,\n    ") + DENSE,
-    "UTF-16 and CRLF": (HEADER + DENSE).replace("\n", "\r\n").encode("utf-16"),
+    "CRLF": (HEADER + DENSE).replace("\n", "\r\n"),
 }
 
 

@@ -11,9 +11,11 @@ def column(save, cells, delimiter=",", **options):
     return [features["a"] for features, _ in rows], notes
 
 
-def test_whole_money_is_settled_by_an_amount_with_no_separator(save):
+def test_whole_money_is_not_taken_for_thousandths(save):
     assert column(save, ["$67,349", "$9,120", "$0"])[0] == [67_349, 9_120, 0]
     assert column(save, ["67.349 €", "950 €"], ";")[0] == [67_349, 950]
+    assert column(save, ["£63,397", "£9,120"])[0] == [63_397, 9_120]
+    assert column(save, ["63.397 €", "9.120 €"], ";")[0] == [63_397, 9_120]
     assert column(save, ["$3.499", "$3"])[0] == [3.499, 3]
 
 
@@ -32,29 +34,35 @@ def test_the_decimal_mark_can_be_given_where_nothing_shows_it(save):
     [["0", "1", "2", "3+"], ["24160", "11378", "19952", "PC 17609", "17757"], ["1.5", "A", "B"]],
 )
 def test_codes_that_begin_as_numbers_are_categories(save, cells):
-    values, notes = column(save, cells)
+    values, _ = column(save, cells)
     encoder = FeatureEncoder()
     encoder.encode({"a": values[0]})
     assert (values, encoder.kinds, encoder.warnings()) == (cells, {"a": "nominal"}, [])
-    assert cells[0] == "1.5" or "'a' is read as categories" in notes
 
 
-def test_every_doubtful_column_is_named_in_one_message(save):
-    plain = "0.5,12,7,u\n" * 300
-    path = save(f"a,the b,c,y\n{plain}high,12,7,u\n{plain}0.5,B7,7,u\nlow,1,7,u\n")
-    where = "line 302, column 'a': 'high'; line 603, column 'the b': 'B7'"
-    with pytest.raises(SourceError, match=f"{where}.*--nominal 'a,the b'.*--numeric 'a,the b'"):
-        read(path)
-    assert read(path, nominal=["a", "the b"])[-2][0] == {"a": "0.5", "the b": "B7", "c": 7}
-    assert read(path, ignore=["a", "the b"])[-2][0] == {"c": 7}
-    rows, notes = read_with_notes(path, numeric=["a", "the b"])
-    assert rows[-1][0] == {"a": None, "the b": 1, "c": 7}
+def test_text_among_numbers_is_passed_on_as_a_topic_would_and_counted(save):
+    plain = "0.5,12,u\n" * 300
+    path = save(f"a,b,y\n{plain}high,12,u\n{plain}0.5,B7,u\nlow,1,u\n")
+    rows, notes = read_with_notes(path)
+    assert [x for x, _ in rows[-2:]] == [{"a": 0.5, "b": "B7"}, {"a": "low", "b": 1}]
     assert "2 cell(s) of 'a' are not numbers" in notes
+    assert read(path, nominal=["a", "b"])[-2][0] == {"a": "0.5", "b": "B7"}
+    assert read(path, numeric=["a", "b"])[-1][0] == {"a": None, "b": 1}
 
 
 def test_a_rare_word_among_many_whole_numbers_is_not_taken_for_a_code(save):
-    with pytest.raises(SourceError, match="line 62, column 'a': '4O'"):
-        column(save, [*range(18, 78), "4O"])
+    assert column(save, [*range(18, 78), "4O"])[0] == [*range(18, 78), "4O"]
+
+
+@pytest.mark.parametrize(
+    "cells", [["1234567890123456006", "1234567890123456007"], ["0215550101", "+64215550102"]]
+)
+def test_digits_that_a_number_would_lose_stay_text(save, cells):
+    assert column(save, cells)[0] == cells
+
+
+def test_whole_codes_that_pandas_wrote_as_floats_are_whole_again(save):
+    assert column(save, ["1000.0", "1.10", "07.0"], nominal=["a"])[0] == ["1000", "1.10", "07.0"]
 
 
 def test_a_spreadsheets_errors_are_missing_and_counted(save):
@@ -89,6 +97,10 @@ def test_free_text_that_starts_with_numbers_can_be_declared(save):
 def test_dates_in_a_locale_are_times_where_the_column_settles_them(save, cells):
     assert column(save, cells)[0] == ["2026-01-02", "2026-01-13T17:05:00"]
     assert column(save, cells, nominal=["a"])[0] == cells
+
+
+def test_a_birth_with_two_digits_for_its_year_is_in_the_past(save):
+    assert column(save, ["07/13/66", "01/02/03"])[0] == ["1966-07-13", "2003-01-02"]
 
 
 def test_dates_that_could_start_with_the_day_or_the_month_get_a_note(save):

@@ -11,7 +11,7 @@ from driftloop.errors import SourceError
 from driftloop.sources.base import Findings
 from driftloop.sources.csv.reader import read_csv
 from driftloop.sources.roles import Roles
-from tests.support.sources import read, rows_in
+from tests.support.sources import read, read_with_notes, rows_in
 
 
 def _rows():
@@ -43,10 +43,6 @@ SAVED = {
     "bars": CLEAN.replace(",", "|"),
     "spaces": written(delimiter=" "),
     "byte-order mark": CLEAN.encode("utf-8-sig"),
-    "UTF-16": CLEAN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
-    "UTF-16 big-endian with no mark": CLEAN.encode("utf-16-be"),
-    "UTF-32": CLEAN.encode("utf-32"),
-    "Windows-1252": CLEAN.encode("cp1252"),
     "CRLF": CLEAN.replace("\n", "\r\n"),
     "CR": CLEAN.replace("\n", "\r"),
     "no last line end": CLEAN.rstrip(),
@@ -64,6 +60,7 @@ SAVED = {
     "quoted after padding": written(quoting=csv.QUOTE_NONNUMERIC).replace(",", ", "),
     "trailing delimiter": CLEAN.replace("\n", ",\n"),
     "trailing delimiter below the header": HEADER + "\n" + BODY.replace("\n", ",\n"),
+    "a trailing delimiter on some rows": CLEAN.replace(",1\n", ",1,\n"),
     "thousands": written(lambda b: f"{b:,.2f}"),
     "thousands by points": written(lambda b: f"{b:_.2f}", delimiter=";").translate(
         str.maketrans("._", ",.")
@@ -100,16 +97,16 @@ def test_numbers_can_be_names(save, header):
     assert read(save(f"{header}\n0.5,7,1\n0.1,8,0\n"))[0] == ({first: 0.5, second: 7}, 1)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
-@pytest.mark.parametrize("word", ["€±§¶™", "日本語", "😀😀😀", "Ã é"])
-def test_text_that_is_unlike_prose_keeps_its_encoding(save, encoding, word):
-    rows = read(save((f"{word},y\n" + f"{word},u\n1{word},d\n" * 99).encode(encoding)))
-    assert rows[-2:] == [({word: word}, "u"), ({word: f"1{word}"}, "d")]
+def test_a_first_row_of_free_text_is_no_header(save):
+    lines = [f"parcel {'came ' * n}today\t{'neg' if n % 2 else 'pos'}\n" for n in range(1, 31)]
+    assert len(read(save("".join(lines)))) == 30
+    assert len(read(save("what was said\tmood\n" + "".join(lines)))) == 30
+    rows, notes = read_with_notes(save("it never came\tlost\n" + "".join(lines)))
+    assert len(rows) == 30 and "If it is a row, add a header" in notes
 
 
-def test_windows_1252_may_first_show_late(save):
-    rows = read(save(("a,city,y\n" + "1,Oslo,u\n" * 500 + "2,Málaga €,d\n").encode("cp1252")))
-    assert rows[-1] == ({"a": 2, "city": "Málaga €"}, "d")
+def test_a_header_may_be_one_of_its_columns_values(save):
+    assert read(save("city,fraud\n" + "Oslo,ok\nRome,fraud\n" * 9))[0] == ({"city": "Oslo"}, "ok")
 
 
 @pytest.mark.parametrize("mark", ["NA", "?", "", " NA ", "NaN", "null", "#N/A"])
@@ -124,15 +121,8 @@ def test_a_column_that_starts_empty_takes_the_type_of_its_first_values(save, cel
     assert [x["b"] for x, _ in rows] == [None] * 900 + [value] * 900
 
 
-def test_text_after_10000_numbers_is_reported_with_its_line_and_remedy(save):
-    path = save("a,zone,y\n" + "0.5,12,u\n" * 10_000 + "0.5,B7,d\n")
-    with pytest.raises(SourceError, match=r"line 10002, column 'zone': 'B7'.*--nominal zone"):
-        read(path)
-    assert [x["zone"] for x, _ in read(path, nominal=["zone"])[-2:]] == ["12", "B7"]
-
-
 def test_lines_are_counted_through_titles_blanks_and_quoted_line_ends(save):
-    path = save("Title\n\na,note,y\n" + '1,"two\nlines",u\n\n' * 200 + "oops,x,d\n")
+    path = save("Title\n\na,note,y\n" + '1,"two\nlines",u\n\n' * 200 + "inf,x,d\n")
     with pytest.raises(SourceError, match="line 604, column 'a'"):
         read(path)
 
@@ -194,15 +184,14 @@ def test_what_cannot_be_read_is_refused_with_its_cause(save, text, options, mess
     ),
     st.sampled_from(",;\t"),
     st.integers(5, 200),
-    st.booleans(),
 )
-def test_any_table_comes_back_however_it_is_cut(cells, delimiter, size, tidy):
+def test_any_table_comes_back_however_it_is_cut(cells, delimiter, size):
     cells = [(0.5, "plain")] * 50 + cells
     text = io.StringIO()
     writer = csv.writer(text, delimiter=delimiter, lineterminator="\n")
     writer.writerows([("a", "b", "y"), *((a, b, "u") for a, b in cells)])
     data = text.getvalue().encode()
     pieces = [data[start : start + size] for start in range(0, len(data), size)]
-    assert rows_in(read_csv(pieces, Roles(), Findings(), tidy=tidy)) == [
+    assert rows_in(read_csv(pieces, Roles(), Findings())) == [
         ({"a": a, "b": b}, "u") for a, b in cells
     ]

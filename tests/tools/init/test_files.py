@@ -77,7 +77,8 @@ def test_evaluate_runs_with_what_was_written(init, name):
 
 def test_types_that_are_given_settle_what_a_file_leaves_open(init):
     Path("a.csv").write_text("size,zip,y\n0.5,1010,u\n1.5,6011,d\nlarge,1010,u\n0.7,6011,d\n")
-    assert "--nominal size" in init("a.csv", fails=True)
+    assert "1 cell(s) of 'size' are not numbers" in init("a.csv").said
+    Path("driftloop.toml").unlink()
     fields = init("a.csv", "--nominal", "size", "--ignore", "zip").toml["instances"]
     assert fields == {"features": ".", "label": "y", "ignore": ["zip"], "nominal": ["size"]}
 
@@ -175,7 +176,7 @@ def test_any_name_of_a_field_or_a_file_stays_text(name):
     proposal = propose(sample, None, {}, {})
     toml = tomllib.loads(render(entries(proposal, Settings()), proposal))
     assert toml["instances"]["ignore"] == [f"x{name}"]
-    assert set(toml) == {"bootstrap", "pipeline", "learner", "models", "budget", "instances"}
+    assert set(toml) == {"bootstrap", "pipeline", "learner", "budget", "instances"}
 
 
 def test_a_fields_name_cannot_steer_the_terminal(init):

@@ -145,7 +145,7 @@ def test_a_feed_of_one_class_gets_a_default_label_and_is_only_read(
     assert toml["instances"] == {"features": ".", "id": "id", "time": "time", **types}
     assert (toml["default_label"], toml["label_timeout"]) == ("ok", toml["hold"])
     assert toml["hold"] in ("31d", "32d", "33d")
-    assert (toml["topics"]["answers"], toml["models"]) == (f"{pipeline}.answers", "shared")
+    assert toml["topics"]["answers"] == f"{pipeline}.answers"
 
 
 def test_labels_are_joined_by_the_field_that_names_the_events_keys(init, broker, cluster, topic):

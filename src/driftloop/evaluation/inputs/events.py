@@ -158,12 +158,14 @@ class EventFile:
         if target is None and (known or not self._labelled):
             guess = EventMapping(label_field=mapping.label_field)
         else:
-            guess = self._guess(lines, target)
+            notes: dict[str, str] = {}
+            guess = self._guess(lines, target, notes)
             if target is None and mapping.label_field not in ("label", guess.label_field):
-                self.notes.append(
+                notes["label"] = (
                     f"The first events have no {mapping.label_field!r}, so {guess.label_field!r} "
                     "is the label. Name another with --target."
                 )
+            self.notes += notes.values()
         wrapped = any(isinstance(lookup(event, "features"), dict) for event in events)
         return replace(
             _labelled_by(mapping, guess.label_field),
@@ -172,9 +174,9 @@ class EventFile:
             features_field=root or (None if wrapped else WHOLE_EVENT),
         )
 
-    def _guess(self, lines: list[bytes], target: str | None) -> EventMapping:
+    def _guess(self, lines: list[bytes], target: str | None, notes: dict[str, str]) -> EventMapping:
         try:
-            return guess_mapping(lines, target)
+            return guess_mapping(lines, target, notes)
         except SourceError as error:
             raise SourceError(f"{self.source.name}: {error}") from None
 

@@ -1,5 +1,6 @@
 """What a CSV file's columns hold, learned from their first values, and their cells as values."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,9 +9,9 @@ from math import isinf, nan
 import numpy as np
 
 from driftloop.encoding.columns import Categories, Column
-from driftloop.encoding.values import Verbatim
-from driftloop.sources.base import Notes, categories, recode
-from driftloop.sources.csv.dates import as_iso, day_formats
+from driftloop.encoding.dates import is_date, read_date, shows_day_first
+from driftloop.encoding.values import Verbatim, is_long_id
+from driftloop.sources.base import Batch, Notes, no_labels, recode
 from driftloop.sources.csv.layout import TableLayout
 from driftloop.sources.csv.numbers import (
     BLANKS,
@@ -26,9 +27,17 @@ from driftloop.sources.roles import Chosen, label_of, not_a_class, shown
 _TYPING_CELLS = 200
 # Whole numbers with some text among them are codes if they are few, or if the text is not rare.
 _FEW_CODES, _RARE = 20, 0.05
+# As a number, a phone's or an account's would lose its first sign, and a long id its last digits.
+_LONG_CODE = re.compile(r"[+0][0-9]{8,30}|(?P<id>-?[0-9]{16,39})")
+# pandas writes whole numbers so, if any in their column is missing.
+_WHOLE_FLOAT = re.compile(r"-?(0|[1-9][0-9]*)\.0")
+_ISO_START = re.compile(r"[0-9]{4}-")
 # Exports put an apostrophe before text that a spreadsheet would take for a formula.
 _GUARDED = tuple(f"'{sign}" for sign in "=+-@\t\r'")
 _BOOLEANS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
+
+# Text among a column's numbers: the column's name, the row and the text.
+Stray = tuple[str, int, str]
 
 
 class CellError(Exception):
@@ -40,7 +49,8 @@ class _Kind:
     numeric: bool
     # Its text is a category whatever it looks like.
     verbatim: bool = False
-    day_format: str | None = None
+    # How its dates are written, if they are to be rewritten in ISO 8601.
+    day_first: bool | None = None
 
 
 class ColumnTypes:
@@ -48,7 +58,6 @@ class ColumnTypes:
 
     Attributes:
         marks: The decimal mark of each column that has shown one.
-        mixed: For each numeric column in which text turned up, the first such cell.
     """
 
     def __init__(
@@ -62,43 +71,68 @@ class ColumnTypes:
         self.kinds = {place: _Kind(True) for place in self._forced}
         self.kinds |= {places[n]: _Kind(False, verbatim=True) for n in chosen.nominal | chosen.text}
         self.marks = dict.fromkeys(self.features, decimal) if decimal else {}
-        self.mixed: dict[int, str] = {}
-        self._dropped: Counter[int] = Counter()
+        self._strays: Counter[int] = Counter()
 
     def is_numeric(self, place: int) -> bool:
         return place in self.features and place in self.kinds and self.kinds[place].numeric
 
-    def learn(self, place: int, cells: Sequence[str]) -> None:
-        if place not in self.kinds and (filled := [c for c in cells if c not in MISSING]):
-            self.kinds[place] = self._judge(place, filled)
+    def batch(self, columns: Sequence[Column]) -> tuple[Batch, list[Stray]]:
+        """The rows' values. Columns are unpadded text, or numbers that pyarrow has converted."""
+        texts = {p: c for p, c in enumerate(columns) if isinstance(c, Categories)}
+        for place in texts.keys() & {*self.features, self.target}:
+            self._learn(place, texts[place])
+        features, strays = {}, list[Stray]()
+        for place, name in self.features.items():
+            if place not in texts:
+                features[name] = columns[place]
+            elif self.is_numeric(place):
+                features[name] = self._numbers(place, texts[place], strays)
+            else:
+                features[name] = self._texts(place, texts[place])
+        if self.target is None:
+            first = columns[0]
+            rows = len(first.codes if isinstance(first, Categories) else first)
+            return Batch(features, no_labels(rows)), strays
+        cells = texts[self.target]
+        return Batch(features, recode(cells, map(self._label, cells.values))), strays
+
+    def _learn(self, place: int, column: Categories) -> None:
+        if place not in self.kinds and not MISSING.issuperset(column.values):
+            cells = (column.values[code] for code in column.codes.tolist())
+            self.kinds[place] = self._judge(place, [cell for cell in cells if cell not in MISSING])
         if self.is_numeric(place) and place not in self.marks:
-            marks = (readings(cell).mark for cell in cells if not cell.isdigit())
+            marks = (readings(cell).mark for cell in column.values if not cell.isdigit())
             if mark := next(filter(None, marks), None):
                 self.marks[place] = mark
 
-    def column(self, place: int, cells: Sequence[str]) -> Column:
-        """A column as pyarrow would have read it, had its numbers been plain."""
-        if not self.is_numeric(place):
-            return categories(cells)
+    def _numbers(self, place: int, column: Categories, strays: list[Stray]) -> Column:
+        codes, cells = column
         if not self.marks and self._is_ambiguous(cells) and (mark := whole_money_mark(cells)):
             self.marks[place] = mark
-        return np.array([self._number(place, cell) for cell in cells], np.float64)
+        numbers = np.array([self._number(place, cell) for cell in cells], np.float64)
+        is_text = np.isnan(numbers) & np.array([cell not in MISSING for cell in cells], bool)
+        if rows := np.flatnonzero(is_text[codes]).tolist():
+            name, forced = self.features[place], place in self._forced
+            self._strays[place] += len(rows)
+            self._notes[f"text {place}"] = (
+                f"{self._strays[place]:,} cell(s) of {shown(name)} are not numbers, such as "
+                f"{shown(cells[codes[rows[0]]])}, and are read as missing"
+                + ("." if forced else ", unless most are. If they are codes, pass --nominal.")
+            )
+            strays += [] if forced else [(name, row, cells[codes[row]]) for row in rows]
+        return numbers[codes]
 
-    def feature(self, place: int, column: Column) -> Column:
-        if not isinstance(column, Categories):
-            return column
+    def _texts(self, place: int, column: Categories) -> Column:
         if (kind := self.kinds.get(place)) is None:
             return np.full(len(column.codes), nan)
-        cells = [None if cell in BLANKS else _unguarded(str(cell)) for cell in column.values]
-        if kind.day_format:
-            cells = [cell and _day(cell, kind.day_format) for cell in cells]
-        elif kind.verbatim:
-            cells = [cell and Verbatim(_BOOLEANS.get(cell, cell)) for cell in cells]
-        else:
-            cells = [cell and _BOOLEANS.get(cell, cell) for cell in cells]
-        return recode(column, cells)
+        cells = [None if cell in BLANKS else _unguarded(cell) for cell in column.values]
+        if kind.day_first is not None:
+            return recode(column, [cell and _as_iso(cell, kind.day_first) for cell in cells])
+        if kind.verbatim:
+            return recode(column, [cell and _as_category(cell) for cell in cells])
+        return recode(column, [cell and _BOOLEANS.get(cell, cell) for cell in cells])
 
-    def label(self, cell: str) -> str | int | None:
+    def _label(self, cell: str) -> str | int | None:
         assert self.target is not None
         numeric = self.target not in self.kinds or self.kinds[self.target].numeric
         if cell in (MISSING if numeric else BLANKS):
@@ -117,33 +151,35 @@ class ColumnTypes:
         if place == self.target:
             return _Kind(2 * numbers >= len(first))
         if 2 * numbers < len(first):
-            if readings(first[0]).is_number:
+            if readings(first[0]).is_number and not first[0].isdecimal():
                 return _Kind(False, verbatim=True)
-            return _Kind(False, day_format=self._day_format(name, cells))
+            return _Kind(False, day_first=self._day_first(name, list(dict.fromkeys(cells))))
+        if 2 * sum(map(_is_long_code, first)) > len(first):
+            return _Kind(False)
         others = [cell for cell in cells if not cell.isdecimal()]
         if not others or any(readings(cell).is_number for cell in others):
             return _Kind(True)
-        if len(set(cells)) > _FEW_CODES and len(others) < _RARE * len(cells):
-            return _Kind(True)
-        self._notes[f"codes {place}"] = (
-            f"{name} is read as categories, since it has {shown(others[0])} among its numbers. "
-            f"To keep the numbers and drop the rest, pass --numeric {name}."
-        )
-        return _Kind(False, verbatim=True)
+        return _Kind(len(set(cells)) > _FEW_CODES and len(others) < _RARE * len(cells))
 
-    def _day_format(self, name: str, cells: Sequence[str]) -> str | None:
-        formats = day_formats(dict.fromkeys(cells))
-        if len(formats) > 1:
+    def _day_first(self, name: str, cells: Sequence[str]) -> bool | None:
+        """None unless the cells are dates, not in ISO 8601, whose order is clear."""
+        if 2 * sum(map(is_date, cells[:_TYPING_CELLS])) <= len(cells[:_TYPING_CELLS]):
+            return None
+        if not (written := [c for c in cells if not _ISO_START.match(c) and is_date(c)]):
+            return None
+        orders = Counter(order for order in map(shows_day_first, written) if order is not None)
+        if not orders and (unclear := [cell for cell in written if not read_date(cell)]):
             self._notes[f"dates {name}"] = (
-                f"{name} is read as categories, since nothing shows whether the day or the month "
-                f"comes first in {shown(cells[0])}. Save its dates as YYYY-MM-DD."
+                f"{name} is read as categories until a date shows whether the day or the month "
+                f"comes first in {shown(unclear[0])}. Save its dates as YYYY-MM-DD."
             )
-        elif formats:
-            self._notes[f"dates {name}"] = (
-                f"{name} is read as times: {shown(cells[0])} is {as_iso(cells[0], formats[0])}. "
-                f"If it is not, pass --nominal {name}."
-            )
-        return formats[0] if len(formats) == 1 else None
+            return None
+        day_first = orders[True] >= orders[False]
+        self._notes[f"dates {name}"] = (
+            f"{name} is read as times: {shown(written[0])} is {_as_iso(written[0], day_first)}. "
+            f"If it is not, pass --nominal {name}."
+        )
+        return day_first
 
     def _is_ambiguous(self, cells: Sequence[str]) -> bool:
         doubtful = ",." if self._layout.delimiter == ";" else ","
@@ -157,21 +193,10 @@ class ColumnTypes:
         elif (found := readings(cell)).is_number:
             value = self._choose(place, cell, found)
         else:
-            self._count_text(place, cell)
             return nan
         if isinf(value):
             raise CellError(place, cell, f"{shown(cell)} is infinite. Empty the cell.")
         return value
-
-    def _count_text(self, place: int, cell: str) -> None:
-        if place not in self._forced:
-            self.mixed.setdefault(place, cell)
-            return
-        self._dropped[place] += 1
-        self._notes[f"text {place}"] = (
-            f"{self._dropped[place]:,} cell(s) of {shown(self.features[place])} are not numbers, "
-            f"such as {shown(cell)}, and are read as missing."
-        )
 
     def _choose(self, place: int, cell: str, found: Readings) -> float:
         """`1,234` is settled by the other numbers of its column, or else of the file."""
@@ -198,5 +223,16 @@ def _unguarded(cell: str) -> str:
     return cell[1:] if cell.startswith(_GUARDED) else cell
 
 
-def _day(cell: str, day_format: str) -> str | None:
-    return None if cell in MISSING else as_iso(cell, day_format) or cell
+def _as_category(cell: str) -> str:
+    return Verbatim(cell[:-2] if _WHOLE_FLOAT.fullmatch(cell) else _BOOLEANS.get(cell, cell))
+
+
+def _is_long_code(cell: str) -> bool:
+    found = _LONG_CODE.fullmatch(cell)
+    return found is not None and (not found["id"] or is_long_id(int(cell)))
+
+
+def _as_iso(cell: str, day_first: bool) -> str | None:
+    if (moment := read_date(cell, day_first) or read_date(cell)) is None:
+        return None if cell in MISSING else cell
+    return moment.isoformat() if ":" in cell else moment.date().isoformat()

@@ -6,12 +6,14 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
+from operator import or_
 from typing import NamedTuple
 
 from driftloop.errors import SourceError
+from driftloop.sources.base import Notes
 from driftloop.sources.csv.numbers import MISSING, readings
 from driftloop.sources.roles import shown
-from driftloop.sources.text import MAX_ROW_BYTES, PADDING, Chunk, after_last_line, as_utf8
+from driftloop.sources.text import MAX_ROW_BYTES, PADDING, Chunk, after_last_line
 
 SAMPLE_ROWS = 50
 # In order of preference: `0,5;0,7` also splits evenly at its commas.
@@ -33,27 +35,21 @@ class TableLayout(NamedTuple):
     first_line: int
 
 
-def split_rows(chunk: Chunk, delimiter: str, *, strict: bool = True) -> Iterator[Row]:
-    """The rows that hold anything, with their cells unpadded."""
+def split_rows(chunk: Chunk, delimiter: str) -> Iterator[Row]:
+    """The rows that hold anything, with their cells unpadded. For looking at a few of them."""
     csv.field_size_limit(max(csv.field_size_limit(), MAX_ROW_BYTES))
-    # The last, empty line shows whether a quote was left open.
-    text = "".join(f"{line.removeprefix(chr(0xFEFF))}\n" for _, line in chunk.lines()) + "\n"
-    lines = io.StringIO(text)
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    line = chunk.line
+    lines = io.StringIO(chunk.data.decode().replace("\ufeff", ""))
+    reader, line = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), chunk.line
     for cells in reader:
-        if strict and cells and lines.tell() == len(text):
-            raise SourceError(f"line {line}: a quote is opened and never closed.")
-        cells = [cell.strip(PADDING) for cell in cells]
-        if any(cells):
+        if any(cells := [cell.strip(PADDING) for cell in cells]):
             yield Row(line, cells)
         line = chunk.line + reader.line_num
 
 
-def find_layout(head: bytes) -> TableLayout:
+def find_layout(head: bytes, notes: Notes) -> TableLayout:
     """Judge by the first rows, of which the last may be cut short."""
     lines = head[: after_last_line(head)] if head.count(b"\n") > 9 else head + b"\n"
-    sample = Chunk(as_utf8(lines), 1)
+    sample = Chunk(lines, 1)
     delimiter, width, rows = _best_split(sample)
     if width < 2:
         delimiter, width, rows = _best_split(sample, " ")
@@ -73,6 +69,11 @@ def find_layout(head: bytes) -> TableLayout:
             f"{width} cells between {shown(delimiter)}. Name each column, and quote any cell "
             "that holds the delimiter, such as a number with a decimal comma."
         )
+    if all(_resembles(*each, rows[1:]) for each in enumerate(first.cells[: used[-1]])):
+        notes["header"] = (
+            f"Line {first.line} is taken for the header, though {shown(first.cells[0])} is like "
+            "the cells below it. If it is a row, add a header above it."
+        )
     # NumPy writes its header as a comment.
     names = [first.cells[0].removeprefix("# "), *first.cells[1:], *[""] * width]
     # pandas and R write their row numbers first, with no name.
@@ -91,11 +92,19 @@ def row_boundary(data: bytes, delimiter: str) -> int:
     return end
 
 
+def without_indents(data: bytes, delimiter: str) -> bytes:
+    """Drop the spaces that start a cell, where they would hide its quotes or make empty cells."""
+    if delimiter != " " and not (b'"' in data and b' "' in data):
+        return data
+    cell = rb'(^|[%b]) *+("(?:[^"]++|"")*+")?' % delimiter.encode()
+    return re.sub(cell, rb"\1\2", data, flags=re.MULTILINE)
+
+
 def _best_split(sample: Chunk, delimiters: str = _DELIMITERS) -> tuple[str, int, list[Row]]:
     """The delimiter that splits the most rows into the same number of cells."""
     splits: list[tuple[int, str, int, list[Row]]] = [(0, ",", 0, [])]
     for delimiter in delimiters:
-        rows = list(islice(split_rows(sample, delimiter, strict=False), SAMPLE_ROWS))
+        rows = list(islice(split_rows(sample, delimiter), SAMPLE_ROWS))
         widths = Counter(len(row.cells) for row in rows if len(row.cells) > 1)
         # One title that holds a comma does not make a table.
         if widths and 2 * widths.total() >= min(len(rows), 4):
@@ -139,7 +148,18 @@ def _is_data(cells: Sequence[str], below: Sequence[Row]) -> bool:
         return _recurs(len(cells) - 1, cells[-1], below)
     like = _like_data(cells, below)
     fractions = any(readings(cell).is_number and not cell.isdigit() for cell in cells)
-    return all(like) or (fractions and like[-1])
+    resembling = (_resembles(place, cell, below) for place, cell in enumerate(cells) if cell)
+    return like[-1] and (fractions or all(map(or_, like, resembling)))
+
+
+def _resembles(place: int, cell: str, rows: Sequence[Row]) -> bool:
+    """Whether a cell is a sentence over sentences, or has the form of the codes or dates below."""
+
+    def form(text: str) -> str:
+        return " " if len(text.split()) > 2 else re.sub(r"\d+", "0", text)
+
+    forms = [form(row.cells[place]) for row in rows if row.cells[place : place + 1] > [""]]
+    return 2 * forms.count(form(cell)) > len(forms)
 
 
 def _like_data(cells: Sequence[str], below: Sequence[Row]) -> list[bool]:

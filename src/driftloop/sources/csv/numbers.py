@@ -32,6 +32,7 @@ _DRESSED = re.compile(
     r"(?P<digits>[0-9.,](?:[0-9.,'’]|\s(?=[0-9]))*+)(?P<exponent>[eE][+-]?[0-9]++)?"
     rf"\s?(?P<unit>%|{_CURRENCY})?(?(open)\))"
 )
+_UNIT_PRICE = re.compile(r"(?<![0-9])[0-9]\.|€\s?[0-9],|(?<![0-9])[0-9],[0-9]+\s?€")
 # Digits under each decimal mark, grouped in threes (or the Indian way) by any other sign.
 _DIGITS = {
     mark: re.compile(
@@ -74,12 +75,12 @@ def readings(cell: str) -> Readings:
 def whole_money_mark(cells: Iterable[str]) -> str | None:
     """The decimal mark of a column such as `$67,349` and `$0`, if it is one.
 
-    Money is shown with a fixed number of decimals, so one amount with none means that all have
-    none, and that the other sign groups thousands.
+    Money has no third decimal, so three digits after a sign are thousands. Only the price of a
+    unit, such as a litre at `1,659 €`, can be mistaken for that.
     """
     amounts = [cell for cell in cells if re.search(_CURRENCY, cell)]
     signs = {sign for cell in amounts for sign in ".," if sign in cell}
-    if len(signs) == 1 and any(signs.isdisjoint(c) and readings(c).is_number for c in amounts):
+    if len(signs) == 1 and not all(map(_UNIT_PRICE.search, amounts)):
         return "." if signs == {","} else ","
     return None
 

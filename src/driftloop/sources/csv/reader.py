@@ -1,218 +1,179 @@
-"""CSV and its relatives, as people and spreadsheets save them.
-
-Tidy chunks go through pyarrow. Any other is read cell by cell, which is slower, but gives the
-same values and knows the line of each fault.
-"""
+"""CSV and its relatives, as people and spreadsheets save them."""
 
 import re
-import shlex
 from codecs import BOM_UTF8
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import chain, islice
+from itertools import chain
+from typing import cast
+
+import numpy as np
+from numpy.typing import NDArray
 
 from driftloop.encoding.columns import Categories, Column
 from driftloop.errors import SourceError
 from driftloop.sources.arrow import read_delimited
-from driftloop.sources.base import Batch, Findings, no_labels, recode
+from driftloop.sources.base import Batch, Findings
 from driftloop.sources.csv.columns import CellError, ColumnTypes
 from driftloop.sources.csv.layout import (
     SAMPLE_ROWS,
-    Row,
     TableLayout,
     find_layout,
     row_boundary,
     split_rows,
+    without_indents,
 )
 from driftloop.sources.csv.numbers import ERRORS, MISSING
 from driftloop.sources.csv.totals import HEADING, Sums, is_headed_total
 from driftloop.sources.roles import Roles, shown
 from driftloop.sources.text import PADDING, Chunk, chunks, take_head
 
-# After text turns up among one column's numbers, this many more chunks are searched for others.
-_CHUNKS_AHEAD = 64
+Flags = NDArray[np.bool_]
+
 _ERROR = re.compile("|".join(map(re.escape, ERRORS)).encode())
 
 
-def read_csv(
-    text: Iterable[bytes],
-    roles: Roles,
-    findings: Findings,
-    *,
-    tidy: bool = True,
-    live: bool = False,
-) -> Iterator[Batch]:
-    """Read rows. Nothing is read ahead of a `live` text, which may keep the reader waiting.
-
-    `tidy=False` withholds that shortcut, so that tests can compare.
-    """
+def read_csv(text: Iterable[bytes], roles: Roles, findings: Findings) -> Iterator[Batch]:
     head, rest = take_head(text, lambda head: head.count(b"\n") >= SAMPLE_ROWS)
-    layout = find_layout(head)
-    table = _Table(layout, roles, findings, tidy)
+    layout = find_layout(head, findings.notes)
+    table = _Table(layout, roles, findings)
     from_header = head.split(b"\n", layout.first_line - 1)[-1]
     boundary = partial(row_boundary, delimiter=layout.delimiter)
-    remaining = chunks(chain([from_header], rest), layout.first_line, boundary)
-    for chunk in remaining:
-        batch = table.read(chunk)
-        if table.mixed:
-            with suppress(SourceError):
-                for ahead in islice(remaining, 0 if live else _CHUNKS_AHEAD):
-                    table.read(ahead)
-            raise SourceError(_mixed_columns(table.mixed))
-        yield batch
-
-
-def _mixed_columns(mixed: dict[str, str]) -> str:
-    names = shlex.quote(",".join(mixed))
-    return (
-        f"{'; '.join(islice(mixed.values(), 10))}: not a number, though most of the column is. "
-        f"Correct the cells, or pass --nominal {names} for categories, or --numeric {names} to "
-        "read such cells as missing."
-    )
+    for chunk in chunks(chain([from_header], rest), layout.first_line, boundary):
+        # Files that were joined keep their byte-order marks.
+        data = chunk.data.replace(BOM_UTF8, b"") if BOM_UTF8[0] in chunk.data else chunk.data
+        yield table.read(Chunk(without_indents(data, layout.delimiter), chunk.line))
 
 
 class _Table:
-    """Reads a file's chunks in order.
+    """Reads a file's chunks in order."""
 
-    Attributes:
-        mixed: For each numeric column in which text turned up, where it first did.
-    """
-
-    def __init__(self, layout: TableLayout, roles: Roles, findings: Findings, tidy: bool) -> None:
-        self.mixed: dict[str, str] = {}
-        self._layout, self._notes, self._tidy = layout, findings.notes, tidy
+    def __init__(self, layout: TableLayout, roles: Roles, findings: Findings) -> None:
+        self._layout, self._notes = layout, findings.notes
         chosen = roles.resolve(list(layout.columns.values()), findings)
         self._types = types = ColumnTypes(layout, chosen, roles.decimal, findings.notes)
-        self._used = [p for p in layout.columns if p in types.features or p == types.target]
-        blank = re.escape(layout.delimiter).encode()
-        self._blank_row = re.compile(rb'^(?:[ \t"%b]|\xc2\xa0)++$' % blank, re.MULTILINE)
+        self._label_place = max(types.features) if types.target is None else types.target
         self._sums = Sums()
         self._counts: Counter[str] = Counter()
         self._above: list[str] = []
 
     def read(self, chunk: Chunk) -> Batch:
-        tidy = self._tidy and chunk.line > self._layout.first_line
-        batch = self._read_tidy(chunk) if tidy else None
-        if batch is None:
-            batch = self._read_carefully(chunk)
+        columns = self._with_numbers(chunk) or self._as_text(chunk)
+        try:
+            batch, strays = self._types.batch(columns)
+        except CellError as error:
+            place, cell, problem = error.args
+            line = self._line(chunk, lambda cells: cells[place : place + 1] == [cell])
+            name = shown(self._layout.columns[place])
+            raise SourceError(f"line {line}, column {name}: {problem}") from None
         if b"#" in chunk.data:
             self._count_errors(chunk)
         if self._sums.ends_in_total(batch):
-            self._count_total(chunk.line + chunk.data.rstrip().count(b"\n"))
-            return batch[:-1]
-        return batch
+            self._count_totals(1, chunk.line + chunk.data.rstrip().count(b"\n"))
+            batch = batch[:-1]
+        if not strays:
+            return batch
+        # A column cannot hold both numbers and text, but rows can.
+        dicts = batch.dicts()
+        for name, row, cell in (stray for stray in strays if stray[1] < len(dicts)):
+            dicts[row][name] = cell
+        return Batch(dicts, batch.labels)
 
-    def _read_tidy(self, chunk: Chunk) -> Batch | None:
+    def _with_numbers(self, chunk: Chunk) -> list[Column] | None:
+        """The columns, if pyarrow can convert the numbers itself and every row is an event."""
         layout, types = self._layout, self._types
         marks = set(types.marks.values()) or {"."}
-        if len(marks) > 1 or layout.delimiter in (" ", *marks):
-            return None
-        # Looking for one byte is many times as quick as looking for three.
-        if BOM_UTF8[0] in chunk.data and BOM_UTF8 in chunk.data:
-            return None
-        if not types.marks and layout.delimiter == ";" and b"." in chunk.data:
-            return None
-        if types.target is None and self._blank_row.search(chunk.data):
+        unsettled = not types.marks and layout.delimiter == ";" and b"." in chunk.data
+        if len(marks) > 1 or layout.delimiter in marks or unsettled:
             return None
         numeric = list(map(types.is_numeric, range(layout.width)))
-        columns = read_delimited(
-            chunk.data, numeric, MISSING, delimiter=layout.delimiter, decimal=marks.pop()
-        )
-        if columns is None:
+        read = read_delimited(chunk.data, numeric, MISSING, layout.delimiter, decimal=marks.pop())
+        if read is None or self._doubtful(columns := list(map(_unpadded, read))).any():
             return None
-        for place, column in enumerate(columns):
-            if isinstance(column, Categories):
-                cells = [str(value).strip(PADDING) for value in column.values]
-                if self._needs_care(place, cells, chunk):
-                    return None
-                columns[place] = Categories(column.codes, cells)
-        try:
-            return None if self._may_hold_total(columns) else self._batch(dict(enumerate(columns)))
-        except CellError:
-            return None
+        return columns
 
-    def _read_carefully(self, chunk: Chunk) -> Batch:
-        layout, types = self._layout, self._types
-        rows = [row for row in split_rows(chunk, layout.delimiter) if self._is_event(row)]
-        cells = {place: [row.cells[place] for row in rows] for place in self._used}
+    def _as_text(self, chunk: Chunk) -> list[Column]:
+        """The cells of the rows that are events."""
+        columns, ragged = self._all_rows(chunk)
+        doubtful = self._doubtful(columns)
+        doubtful[list(ragged)] = True
+        keep, totals = np.ones(len(doubtful), bool), []
+        for row in np.flatnonzero(doubtful).tolist():
+            if row and keep[row - 1]:
+                self._above = _cells(columns, row - 1)
+            cells = ragged[row] if row in ragged else _cells(columns, row)
+            if is_total := self._is_total(cells):
+                totals.append(cells)
+            keep[row] = not is_total and self._is_event(cells, chunk)
+        if totals:
+            rows = split_rows(chunk, self._layout.delimiter)
+            lines = (line for line, cells in rows if cells == totals[-1])
+            self._count_totals(len(totals), max(lines, default=chunk.line))
+        return [_kept(column, keep) for column in columns]
 
-        def locate(place: int, cell: str) -> str:
-            line = rows[cells[place].index(cell)].line
-            return f"line {line}, column {shown(layout.columns[place])}"
+    def _all_rows(self, chunk: Chunk) -> tuple[list[Categories], dict[int, list[str]]]:
+        """As text; and the cells of each row that has too few or too many, by its place."""
+        delimiter, width, texts = self._layout.delimiter, self._layout.width, dict[int, str]()
+        read = read_delimited(chunk.data, [False] * width, (), delimiter, ragged=texts)
+        if read is None:
+            raise SourceError(f"line {chunk.line}: the rows below cannot be split into cells.")
+        ragged = {}
+        for row, text in texts.items():
+            rows = split_rows(Chunk(text.encode() + b"\n", 1), delimiter)
+            ragged[row] = next((cells for _, cells in rows), [""])
+        columns, before = [], [row - count for count, row in enumerate(ragged)]
+        for place, column in enumerate(map(_unpadded, read)):
+            codes, values = cast(Categories, column)
+            cells = ["".join(each[place : place + 1]) for each in ragged.values()]
+            codes = np.insert(codes, before, range(len(values), len(values) + len(cells)))
+            columns.append(Categories(codes, [*values, *cells]))
+        return columns, ragged
 
-        for place in cells:
-            types.learn(place, cells[place])
-        try:
-            batch = self._batch({place: types.column(place, cells[place]) for place in cells})
-        except CellError as error:
-            place, cell, problem = error.args
-            raise SourceError(f"{locate(place, cell)}: {problem}") from None
-        for place, cell in types.mixed.items():
-            if types.is_numeric(place):
-                self.mixed[layout.columns[place]] = f"{locate(place, cell)}: {shown(cell)}"
-                types.kinds[place].numeric = False
-        return batch
+    def _doubtful(self, columns: Sequence[Column]) -> Flags:
+        """The rows that may be blank, totals or headers, or have a cell beyond the last column."""
+        layout, first = self._layout, min(self._layout.columns)
+        name = layout.header[first] if layout.header else None
+        doubtful = _are_empty(columns[first]) & _are_empty(columns[self._label_place])
+        if isinstance(column := columns[first], Categories):
+            headings = [cell == name or bool(HEADING.fullmatch(cell)) for cell in column.values]
+            doubtful |= np.array(headings, bool)[column.codes]
+        for beyond in columns[max(layout.columns) + 1 :]:
+            doubtful |= ~_are_empty(beyond)
+        return doubtful
 
-    def _needs_care(self, place: int, cells: Sequence[str], chunk: Chunk) -> bool:
-        """Whether a text column hints at something that `read_delimited` does not see."""
-        if place not in self._layout.columns:
-            return place > 0 and any(cells)
-        if place in self._used and place not in self._types.kinds and not MISSING.issuperset(cells):
-            return True
-        if place == self._label_place and self._layout.columns[place] in cells:
-            return True
-        if place == self._types.target and "" in cells and self._blank_row.search(chunk.data):
-            return True
-        # A quote after padding, or one left open at the end of the file.
-        return b'"' in chunk.data and any(c.startswith('"') or c.endswith("\n") for c in cells)
+    def _is_whole(self, cells: list[str]) -> bool:
+        last = max(self._layout.columns)
+        return len(cells) > last and not any(cells[last + 1 :])
 
-    def _may_hold_total(self, columns: Sequence[Column]) -> bool:
-        first = columns[min(self._layout.columns)]
-        last = columns[self._label_place]
-        if not (isinstance(first, Categories) and isinstance(last, Categories)):
+    def _is_total(self, cells: list[str]) -> bool:
+        if cells == self._layout.header or not any(cells):
             return False
-        return "" in last.values and any(HEADING.fullmatch(str(cell)) for cell in first.values)
+        unlabelled = not (self._is_whole(cells) and cells[self._label_place])
+        return is_headed_total(cells, self._above, unlabelled)
 
-    @property
-    def _label_place(self) -> int:
-        return self._used[-1] if self._types.target is None else self._types.target
-
-    def _is_event(self, row: Row) -> bool:
-        layout, cells = self._layout, row.cells
-        if cells == layout.header:
-            return False
-        last = max(layout.columns)
-        whole = len(cells) > last and not any(cells[last + 1 :])
-        if is_headed_total(cells, self._above, not whole or not cells[self._label_place]):
-            self._count_total(row.line)
+    def _is_event(self, cells: list[str], chunk: Chunk) -> bool:
+        layout, whole = self._layout, self._is_whole(cells)
+        if cells == layout.header or not any(cells) or (not whole and cells[0].startswith("#")):
             return False
         if whole:
-            self._above = cells
             return True
-        if cells[0].startswith("#"):
-            return False
         raise SourceError(
-            f"line {row.line}: expected {last + 1} cells between {shown(layout.delimiter)}, but "
-            f"found {len(cells)}: {shown(layout.delimiter.join(cells))}. Quote any cell that holds "
-            "the delimiter, and remove totals and notes."
+            f"line {self._line(chunk, cells.__eq__)}: expected {max(layout.columns) + 1} cells "
+            f"between {shown(layout.delimiter)}, but found {len(cells)}: "
+            f"{shown(layout.delimiter.join(cells))}. Quote any cell that holds the delimiter, and "
+            "remove totals and notes."
         )
 
-    def _batch(self, columns: dict[int, Column]) -> Batch:
-        types = self._types
-        features = {name: types.feature(p, columns[p]) for p, name in types.features.items()}
-        cells = columns[self._label_place]
-        if types.target is None:
-            rows = len(cells.codes if isinstance(cells, Categories) else cells)
-            return Batch(features, no_labels(rows))
-        assert isinstance(cells, Categories)
-        return Batch(features, recode(cells, (types.label(str(cell)) for cell in cells.values)))
+    def _line(self, chunk: Chunk, is_it: Callable[[list[str]], bool]) -> int:
+        """pyarrow counts rows and not lines, so a fault is looked for again."""
+        rows = split_rows(chunk, self._layout.delimiter)
+        return next((line for line, cells in rows if is_it(cells)), chunk.line)
 
-    def _count_total(self, line: int) -> None:
-        self._counts["totals"] += 1
+    def _count_totals(self, count: int, last_line: int) -> None:
+        self._counts["totals"] += count
         others = self._counts["totals"] - 1
-        self._notes["totals"] = f"Line {line:,} is a total, not an event, and is left out" + (
+        self._notes["totals"] = f"Line {last_line:,} is a total, not an event, and is left out" + (
             f", as are {others:,} above it." if others else "."
         )
 
@@ -223,3 +184,24 @@ class _Table:
                 f"{self._counts['errors']:,} cell(s) hold a spreadsheet's error, such as "
                 f"{errors[0].decode()}, and are read as missing."
             )
+
+
+def _unpadded(column: Column) -> Column:
+    if not isinstance(column, Categories):
+        return column
+    return Categories(column.codes, [cell.strip(PADDING) for cell in column.values])
+
+
+def _are_empty(column: Column) -> Flags:
+    if not isinstance(column, Categories):
+        return np.isnan(column)
+    return np.array([not cell for cell in column.values], bool)[column.codes]
+
+
+def _cells(columns: Sequence[Categories], row: int) -> list[str]:
+    return [values[codes[row]] for codes, values in columns]
+
+
+def _kept(column: Categories, rows: Flags) -> Categories:
+    used, codes = np.unique(column.codes[rows], return_inverse=True)
+    return Categories(codes.astype(np.int32), [column.values[code] for code in used.tolist()])

@@ -102,7 +102,6 @@ def _top(proposal: Proposal, settings: Settings) -> Iterator[Setting]:
         "", "pipeline", settings.pipeline, f"Results go to {settings.pipeline}.predictions"
     )
     yield suggest("learner", "committee", "`driftloop evaluate --learner A,B` compares learners")
-    yield suggest("models", "shared", "One model learns from all partitions")
     yield suggest("budget", 0.1, "The share of rows whose labels may be asked for")
     if (feed := proposal.feed) and feed.constant:
         other = "ok" if feed.constant == "fraud" else "negative"
