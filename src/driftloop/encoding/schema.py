@@ -82,7 +82,9 @@ class Schema:
         learned as another type gets new columns, and the model keeps all else that it knows.
         """
         declared = by_name(lists)
-        if embedding is not None:
+        if self.embedding and embedding == self.embedding.source:
+            self.embedding.pin()
+        elif embedding is not None:
             self._embed_with(Embedding(embedding))
         self._set_declared(self.declared | declared)
         for name, feature in list(self.features.items()):
@@ -245,7 +247,7 @@ class Schema:
             "declared": dict(self.declared),
             "features": [feature.export() for feature in self.features.values()],
             "first_ignored": self.first_ignored,
-            "embedding": embedding and {"source": embedding.source, "digest": embedding.digest},
+            "embedding": embedding and embedding.export(),
         }
 
     def restore(self, state: Mapping[str, Any]) -> None:
@@ -261,7 +263,7 @@ class Schema:
         self._set_declared(dict(state["declared"]))
         self.first_ignored = state["first_ignored"]
         if stored := state["embedding"]:
-            self.embedding = Embedding(str(stored["source"]), str(stored["digest"]))
+            self.embedding = Embedding.restored(stored)
         self._lengthen(len(columns))
         for feature in features:
             for reader in feature.readers:
