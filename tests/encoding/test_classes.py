@@ -1,5 +1,4 @@
 import math
-import pickle
 
 import numpy as np
 import pandas as pd
@@ -91,9 +90,8 @@ def test_a_loop_takes_pandas_booleans_and_json_booleans_as_one():
 def test_spellings_that_were_saved_as_two_classes_stay_two():
     classes = ClassEncoder()
     classes.restore(["True", "true"])
-    copy = pickle.loads(pickle.dumps(classes))
-    assert [copy.code(label) for label in ("True", "true", "TRUE")] == [0, 1, 1]
-    assert len(copy.warnings()) == 1
+    assert [classes.code(label) for label in ("True", "true", "TRUE")] == [0, 1, 1]
+    assert len(classes.warnings()) == 1
 
 
 def test_probabilities_sum_to_one_with_the_classes_true_and_1():

@@ -49,6 +49,7 @@ def meaning(encoder, value):
         ([timedelta(minutes=2)], "numeric", 120),
         (["007", "1.5"], "nominal", "1.5"),
         (["01.5"], "nominal", "01.5"),
+        (["New York", "New\xa0York"], "nominal", "New York"),
         (["NZ", "NA"], "nominal", "NA"),
         ([Verbatim("1.5"), Verbatim("2.5")], "nominal", "2.5"),
         ([uuid.UUID(int=1)], "nominal", str(uuid.UUID(int=1))),

@@ -238,10 +238,8 @@ def test_indented_json_is_read(save):
     assert read(save("\n".join(json.dumps(each, indent="\t") for each in nested))) == expected
 
 
-def test_a_column_called_label_that_is_not_the_last_gets_a_note(save):
-    rows, notes = read_with_notes(save("a,Label,remarks\n1,u,checked\n"))
-    assert rows == [({"a": 1, "Label": "u"}, "checked")]
-    assert "'remarks', is taken for the label, and 'Label' for a feature" in notes
+def test_a_column_called_label_that_is_not_the_last_is_the_label(save):
+    assert read(save("a,Label,remarks\n1,u,checked\n")) == [({"a": 1, "remarks": "checked"}, "u")]
 
 
 def test_many_classes_get_a_note_but_many_spellings_of_two_do_not(save):
@@ -259,10 +257,8 @@ def test_a_label_that_nobody_named_is_named_and_doubted_if_it_counts(save, form)
         text = frame.to_csv() if form == "csv" else frame.to_json(orient="records", lines=True)
         return " ".join(evaluate(save(text), "hat").warnings)
 
-    assert "'kind', is taken for the label. Name" in said(kind=["u", "d"] * 30)
-    assert "'items', is taken for the label, but looks like a quantity" in said(
-        items=[1, 2, 3] * 20
-    )
+    assert "'kind' is taken for the label. Name" in said(kind=["u", "d"] * 30)
+    assert "'items' is taken for the label, but looks like a quantity" in said(items=[1, 2, 3] * 20)
 
 
 def test_the_target_may_be_a_member_of_a_list(save):
@@ -298,7 +294,7 @@ def test_a_table_may_have_no_label_or_one_that_settings_name(save, form):
     assert [y for _, y in read(path, label="city")] == ["Oslo", "Rome"]
     rows, notes = read_with_notes(path, label="fraud")
     assert rows == ROWS
-    assert "no column 'fraud', so the last, 'y', is the label" in notes
+    assert "no column 'fraud', so 'y' is the label" in notes
 
 
 @pytest.mark.parametrize("encoding", ["cp1251", "shift_jis", "utf-16", "utf-16-le", "utf-8-sig"])

@@ -196,10 +196,6 @@ class ClassEncoder:
                 raise StateError("The stored classes are not distinct.")
             self._append(value)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        self.accept_only(state.get("_accepted", {}).values())
-        self.restore(state["values"])
-
     def _forget_spellings(self) -> None:
         # One table a type, because True and 1 are equal as keys.
         self._seen: dict[type, dict[Any, int]] = {type(None): {None: NO_LABEL}}

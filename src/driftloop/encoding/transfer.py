@@ -29,7 +29,7 @@ def admit_all(old: Schema, new: Schema) -> None:
 def _admit(reader: Feature, new: Schema, is_new: bool) -> None:
     name = reader.name
     values = [Verbatim(v) if isinstance(reader, Category) else v for v in reader.examples()]
-    if is_new:
+    if is_new and values:
         kind = KINDS["nominal" if isinstance(reader, Category) else reader.kind]
         first = new_feature(name, None, new.declared.get(name)) or kind(name, guessed=True)
         if _are_alike(reader, first):

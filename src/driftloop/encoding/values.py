@@ -151,7 +151,7 @@ def infinite(name: str) -> InvalidValue:
 def read_category(value: Any, name: str) -> str:
     """The text that identifies a category, so that 1, 1.0 and "1" are one; "" if it is missing."""
     if isinstance(value, str):
-        return "" if value in UNAVAILABLE else str(value[:MAX_TEXT])
+        return "" if value in UNAVAILABLE else str(value[:MAX_TEXT]).replace("\xa0", " ")
     if value is None:
         return ""
     if isinstance(value, _BOOLEANS):

@@ -37,7 +37,7 @@ def open_source(
     """Open a file, `-` (standard input), a named dataset or a generator such as `sea:block=9000`.
 
     Args:
-        target: The label's column. Default: the last.
+        target: The label's column. Default: `label`, or else the last.
         nominal: Columns whose numbers are categories.
         also_nominal: The same, but it is no error if the file lacks one.
         numeric: Columns of numbers, in which anything else is missing.

@@ -61,7 +61,7 @@ class Findings:
 
     notes: Notes = field(default_factory=dict)
     columns: Sequence[str] = ()
-    # The last column, if it was taken for the label for want of a name.
+    # The column that was taken for the label, if none was named.
     guessed_label: str | None = None
 
 

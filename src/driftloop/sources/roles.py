@@ -84,18 +84,14 @@ class Roles(NamedTuple):
             return find_column(self.target, names, "--target")
         if self.label is not None and self.label in names:
             return self.label
-        findings.guessed_label = names[-1]
+        taken = next((name for name in names if _folded(name) == "label"), names[-1])
+        findings.guessed_label = taken
         if self.label is not None:
             findings.notes["label"] = (
-                f"There is no column {shown(self.label)}, so the last, {shown(names[-1])}, is the "
-                "label. Name another with --target."
+                f"There is no column {shown(self.label)}, so {shown(taken)} is the label. Name "
+                "another with --target."
             )
-        elif other := next((name for name in names[:-1] if _folded(name) == "label"), None):
-            findings.notes["label"] = (
-                f"The last column, {shown(names[-1])}, is taken for the label, and {shown(other)} "
-                "for a feature. Choose with --target."
-            )
-        return names[-1]
+        return taken
 
 
 def _among(paths: Sequence[str], names: Sequence[str]) -> set[str]:
@@ -113,7 +109,7 @@ def doubt_labels(name: str, labels: Sequence[Label | None], notes: Notes) -> Non
             f"{shown(name)}, taken for the label, holds {'dates' if dates else 'ids or amounts'} "
             f"such as {shown(given[0])}, not classes. {remedy}"
         )
-    taken, folded = f"The last column, {shown(name)}, is taken for the label", _folded(name)
+    taken, folded = f"{shown(name)} is taken for the label", _folded(name)
     if len(classes) > max(_ENOUGH_LABELS, len(given) / 4) or len(classes) == len(given) > 4:
         notes["target"] = (
             f"{taken}, but has {len(classes):,} different values in its first {len(given):,} rows, "

@@ -44,6 +44,13 @@ def tags():
         yield {"tags": rng.sample(chosen, len(chosen)), "label": int("t0" in chosen)}
 
 
+def reviews(words, bad, good):
+    rng = random.Random(0)
+    for label in (rng.randrange(2) for _ in range(900)):
+        said = [*rng.choices(words, k=6), good if label else bad]
+        yield {"said": "".join(rng.sample(said, 7)), "label": label}
+
+
 KINDS = {
     "blanks.csv": (lambda: blanks({"age": None}), 0.98),
     "absent.jsonl": (lambda: blanks({}), 0.98),
@@ -51,6 +58,11 @@ KINDS = {
     "nan-first.jsonl": (lambda: [{"a": "NaN", "label": 0}, *uniform(900)], 0.97),
     "na-first.jsonl": (lambda: [{"a": "n/a", "label": 0}, *uniform(900)], 0.97),
     "quoted.jsonl": (lambda: uniform(900, "{:.6f}".format), 0.97),
+    "unknown-first.jsonl": (lambda: [{"a": "unknown", "label": 0}, *uniform(900)], 0.95),
+    "long-ids.csv": (lambda: uniform(900, lambda a: 2**60 + int(a * 20) * 7 % 20), 0.95),
+    "long-ids.jsonl": (lambda: uniform(900, lambda a: 2**60 + int(a * 20) * 7 % 20), 0.95),
+    "thai.jsonl": (lambda: reviews(["สินค้า", "กล่อง", "วันนี้", "พนักงาน"], "เสีย", "ดีมาก"), 0.95),
+    "emoji.jsonl": (lambda: reviews("📦🚚🍕🌧", "😡", "😍"), 0.95),
     "times.csv": (times, 0.95),
     "tags.jsonl": (tags, 0.97),
 }
@@ -78,13 +90,23 @@ def test_the_trees_learn_from_what_is_missing(tmp_path, name, learner):
     assert result(path, "--learner", learner, "--target", "label")["accuracy"] > 0.98
 
 
-def test_quoted_whole_numbers_need_a_declaration_which_evaluate_obeys(tmp_path):
+def test_quoted_whole_numbers_are_learned_as_amounts(tmp_path):
     path = write_rows(tmp_path / "rows.jsonl", uniform(900, lambda a: str(int(a * 100_000))))
     (config := tmp_path / "numeric.toml").write_text('[instances]\nnumeric = ["a"]')
-    assert "numeric" in " ".join(result(path, "--budget", 1)["warnings"])
+    assert result(path, "--budget", 1)["accuracy"] > 0.95
     for flag in (["--config", config], ["--numeric", "a"]):
         found = result(path, "--budget", 1, *flag)
         assert found["accuracy"] > 0.97 and not found["warnings"]
+
+
+def test_labels_join_by_ids_that_pandas_wrote_as_floats(tmp_path):
+    rows = [{"id": n, "time": 10**9 + n, "a": row["a"]} for n, row in enumerate(uniform(200))]
+    labels = ({"pid": float(r["id"]), "time": r["time"] + 5, "label": r["a"] > 0.5} for r in rows)
+    (config := tmp_path / "join.toml").write_text(
+        '[instances]\ntime = "time"\n[labels]\nid = "pid"'
+    )
+    files = write_rows(tmp_path / "rows.jsonl", rows), write_rows(tmp_path / "labels.csv", labels)
+    assert result(files[0], "--labels", files[1], "--config", config)["labels"] == 200
 
 
 def test_base64_decimals_get_a_warning_that_names_the_connectors_setting(tmp_path):
@@ -121,7 +143,7 @@ def test_a_change_events_label_is_never_a_feature(tmp_path, features):
         ("a,label\n1,True\n2,true\n3,TRUE\n4,False\n5,false\n", 5, 2, ""),
         ("a,b,label\nx,1,ok\ny,2,bad\nz,4,ok\nTotal,7,\n", 3, 2, "Total"),
         ('income,claim\n"$67,349",0\n"$9,120",1\n$0,0\n', 3, 2, ""),
-        ("kids,b,label\n0,5,Y\n1,4,N\n2,3,Y\n3+,2,N\n", 4, 2, "kids"),
+        ("kids,b,label\n0,5,Y\n1,4,N\n2,3,Y\n3+,2,N\n", 4, 2, ""),
         ("a,b,label\n#DIV/0!,1,Y\n2.5,#N/A,N\n3.5,2,Y\n", 3, 2, "missing"),
     ],
     ids=["spellings", "total", "money", "codes", "error cells"],
@@ -142,7 +164,7 @@ def test_a_model_of_a_data_frames_booleans_knows_jsons(tmp_path):
 
 
 def test_a_last_column_of_dates_suggests_a_target(tmp_path):
-    rows = (row | {"day": f"2026-01-{n % 28 + 1:02}"} for n, row in enumerate(uniform(100)))
+    rows = ({"y": n % 2, "day": f"2026-01-{n % 28 + 1:02}"} for n in range(100))
     outcome = run(write_rows(tmp_path / "rows.csv", rows))
     assert outcome.exit_code == 1 and "--target" in outcome.stderr
 

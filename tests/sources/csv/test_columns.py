@@ -103,6 +103,15 @@ def test_a_birth_with_two_digits_for_its_year_is_in_the_past(save):
     assert column(save, ["07/13/66", "01/02/03"])[0] == ["1966-07-13", "2003-01-02"]
 
 
+def test_a_spreadsheets_count_of_days_is_a_date_under_a_dates_name(save):
+    (first, _), (second, _) = read(save("date,n,y\n46023,46023,u\n46023.5,46024,d\n"))
+    assert (first, second["date"]) == ({"date": "2026-01-01", "n": 46023}, "2026-01-01T12:00:00")
+
+
+def test_digits_at_full_width_are_numbers(save):
+    assert column(save, ["２２７４．５", "７"])[0] == [2274.5, 7]
+
+
 def test_dates_that_could_start_with_the_day_or_the_month_get_a_note(save):
     values, notes = column(save, ["01/02/2026", "03/02/2026"])
     assert values == ["01/02/2026", "03/02/2026"]

@@ -23,7 +23,6 @@ from driftloop.encoding.types.strict import TRIAL_VALUES
 from driftloop.encoding.values import (
     DECIMAL,
     MAX_CATEGORIES,
-    UNAVAILABLE,
     WHOLE,
     Verbatim,
     is_blank,
@@ -111,7 +110,7 @@ class Category(Feature):
         return new
 
     def examples(self) -> Iterable[Any]:
-        return self.texts
+        return list(filter(None, self.codes))
 
     def _are_base64(self) -> bool:
         texts = self.texts[:_SAMPLE]
@@ -136,9 +135,9 @@ class Category(Feature):
     def restore(self, state: Mapping[str, Any]) -> None:
         super().restore(state)
         require(are_distinct_texts(self.texts, MAX_CATEGORIES) and self.texts and all(self.texts))
-        self.codes.update((text, float(code)) for code, text in enumerate(self.texts))
-        for text in UNAVAILABLE.intersection(self.texts):
-            del self.codes[text]
+        # Each as it would be read today, since an earlier release told more texts apart.
+        for code, text in enumerate(self.texts):
+            self.codes.setdefault(read_category(text, self.name), float(code))
 
 
 class Identifier(Category):

@@ -4,12 +4,14 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 from math import isinf, nan
 
 import numpy as np
 
 from driftloop.encoding.columns import Categories, Column
 from driftloop.encoding.dates import is_date, read_date, shows_day_first
+from driftloop.encoding.times import DAY, counts_days
 from driftloop.encoding.values import Verbatim, is_long_id
 from driftloop.sources.base import Batch, Notes, no_labels, recode
 from driftloop.sources.csv.layout import TableLayout
@@ -32,6 +34,9 @@ _LONG_CODE = re.compile(r"[+0][0-9]{8,30}|(?P<id>-?[0-9]{16,39})")
 # pandas writes whole numbers so, if any in their column is missing.
 _WHOLE_FLOAT = re.compile(r"-?(0|[1-9][0-9]*)\.0")
 _ISO_START = re.compile(r"[0-9]{4}-")
+# From 1982 to 2064. As days since 1970, these would all be decades ahead.
+_SERIAL_DATE = re.compile(r"[345][0-9]{4}([.,][0-9]+)?")
+_FIRST_SERIAL_DAY = datetime(1899, 12, 30)
 # Exports put an apostrophe before text that a spreadsheet would take for a formula.
 _GUARDED = tuple(f"'{sign}" for sign in "=+-@\t\r'")
 _BOOLEANS = {"True": "true", "TRUE": "true", "False": "false", "FALSE": "false"}
@@ -51,6 +56,8 @@ class _Kind:
     verbatim: bool = False
     # How its dates are written, if they are to be rewritten in ISO 8601.
     day_first: bool | None = None
+    # Its dates have lost their format, and are a spreadsheet's count of days.
+    serial: bool = False
 
 
 class ColumnTypes:
@@ -126,6 +133,8 @@ class ColumnTypes:
         if (kind := self.kinds.get(place)) is None:
             return np.full(len(column.codes), nan)
         cells = [None if cell in BLANKS else _unguarded(cell) for cell in column.values]
+        if kind.serial:
+            return recode(column, [cell and (_from_serial(cell) or cell) for cell in cells])
         if kind.day_first is not None:
             return recode(column, [cell and _as_iso(cell, kind.day_first) for cell in cells])
         if kind.verbatim:
@@ -154,6 +163,9 @@ class ColumnTypes:
             if readings(first[0]).is_number and not first[0].isdecimal():
                 return _Kind(False, verbatim=True)
             return _Kind(False, day_first=self._day_first(name, list(dict.fromkeys(cells))))
+        if counts_days(self._layout.columns[place]) and all(map(_from_serial, first)):
+            self._note_times(name, first[0], _from_serial(first[0]))
+            return _Kind(False, serial=True)
         if 2 * sum(map(_is_long_code, first)) > len(first):
             return _Kind(False)
         others = [cell for cell in cells if not cell.isdecimal()]
@@ -175,11 +187,13 @@ class ColumnTypes:
             )
             return None
         day_first = orders[True] >= orders[False]
-        self._notes[f"dates {name}"] = (
-            f"{name} is read as times: {shown(written[0])} is {_as_iso(written[0], day_first)}. "
-            f"If it is not, pass --nominal {name}."
-        )
+        self._note_times(name, written[0], _as_iso(written[0], day_first))
         return day_first
+
+    def _note_times(self, name: str, cell: str, iso: str | None) -> None:
+        self._notes[f"dates {name}"] = (
+            f"{name} is read as times: {shown(cell)} is {iso}. If it is not, declare its type."
+        )
 
     def _is_ambiguous(self, cells: Sequence[str]) -> bool:
         doubtful = ",." if self._layout.delimiter == ";" else ","
@@ -230,6 +244,13 @@ def _as_category(cell: str) -> str:
 def _is_long_code(cell: str) -> bool:
     found = _LONG_CODE.fullmatch(cell)
     return found is not None and (not found["id"] or is_long_id(int(cell)))
+
+
+def _from_serial(cell: str) -> str | None:
+    if not _SERIAL_DATE.fullmatch(cell):
+        return None
+    seconds = round(float(cell.replace(",", ".")) * DAY)
+    return (_FIRST_SERIAL_DAY + timedelta(seconds=seconds)).isoformat().removesuffix("T00:00:00")
 
 
 def _as_iso(cell: str, day_first: bool) -> str | None:

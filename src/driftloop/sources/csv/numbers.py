@@ -26,6 +26,8 @@ _WORDS = ("NA", "N/A", "NaN", "NULL", "None", "nil", "#N/A", "<NA>", "n.a.")
 _ABSENT = {"-", "--", "–", "—", ".", "\\N", "-nan", "+nan"}
 MISSING = BLANKS.union(_ABSENT, *({w, w.lower(), w.upper(), w.title()} for w in _WORDS))
 
+# Chinese and Japanese keyboards type digits and signs at full width.
+_NARROWED = {code + 0xFEE0: code for code in range(0x21, 0x7F)} | {ord("￥"): ord("¥")}
 _CURRENCY = r"[$€£¥₹]"
 _DRESSED = re.compile(
     rf"(?P<open>\()?(?P<sign>[-+−–]?)(?:{_CURRENCY}\s?(?P<inner>-?))?"
@@ -66,7 +68,7 @@ def readings(cell: str) -> Readings:
     """`1,5` has one reading, `1,500` two that differ, and `oops` none."""
     if cell.lower().lstrip("+-") in ("inf", "infinity"):
         return Readings(float("inf"), float("inf"))
-    parts = _DRESSED.fullmatch(cell)
+    parts = _DRESSED.fullmatch(cell.translate(_NARROWED))
     if not parts or not parts["digits"].strip(".,'’"):
         return Readings(None, None)
     return Readings(_value(parts, "."), _value(parts, ","))
