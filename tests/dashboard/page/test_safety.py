@@ -89,3 +89,22 @@ def test_the_printed_address_unlocks_the_inbox_and_a_lost_server_shows(
         page.reload()
         expect(page.locator("#request-id")).to_have_text("a")
     expect(page.locator("#connection")).to_have_text("Disconnected")
+
+
+def test_a_shift_is_shown_without_its_values_until_the_token_is_given(
+    broker, pipeline, visit, tmp_path
+):
+    topics, change = create_topics(broker.bootstrap, pipeline), {"size": 1, "before": 0, "now": 1}
+    shifted = [
+        change | {"feature": "email", "change": "share", "category": "ana@example.com"},
+        change | {"feature": "pay", "change": "median", "now": 900},
+    ]
+    send(broker.bootstrap, topics.metrics, [status(shifted=shifted, time=time.time() + 600)])
+    with run_dashboard(broker.bootstrap, pipeline, "--token-file", tmp_path / "token") as locked:
+        lines = ["email has one value in 100% of rows, was 0%", "pay has shifted"]
+        expect(visit(locked.url).locator(".shifts li")).to_have_text(lines)
+        lines = [
+            "email is “ana@example.com” in 100% of rows, was 0%",
+            "pay has a median of 900, was 0",
+        ]
+        expect(visit(locked.address).locator(".shifts li")).to_have_text(lines)
