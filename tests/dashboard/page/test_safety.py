@@ -27,6 +27,7 @@ def test_markup_is_shown_as_text_everywhere(broker, dashboard, pipelines, visit)
     report = status(MARKUP, classes=[MARKUP], warnings=[MARKUP], estimates=estimates)
     change = {"change": "share", "size": 1, "before": 0, "now": 1}
     report["shifted"] = [{"feature": MARKUP, "category": MARKUP, **change}]
+    report["time"] += 600  # A silent learner shows no shifts, and a browser can be slow to start.
     warning = {"type": "warning", "time": time.time(), "learner": MARKUP, "message": MARKUP}
     send(broker.bootstrap, topics.metrics, [report, warning])
     texts = dict.fromkeys(("learner", "error", "field", "value", "reason", "prediction"), MARKUP)
