@@ -80,6 +80,13 @@ groups:
         annotations:
           summary: "{{ $labels.learner }} has reached a limit, which the dashboard names."
 
+      - alert: DriftloopStateNotTrimmed
+        expr: max by (pipeline, learner) (driftloop_trim_failing) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Kafka does not let {{ $labels.learner }} delete old state, so its topics keep growing."
+
       - alert: DriftloopAnswersUnsent
         expr: driftloop_inbox_unsent_answers > 0
         for: 2m

@@ -34,6 +34,8 @@ HEALTHY = {
     "rows_total{}": f"0+6000x{MINUTES}",
     "dead_letters_total{}": f"0+1x{MINUTES}",
     "bounds_reached{}": steady(0),
+    # Once, while a leader moved.
+    "trim_failing{}": "0x117 1x3",
 }
 TROUBLES = [
     ("Unmonitored", "dashboard_up{}", "1x100 0x20"),
@@ -47,6 +49,7 @@ TROUBLES = [
     ("FeatureShifted", 'feature_shift_ratio{feature="hour",change="median"}', steady(0.8)),
     ("RefusingRecords", "dead_letters_total{}", f"0+600x{MINUTES}"),
     ("LimitReached", "bounds_reached{}", steady(1)),
+    ("StateNotTrimmed", "trim_failing{}", "0x100 1x20"),
     ("AnswersUnsent", "inbox_unsent_answers{}", "0x100 3x20"),
 ]
 

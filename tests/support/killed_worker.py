@@ -5,6 +5,7 @@ import gzip
 import json
 import os
 import random
+import re
 import signal
 import subprocess
 import sys
@@ -90,6 +91,7 @@ def restore(bootstrap, pipeline, name, folder):
             if key in (b"journal", b"snapshot"):
                 value = value.replace(fixture["pipeline"].encode(), pipeline.encode())
                 value = value.replace(b'"build":"', b'"build":"released ')
+                value = re.sub(rb'"topic_ids":{[^}]*}', b'"topic_ids":null', value)
             producer.produce(f"{pipeline}.{role}", value, key or None, timestamp=now + timestamp)
     assert producer.flush(60) == 0
     return settings

@@ -6,7 +6,7 @@ from functools import partial
 
 import orjson
 from confluent_kafka import Producer
-from confluent_kafka.admin import NewPartitions
+from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, NewPartitions
 
 from driftloop.reading.records import Record
 from driftloop.streaming.kafka import clients
@@ -61,7 +61,7 @@ def scatter(settings, role, values, written=None):
 def add_partitions(settings, role, count):
     topic, catalog = getattr(Topics.of(settings), role), Catalog(settings)
     catalog.admin.create_partitions([NewPartitions(topic, count)])[topic].result()
-    wait_until(lambda: catalog.partition_count(topic) == count)
+    wait_until(lambda: len(catalog.sources(topic)) == count)
 
 
 def published(settings, role, count=0):
@@ -85,6 +85,14 @@ def expire(settings, source):
     """Delete all of a partition's records, as retention would."""
     catalog = Catalog(settings)
     catalog.trim(source, catalog.end(source)).result()
+
+
+def configure(settings, topic, config):
+    catalog, setting = Catalog(settings), {"incremental_operation": AlterConfigOpType.SET}
+    entries = [ConfigEntry(key, value, **setting) for key, value in config.items()]
+    resource = ConfigResource("topic", topic, incremental_configs=entries)
+    catalog.admin.incremental_alter_configs([resource])[resource].result()
+    wait_until(lambda: catalog.config(topic).items() >= config.items(), "the new settings")
 
 
 def delete_topic(settings, topic):

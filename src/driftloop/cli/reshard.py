@@ -11,6 +11,9 @@ from driftloop.settings import load_settings
 @click.command("reshard")
 @click.option("--learner", "--name", "name", help="Its name.  [default: the pipeline's only one]")
 @layout_options
+@click.option(
+    "--accept-loss", is_flag=True, default=None, help="Go on although models or rows are dropped."
+)
 @kafka_options
 @topic_options
 def command(**flags: Any) -> None:

@@ -82,7 +82,7 @@ def _challengers(_context: click.Context, _option: object, given: tuple[str, ...
     "--accept-loss",
     is_flag=True,
     default=None,
-    help="Go on although input that the state needs has expired.",
+    help="Go on although input, held rows or a model are lost.",
 )
 @click.option(
     "--health-port", type=int, metavar="PORT", help="Serve /health, /live, /ready, /metrics."

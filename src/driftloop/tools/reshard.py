@@ -1,7 +1,9 @@
 """Dividing a stopped learner anew, with what it has learned and the rows that it holds."""
 
 import heapq
+import logging
 import tempfile
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -11,9 +13,8 @@ from pathlib import Path
 from typing import Any
 
 import orjson
-from confluent_kafka import KafkaException
 
-from driftloop.errors import ClusterError, SettingsError, StateError
+from driftloop.errors import SettingsError
 from driftloop.loop import Loop
 from driftloop.loop.timeline.merge import Input, Role
 from driftloop.reading.records import Record
@@ -26,9 +27,12 @@ from driftloop.streaming.kafka.transaction import Outgoing, Transactions
 from driftloop.streaming.runtime.pulse import Pulse
 from driftloop.streaming.state.journal import RETIRED, Lineage, Offsets
 from driftloop.streaming.state.log_reader import LogReader
+from driftloop.streaming.state.losses import require_accepted
 from driftloop.streaming.state.recovery import Recovered, Recovery
 from driftloop.streaming.state.snapshots import write_chunks
 from driftloop.streaming.worker.layout import Layout
+
+logger = logging.getLogger(__name__)
 
 _CHUNK_ROWS = 2048
 
@@ -39,26 +43,17 @@ def reshard(settings: Settings) -> int:
     One transaction makes the change, so after a failure it can simply be run again.
     """
     catalog, topics, name = Catalog(settings), Topics.of(settings), settings.learner_name
-    _require_stopped(settings, catalog)
+    if members := catalog.members(settings.learner_group):
+        raise SettingsError(
+            f"{members} worker(s) of {name} are running. Stop them first; "
+            "one that was killed counts until its session has ended."
+        )
     with ExitStack() as stack:
         open_requests = _Resharding(settings, catalog, stack).run()
     # Last, since it is by this topic that workers know the layout.
     delete_topic(catalog.admin, topics.shards(name))
     ensure_topics(settings, name)
     return open_requests
-
-
-def _require_stopped(settings: Settings, catalog: Catalog) -> None:
-    group = settings.learner_group
-    try:
-        members = catalog.admin.describe_consumer_groups([group])[group].result().members
-    except KafkaException as error:
-        raise ClusterError(f"Cannot look up the group {group}: {error.args[0].str()}") from None
-    if members:
-        raise SettingsError(
-            f"{len(members)} worker(s) of {settings.learner_name} are running. Stop them first; "
-            "one that was killed counts until its session has ended."
-        )
 
 
 class _Resharding:
@@ -78,8 +73,12 @@ class _Resharding:
         config = next(iter(old.values())).loop.config
         settings = self._settings.replace(hold=config.policy.hold)
         counts = ensure_topics(settings, self._name, leaving=[self._topics.shards(self._name)])
-        layout = Layout.of(settings, counts)
+        layout = Layout.of(settings, self._catalog, counts)
         if (config.shared, config.partitions) != (layout.sharding.shared, layout.shards):
+            losses = [loss for each in old.values() for loss in each.losses]
+            losses += _dropped_by([each.loop for each in old.values()], layout)
+            for warning in require_accepted(settings, list(dict.fromkeys(losses)), "reshard"):
+                logger.warning(warning)
             self._read_what_is_in_flight(old)
             self._divide(old, layout)
         return sum(each.loop.open_requests for each in old.values())
@@ -93,12 +92,7 @@ class _Resharding:
         numbers, recovery = range(len(self._state)), self._new_recovery()
         with LogReader(self._settings, self._catalog, numbers, Pulse()) as reader:
             reader.claim(self._transactions)
-        found = {n: each for n, log in reader.logs.items() if (each := recovery.rebuild(n, log))}
-        if losses := [loss for each in found.values() for loss in each.losses]:
-            raise StateError(
-                f"Cannot go on exactly: {losses[0]}. Run a worker once with --accept-loss first."
-            )
-        return found
+        return {n: each for n, log in reader.logs.items() if (each := recovery.rebuild(n, log))}
 
     def _read_what_is_in_flight(self, old: dict[int, Recovered]) -> None:
         """Labels and examples on their way between shards would not find the new ones."""
@@ -122,7 +116,7 @@ class _Resharding:
         config = replace(donor.config, shared=layout.sharding.shared, partitions=layout.shards)
         model, offsets = self._best_model(donor, loops), self._offsets(old)
         history_ends = tuple(end for each in old.values() for end in each.lineage.history_ends)
-        manifests = []
+        replacement, manifests = old[donor.partition].lineage.replacement, []
         for shard in range(layout.shards):
             loop = recovery.held_rows(shard).attach(Loop.warm_start(model, config, shard))
             loop.timeline.clock.restore(donor.timeline.clock.export())
@@ -135,7 +129,7 @@ class _Resharding:
                     )
             own = {s: offsets[s] for s in layout.sources(shard, layout.shards) if s in offsets}
             ends = tuple(end for end in history_ends if end[0] % layout.shards == shard)
-            lineage = Lineage(layout.shards, old[donor.partition].lineage.replacement, ends)
+            lineage = Lineage(layout.shards, replacement, ends, layout.replayed_ids)
             state = self._topics.state(self._name), shard
             manifests.append(write_chunks(loop, state, self._transactions, own, lineage, False))
         retired = [Outgoing(*source, [(RETIRED, b"")]) for source in self._state[layout.shards :]]
@@ -160,9 +154,25 @@ class _Resharding:
         sources: list[Source] = [s for topic in private for s in self._catalog.sources(topic)]
         offsets |= self._catalog.ends(sources)
         for each in self._outgoing:
-            if each.partition is not None and each.records:
+            if isinstance(each.partition, int) and each.records:
                 offsets[each.topic, each.partition] += len(each.records)
         return offsets
+
+
+def _dropped_by(loops: list[Loop], layout: Layout) -> list[str]:
+    config, losses = loops[0].config, []
+    if not config.shared and (others := sum(loop.model_version > 0 for loop in loops) - 1) > 0:
+        losses.append(f"models cannot be merged, so {others} of them are dropped")
+    if config.challengers and not (config.shared and layout.sharding.shared):
+        losses.append("the challengers begin again, with no examples to learn from")
+    if not config.policy.hold:
+        rows = (row for row in _held(loops) if "early" not in row)
+        counts = Counter(
+            row["partition"] % layout.shards for row in rows if row["request"] != "open"
+        )
+        if excess := sum(max(count - config.policy.window, 0) for count in counts.values()):
+            losses.append(f"{excess:,} recent rows do not fit the shards' windows")
+    return losses
 
 
 def _held(loops: list[Loop]) -> Iterator[dict[str, Any]]:

@@ -162,6 +162,16 @@ def test_health_fails_if_the_same_batch_keeps_failing(settings):
         wait_until(lambda: "(a bug)" in "".join(problems(app)), "the failure to be reported")
 
 
+def test_a_batch_that_fails_every_time_stops_the_app(settings, monkeypatch):
+    def fail():
+        raise RuntimeError("a bug")
+
+    monkeypatch.setattr("driftloop.streaming.runtime.feed.RETRY_SECONDS", (0.0,))
+    send(settings.bootstrap, Topics.of(settings).instances, [{"n": 1}])
+    with copying(settings, fail) as app:
+        assert str(wait_until(lambda: app.crash_reason, "the crash", 60)) == "a bug"
+
+
 def test_a_refusal_stops_the_app_and_names_the_partition(settings):
     def refuse():
         raise StateError("Do something else.")

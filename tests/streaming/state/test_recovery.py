@@ -2,12 +2,10 @@
 
 import psutil
 import pytest
-from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
-from driftloop.errors import ClusterError, StateError
+from driftloop.errors import ClusterError, SettingsError, StateError
 from driftloop.loop import Loop
 from driftloop.storage import model_file
-from driftloop.streaming.kafka import clients
 from driftloop.streaming.kafka.topics import Topics
 from driftloop.streaming.state.follower import saved_loop
 from driftloop.streaming.state.journal import SNAPSHOT
@@ -15,6 +13,7 @@ from driftloop.streaming.worker.deployment import Deployment
 from tests.support.kafka import send
 from tests.support.worker import (
     Worker,
+    configure,
     delete_topic,
     expire,
     instances,
@@ -108,7 +107,7 @@ def test_a_damaged_snapshot_gives_way_to_the_one_before_and_two_are_refused(sett
 
     delete_topic(settings, state_source(settings)[0])
     publish(settings, "instances", instances(500, 510))
-    assert serve(settings, rows=10).rows == 10
+    assert serve(settings.replace(accept_loss=True), rows=10).rows == 10
     assert predicted_ids(settings) == ids(0, 510)
 
 
@@ -121,7 +120,7 @@ def test_a_refused_state_leaves_the_group_where_a_crash_left_the_journal(setting
         Worker(settings.replace(learner="hat", name="vfdt"))
     delete_topic(settings, state_source(settings)[0])
     publish(settings, "instances", instances(30, 40))
-    serve(settings, rows=10)
+    serve(settings.replace(accept_loss=True), rows=10)
     assert predicted_ids(settings) == ids(0, 40)
 
 
@@ -142,15 +141,14 @@ def test_a_replay_that_diverges_within_one_release_is_an_error(settings):
         Worker(settings)
 
 
-def test_commits_that_keep_failing_name_the_topic_and_leave_no_thread_behind(settings):
-    topic, admin = Topics.of(settings).predictions, clients.admin(settings)
-    limit = ConfigEntry("max.message.bytes", "100", incremental_operation=AlterConfigOpType.SET)
-    resource = ConfigResource("topic", topic, incremental_configs=[limit])
-    admin.incremental_alter_configs([resource])[resource].result()
+def test_a_batch_that_can_never_commit_is_refused_and_leaves_no_thread_behind(settings):
+    topic = Topics.of(settings).predictions
+    configure(settings, topic, {"max.message.bytes": "100"})
     publish(settings, "instances", instances(0, 5))
     deployment, failures, threads = Deployment(settings), [], []
     for _ in range(4):
-        with pytest.raises(ClusterError, match=topic) as failure, Worker(deployment) as worker:
+        refusal = pytest.raises(SettingsError, match=f"{topic} .*max.message.bytes")
+        with refusal as failure, Worker(deployment) as worker:
             worker.run_to(rows=5)
         failures.append(failure)
         threads.append(psutil.Process().num_threads())

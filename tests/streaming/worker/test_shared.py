@@ -155,7 +155,11 @@ def test_resharding_keeps_the_model_the_open_requests_and_the_place(laid_out):
         with pytest.raises(SettingsError, match="driftloop reshard"):
             Worker(settings)
         arguments = [f"--{name}={value}" for name, value in layout.items()]
-        result = CliRunner().invoke(main, ["reshard", *arguments, *flags(settings)])
+        command = ["reshard", *arguments, *flags(settings)]
+        if part < 2:
+            refusal = ("3 of them are dropped", "rows do not fit")[part]
+            assert refusal in CliRunner().invoke(main, command).output
+        result = CliRunner().invoke(main, command + ["--accept-loss"] * (part < 2))
         assert result.exit_code == 0, result.output
         answers = [{"id": r["id"], "label": truth[r["id"]]} for r in requests[part::3]]
         scatter(settings, "labels", answers)

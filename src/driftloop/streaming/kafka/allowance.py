@@ -5,8 +5,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Self
 
-from driftloop.streaming.kafka.catalog import Catalog
-
 # Under Kafka's default limit of about 1 MiB, with room for keys and headers.
 RECORD_BYTES = 900_000
 SMALLEST_RECORD_BYTES = 8 << 10
@@ -21,14 +19,17 @@ class Allowance:
     _resume_at: float = 0.0
 
     @classmethod
-    def read(cls, catalog: Catalog, topics: Iterable[str]) -> Self:
+    def read(cls, configs: Iterable[dict[str, str]]) -> Self:
         """From the topics' settings, where those may be read. Refusals tell the rest."""
-        limits = [catalog.config(topic).get("max.message.bytes") for topic in topics]
+        limits = [config.get("max.message.bytes") for config in configs]
         fitting = [int(limit) * 7 // 8 for limit in limits if limit]
         return cls(max(min([RECORD_BYTES, *fitting]), SMALLEST_RECORD_BYTES))
 
-    def note_too_large(self) -> None:
-        self.record_bytes = max(self.record_bytes // 4, SMALLEST_RECORD_BYTES)
+    def shrink(self) -> bool:
+        """After a record was refused as too large. False if they can be made no smaller."""
+        before = self.record_bytes
+        self.record_bytes = max(before // 4, SMALLEST_RECORD_BYTES)
+        return self.record_bytes < before
 
     def note_throttle(self, event: Any) -> None:
         """Under a quota, a broker takes a request and then ignores the client for a while."""

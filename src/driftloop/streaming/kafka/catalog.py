@@ -3,9 +3,15 @@
 import time
 from collections.abc import Callable, Collection
 from concurrent.futures import Future
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
-from confluent_kafka import IsolationLevel, KafkaException, TopicPartition
+from confluent_kafka import (
+    IsolationLevel,
+    KafkaError,
+    KafkaException,
+    TopicCollection,
+    TopicPartition,
+)
 from confluent_kafka.admin import ConfigResource, OffsetSpec  # type: ignore[attr-defined]
 
 from driftloop.errors import ClusterError
@@ -17,6 +23,14 @@ from driftloop.streaming.kafka.topics import partition_count
 
 T = TypeVar("T")
 _SPECS: Any = OffsetSpec
+_NO_TOPIC_ID = "A" * 22
+_UNSEEN = (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError.TOPIC_AUTHORIZATION_FAILED)
+
+
+class TopicInfo(NamedTuple):
+    id: str
+    """New each time that the topic is made. Empty on clusters that have no ids."""
+    partitions: int
 
 
 class Catalog:
@@ -41,14 +55,37 @@ class Catalog:
         starts, ends = self._offsets(sources, _SPECS.earliest()), self.ends(sources)
         return {source: (starts[source], ends[source]) for source in sources}
 
-    def partition_count(self, topic: str, timeout: float = PATIENCE_SECONDS) -> int:
-        def ask(seconds: float) -> int:
-            found = self.admin.list_topics(topic, timeout=seconds).topics[topic]
-            if found.error is not None:
-                raise KafkaException(found.error)
-            return len(found.partitions)
+    def describe(
+        self, topics: Collection[str], timeout: float = PATIENCE_SECONDS
+    ) -> dict[str, TopicInfo]:
+        """Those of `topics` that exist."""
 
-        return _persist(ask, f"the topic {topic}", timeout)
+        def ask(seconds: float) -> dict[str, TopicInfo]:
+            wanted, found = TopicCollection(list(topics)), {}
+            for name, answer in self.admin.describe_topics(wanted, request_timeout=seconds).items():
+                try:
+                    topic = answer.result()
+                except KafkaException as error:
+                    if error.args[0].code() not in _UNSEEN:
+                        raise
+                else:
+                    identity = str(topic.topic_id).replace(_NO_TOPIC_ID, "")
+                    found[name] = TopicInfo(identity, len(topic.partitions))
+            return found
+
+        return _persist(ask, f"the topic {min(topics)}", timeout) if topics else {}
+
+    def members(self, group: str) -> int:
+        def ask(seconds: float) -> int:
+            answers = self.admin.describe_consumer_groups([group], request_timeout=seconds)
+            try:
+                return len(answers[group].result().members)
+            except KafkaException as error:
+                if error.args[0].code() == KafkaError.GROUP_ID_NOT_FOUND:
+                    return 0
+                raise
+
+        return _persist(ask, f"the group {group}", PATIENCE_SECONDS)
 
     def sources(self, topic: str) -> list[Source]:
         """A topic's partitions; none if there is no such topic."""

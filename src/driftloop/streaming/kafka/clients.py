@@ -25,7 +25,8 @@ _DEFAULTS = {
     # Failures are reported in driftloop's own words. `log_level = 6` brings librdkafka's back.
     "log_level": 2,
 }
-_PRODUCER_DEFAULTS = {"enable.idempotence": True}
+# Keys go where Java's clients put them, so that Kafka Streams can join our topics to others.
+_PRODUCER_DEFAULTS = {"enable.idempotence": True, "partitioner": "murmur2_random"}
 _CONSUMER_DEFAULTS = {
     "isolation.level": "read_committed",
     "auto.offset.reset": "earliest",

@@ -19,6 +19,7 @@ logger = logging.getLogger(__name__)
 
 PATIENCE_SECONDS = 30.0
 CLUSTER_DEFAULT = -1
+REPLICAS = 3
 # Only the worker trims its state: expiry would lose the model of a pipeline stopped for a week.
 STATE_CONFIG = {
     "cleanup.policy": "delete",
@@ -29,7 +30,7 @@ STATE_CONFIG = {
 # Labels were paid for, so they leave by size and never by age.
 EXAMPLES_CONFIG = {"retention.ms": "-1", "retention.bytes": str(16 << 30)}
 # Managed services refuse some of these, and all works without them.
-_OPTIONAL = ("segment.bytes",)
+_OPTIONAL = ("segment.bytes", "min.insync.replicas")
 _REFUSED_SETTING = (KafkaError.INVALID_CONFIG, KafkaError.POLICY_VIOLATION)
 USUAL_RETENTION_SECONDS = 7 * 86_400
 _NOT_THERE_YET = (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError.LEADER_NOT_AVAILABLE)
@@ -108,7 +109,9 @@ def ensure_topics(
     if needed is None:
         unasked_for = {topics.answers} - {topics.labels, settings.topics.answers}
         needed = {*topics.public, *private} - {topics.truth, *unasked_for}
-    counts = _ensure(client, [_new(settings, topics.instances, settings.partitions)], needed)
+    counts = _ensure(
+        settings, client, [_new(settings, topics.instances, settings.partitions)], needed
+    )
     # The others follow the instances topic as it really is: it may be the user's own.
     partitions = counts.get(topics.instances, settings.partitions)
     if "partitions" in settings.model_fields_set and partitions != settings.partitions:
@@ -121,7 +124,7 @@ def ensure_topics(
     wanted = [_new(settings, name, shards, config) for name, config in (late | private).items()]
     wanted.append(_new(settings, topics.predictions, partitions))
     wanted += [_new(settings, name, 1) for name in (topics.dead_letters, topics.metrics)]
-    counts |= _ensure(client, [*wanted, _new(settings, topics.truth, 1)], needed)
+    counts |= _ensure(settings, client, [*wanted, _new(settings, topics.truth, 1)], needed)
     return counts | {name: _grow(client, name, shards) for name in private if counts[name] < shards}
 
 
@@ -156,7 +159,7 @@ def delete_topic(client: AdminClient, topic: str) -> None:
 def refusals_to_create(settings: Settings, names: Iterable[str]) -> dict[str, ClusterError]:
     """Ask the cluster whether it would create these topics, without creating them."""
     wanted = [_new(settings, name, settings.partitions) for name in names]
-    return dict(_create(clients.admin(settings), wanted, validate_only=True))
+    return _create(settings, clients.admin(settings), wanted, validate_only=True)
 
 
 def learners_of(settings: Settings) -> list[str]:
@@ -186,10 +189,15 @@ def partition_count(client: AdminClient, topic: str) -> int:
 def _new(
     settings: Settings, name: str, partitions: int, config: dict[str, str] | None = None
 ) -> NewTopic:
-    return NewTopic(name, partitions, settings.replication or CLUSTER_DEFAULT, config=config or {})
+    replicas = settings.replication or REPLICAS
+    # With fewer replicas, the loss of one broker would stop every write.
+    in_sync = {"min.insync.replicas": "2"} if replicas >= REPLICAS else {}
+    return NewTopic(name, partitions, replicas, config=(config or {}) | in_sync)
 
 
-def _ensure(client: AdminClient, wanted: list[NewTopic], needed: Collection[str]) -> dict[str, int]:
+def _ensure(
+    settings: Settings, client: AdminClient, wanted: list[NewTopic], needed: Collection[str]
+) -> dict[str, int]:
     counts: dict[str, int] = {}
     refusals: dict[str, ClusterError] = {}
     for topic in wanted:
@@ -200,7 +208,7 @@ def _ensure(client: AdminClient, wanted: list[NewTopic], needed: Collection[str]
                 raise
     if missing := [topic for topic in wanted if counts.get(topic.topic) == 0]:
         logger.info("Creating %s", ", ".join(topic.topic for topic in missing))
-        refusals = dict(_create(client, missing))
+        refusals = _create(settings, client, missing)
     for name, refusal in refusals.items():
         if name in needed:
             raise refusal
@@ -209,25 +217,42 @@ def _ensure(client: AdminClient, wanted: list[NewTopic], needed: Collection[str]
 
 
 def _create(
-    client: AdminClient, missing: list[NewTopic], validate_only: bool = False
-) -> Iterable[tuple[str, ClusterError]]:
+    settings: Settings, client: AdminClient, missing: list[NewTopic], validate_only: bool = False
+) -> dict[str, ClusterError]:
+    """Returns the refusals that asking for less did not get round."""
     outcomes = client.create_topics(
         missing, request_timeout=PATIENCE_SECONDS, validate_only=validate_only
     )
+    refusals, again = {}, []
     for topic in missing:
         try:
             outcomes[topic.topic].result()
-        except KafkaException as error:
-            code, config = error.args[0].code(), topic.config or {}
-            required = {key: value for key, value in config.items() if key not in _OPTIONAL}
-            if code in _REFUSED_SETTING and required != config:
-                logger.info("%s: %s Trying with fewer settings.", topic.topic, error.args[0].str())
-                plainer = NewTopic(
-                    topic.topic, topic.num_partitions, topic.replication_factor, config=required
-                )
-                yield from _create(client, [plainer], validate_only)
-            elif code != KafkaError.TOPIC_ALREADY_EXISTS:
-                yield topic.topic, _refusal("create", topic.topic, error.args[0])
+        except KafkaException as failure:
+            error = failure.args[0]
+            if plainer := _asking_less(topic, error.code(), bool(settings.replication)):
+                again.append(plainer)
+            elif error.code() != KafkaError.TOPIC_ALREADY_EXISTS:
+                refusals[topic.topic] = _refusal("create", topic.topic, error)
+    return refusals | (_create(settings, client, again, validate_only) if again else {})
+
+
+def _asking_less(topic: NewTopic, code: int, replicas_given: bool) -> NewTopic | None:
+    """Only the controller knows how many brokers there are, since clients see none that is down."""
+    config, replicas = dict(topic.config or {}), topic.replication_factor
+    optional = [key for key in _OPTIONAL if key in config]
+    if code == KafkaError.INVALID_REPLICATION_FACTOR and replicas > 1 and not replicas_given:
+        replicas -= 1
+        config.pop("min.insync.replicas", None)
+    elif code in _REFUSED_SETTING and optional:
+        logger.info(
+            "%s: the cluster refuses a setting. Trying without %s.", topic.topic, optional[0]
+        )
+        del config[optional[0]]
+    elif code == KafkaError.POLICY_VIOLATION and replicas > 0 and not replicas_given:
+        replicas = CLUSTER_DEFAULT
+    else:
+        return None
+    return NewTopic(topic.topic, topic.num_partitions, replicas, config=config)
 
 
 def _grow(client: AdminClient, topic: str, partitions: int) -> int:

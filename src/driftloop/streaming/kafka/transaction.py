@@ -3,7 +3,7 @@
 import time
 import warnings
 from collections import deque
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import repeat, starmap
@@ -40,8 +40,8 @@ Message = tuple[Any, ...]
 
 class Outgoing(NamedTuple):
     topic: str
-    partition: int | None
-    """None leaves the choice to the key."""
+    partition: int | Sequence[int] | None
+    """For all the records, or for each. None leaves the choice to the key."""
     records: Collection[Message]
 
 
@@ -112,8 +112,7 @@ class Transactions:
             producer.poll(0)
         except KafkaException as error:
             cause = self._cause_of(error)
-            if any(why.code() in _TOO_LARGE for why in self._refused.values()):
-                self.allowance.note_too_large()
+            self._check_can_succeed()
             causes = "".join(f" ({topic}: {why.str()})" for topic, why in self._refused.items())
             raise _explain(f"The commit failed{causes}", cause) from None
         except SystemError as error:
@@ -128,7 +127,19 @@ class Transactions:
         self._producer.purge(blocking=False)
         # Not left to the collector: a traceback can keep it, and its threads, for a long time.
         if not self._stuck:
-            finishes_within(1.0, self._producer.close)
+            with suppress(KafkaException):  # It repeats a fatal error, which has been reported.
+                finishes_within(1.0, self._producer.close)
+
+    def _check_can_succeed(self) -> None:
+        """Raise if a topic would refuse the same records again, however often they were sent."""
+        for topic, why in self._refused.items():
+            if why.code() == KafkaError.INVALID_RECORD:
+                remedy = "If it is compacted, set cleanup.policy=delete: not every record has a key"
+            elif why.code() in _TOO_LARGE and not self.allowance.shrink():
+                remedy = "Raise its max.message.bytes"
+            else:
+                continue
+            raise SettingsError(f"{topic} refuses a record ({why.str()}). {remedy}.")
 
     def _cause_of(self, error: KafkaException) -> KafkaException:
         """`produce` says only that an error was fatal. Polling says which, and brings refusals."""
@@ -154,22 +165,25 @@ class Transactions:
     def _produce(self, outgoing: Outgoing) -> None:
         topic, partition, records = outgoing
         partition, self._room = ANY_PARTITION if partition is None else partition, RECORD_BYTES
+        partitions = repeat(partition) if isinstance(partition, int) else map(int, partition)
         columns = records.columns() if isinstance(records, Messages) else None
         if columns is None:
-            self._produce_each(topic, partition, records)
+            self._produce_each(topic, partitions, records)
         for keys, values in columns or ():
             size = sum(map(len, values)) + RECORD_OVERHEAD * len(values)
             if size > RECORD_BYTES:
-                self._produce_each(topic, partition, zip(keys, values, strict=True))
+                self._produce_each(topic, partitions, zip(keys, values, strict=True))
             else:
                 self._make_room(size)
                 # No Python code runs per record.
-                arguments = zip(repeat(topic), values, keys, repeat(partition))
+                arguments = zip(repeat(topic), values, keys, partitions)
                 deque(starmap(self._producer.produce, arguments), maxlen=0)
 
-    def _produce_each(self, topic: str, partition: int, records: Iterable[Message]) -> None:
+    def _produce_each(
+        self, topic: str, partitions: Iterable[int], records: Iterable[Message]
+    ) -> None:
         produce = self._producer.produce
-        for record in records:
+        for record, partition in zip(records, partitions, strict=False):
             size = len(value := record[1]) + RECORD_OVERHEAD
             if size > self._room:
                 self._make_room(size)

@@ -34,6 +34,8 @@ CONCURRENT_BATCHES = 16
 RETRY_SECONDS = (1.0, 1.0, 2.0, 4.0)
 # A task that has lasted this long has got past whatever ended the one before.
 SETTLED_SECONDS = 5.0
+# An outage is waited out however long it lasts. Any other error, so often in a row, will stay.
+MOST_ATTEMPTS = 8
 
 _thread: ContextVar[ThreadPoolExecutor] = ContextVar("partition thread")
 _FEEDS = "_driftloop_feeds"
@@ -131,7 +133,7 @@ class _Supervisor:
         self._thread = ThreadPoolExecutor(1, self._title)
         self._released = asyncio.Event()
         self._still_ours = True
-        self._failures = 0
+        self._failures = self._bugs = 0
         self._serving = asyncio.create_task(self._serve())
 
     async def release(self, still_ours: bool) -> None:
@@ -153,6 +155,10 @@ class _Supervisor:
                 await self._feed.crash(type(error)(f"{self._title}: {error}"))
                 break
             except Exception as error:
+                self._bugs += 1
+                if self._bugs == MOST_ATTEMPTS:
+                    await self._feed.crash(error)
+                    break
                 await self._pause_after(error, traceback=True)
         self._thread.shutdown(wait=False)
 
@@ -165,7 +171,7 @@ class _Supervisor:
                 if batch is not None and not self.pulse.stopping:
                     await self._deliver(task, batch)
                 if time.monotonic() - opened_at > SETTLED_SECONDS:
-                    self._failures, self.pulse.failing_since = 0, None
+                    self._failures, self._bugs, self.pulse.failing_since = 0, 0, None
             clean = self._still_ours
         except Outdated as news:
             logger.info("%s: %s", self._title, news)

@@ -80,8 +80,9 @@ class _Statuses(Collector):
             for pulse in feed.pulses().values():
                 for status in pulse.statuses.values():
                     labels = {key: str(status[key]) for key in ("pipeline", "learner", "partition")}
-                    yield "learner_up", labels, not _stall(feed, pulse)
-                    yield from status_samples(status, labels)
+                    stalled = _stall(feed, pulse) is not None
+                    yield "learner_up", labels, not stalled
+                    yield from status_samples(status, labels, silent=stalled)
 
 
 class _Server(Service):

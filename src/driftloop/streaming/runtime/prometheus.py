@@ -1,13 +1,18 @@
 """A learner's status record, in Prometheus's terms."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from prometheus_client import Metric
 
 Sample = tuple[str, dict[str, str], float | None]
 """A name without its `driftloop_` prefix, its labels and its value. Counters end in `_total`."""
 
+# An estimate is old once, for this long, rows have come that used to bring this many labels.
+OLD_AFTER_SECONDS = 10.0
+OLD_AFTER_LABELS = 20
+# Of a shard that has stopped reporting, only these stay true.
+_LASTING = ("_total", "last_report_timestamp_seconds", "label_budget_ratio")
 # Name: the status's field, and the help text.
 _FIELDS = {
     "rows_total": ("rows", "Rows predicted."),
@@ -21,6 +26,8 @@ _FIELDS = {
     "label_budget_ratio": ("budget", "The share of rows that may be asked about."),
     "label_delay_seconds": ("label_delay", "Recent mean time from request to answer."),
     "lag_records": ("lag", "Input records not yet read."),
+    "labels_overdue": ("labels_overdue", "1 if rows keep coming to the shard and labels do not."),
+    "trim_failing": ("trim_failing", "1 if Kafka does not let the worker trim its state."),
     "model_size_bytes": ("model_bytes", "Size of the model."),
     "last_report_timestamp_seconds": ("time", "When the partition last reported."),
 }
@@ -37,7 +44,28 @@ HELP = {name: text for name, (_, text) in _FIELDS.items()} | {
 }
 
 
-def status_samples(status: Mapping[str, Any], labels: dict[str, str]) -> Iterator[Sample]:
+class LastLabel(NamedTuple):
+    """A shard's counts when it last reported a further label."""
+
+    time: float
+    rows: int
+    labels: int
+
+    def is_overdue(self, rows: int, requests: int, now: float) -> bool:
+        missed = (rows - self.rows) * self.labels / max(self.rows, 1) if self.labels else requests
+        return missed >= OLD_AFTER_LABELS and now - self.time >= OLD_AFTER_SECONDS
+
+
+def status_samples(
+    status: Mapping[str, Any], labels: dict[str, str], silent: bool = False
+) -> Iterator[Sample]:
+    """What is no longer known has no sample. `silent` says that the shard has stopped reporting."""
+    if status.get("labels_overdue"):
+        status = {**status, "estimates": None, "label_delay": None}
+    return (each for each in _samples(status, labels) if not silent or each[0].endswith(_LASTING))
+
+
+def _samples(status: Mapping[str, Any], labels: dict[str, str]) -> Iterator[Sample]:
     for name, (field, _) in _FIELDS.items():
         yield name, labels, status.get(field)
     yield "bounds_reached", labels, len(status.get("bounds", ()))

@@ -8,6 +8,7 @@ from driftloop.settings import Settings
 from driftloop.storage.rows.store import RowStore
 from driftloop.streaming.kafka.catalog import Catalog
 from driftloop.streaming.kafka.inputs import InputReader
+from driftloop.streaming.kafka.retention import Trimmer
 from driftloop.streaming.kafka.topics import Topics
 from driftloop.streaming.runtime.pulse import Pulse
 
@@ -22,6 +23,7 @@ class HeldRows:
         self, settings: Settings, catalog: Catalog, shard: int, folder: Path, pulse: Pulse
     ) -> None:
         self.changelog = Topics.of(settings).held(settings.learner_name), shard
+        self.trimmer = Trimmer(catalog, self.changelog)
         self._settings, self._catalog, self._pulse = settings, catalog, pulse
         self._path = folder / f"{settings.learner_group}.{shard}.rows"
         self._store: RowStore | None = None
@@ -37,7 +39,7 @@ class HeldRows:
         if self._store is not None:
             before = self._store.flush(self._catalog.end(self.changelog), first_needed)
             if before:
-                self._catalog.trim(self.changelog, before)
+                self.trimmer.trim(before)
 
     def close(self) -> None:
         if self._store is not None:

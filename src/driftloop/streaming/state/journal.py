@@ -3,7 +3,7 @@
 Partition p of the topic belongs to shard p. By key:
 
 - `claim`: a new owner's transactional id, and a token. Once it has read its own, it has read all.
-- `journal`: an `JournalEntry`, committed with the outputs of the batch that it describes.
+- `journal`: a `JournalEntry`, committed with the outputs of the batch that it describes.
 - `chunk:0`, `chunk:1`, ...: the bytes of a snapshot.
 - `snapshot`: its `Manifest`. Chunks that no manifest follows were cut short, and are ignored.
 - `retired`: the learner has fewer shards now, and all before this record is void.
@@ -94,6 +94,8 @@ class Lineage(NamedTuple):
     """The model file last applied by `--replace-model`."""
     history_ends: tuple[tuple[int, int], ...] = ()
     """For each partition of the instances, the offset at which a backfill ends."""
+    topic_ids: dict[str, str] | None = None
+    """By name. Offsets mean nothing in a topic that was deleted and made again."""
 
 
 class Manifest(NamedTuple):
@@ -155,6 +157,7 @@ class StateLog:
         self.checkpoints: list[Checkpoint] = []
         # Whether there must be a snapshot: a shard that has ever run is not to be taken for new.
         self.has_run = trimmed
+        self.retired = False
         # Those who may still be writing here.
         self.owners: set[str] = set()
         self.tokens: set[str] = set()
@@ -178,7 +181,10 @@ class StateLog:
                 self.tokens.add(token)
                 self.owners.add(owner)
             elif key == RETIRED:
-                self.checkpoints, self.has_run, self.offsets = [], False, {}
+                self.checkpoints, self.has_run, self.offsets, self.retired = [], False, {}, True
+
+    def last_intact(self) -> Checkpoint | None:
+        return next((each for each in reversed(self.checkpoints) if each.intact), None)
 
     def _add_entry(self, record: Record) -> None:
         self.has_run = True

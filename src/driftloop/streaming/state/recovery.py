@@ -1,6 +1,7 @@
 """Rebuilding a shard's loop from its last good snapshot and the journal after it."""
 
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from driftloop.errors import StateError
@@ -29,6 +30,8 @@ class Recovered:
     losses: list[str] = field(default_factory=list)
     """What could not be replayed. If anything, the loop lacks what it had learned from that."""
     warnings: list[str] = field(default_factory=list)
+    gone: set[str] = field(default_factory=set)
+    """Topics that were deleted since the snapshot. `offsets` has none of theirs."""
 
 
 class Recovery:
@@ -44,7 +47,8 @@ class Recovery:
     ) -> None:
         self.replay = JournalReplay(settings, catalog, pulse)
         self._settings, self._catalog, self._folder, self._pulse = settings, catalog, folder, pulse
-        self._topic = Topics.of(settings).state(settings.learner_name)
+        self._topics = Topics.of(settings)
+        self._topic = self._topics.state(settings.learner_name)
         self._schemas = schemas or settings.schemas()
         # Stored state may name a user's function, but only the settings may have one imported.
         Reader(settings.mapping(), settings.learner_name, self._schemas)
@@ -70,6 +74,11 @@ class Recovery:
         if any(checkpoint.journal_damaged for checkpoint in since):
             recovered.losses.append(f"the journal in {self._topic}[{shard}] is damaged")
         self._replay(shard, recovered, since)
+        recovered.offsets = {
+            s: at for s, at in recovered.offsets.items() if s[0] not in recovered.gone
+        }
+        if self._topics.instances in recovered.gone:
+            recovered.lineage = recovered.lineage._replace(history_ends=())
         recovered.snapshots = [
             (each.offset, each.manifest.first_held)
             for each in log.checkpoints[: first + 1]
@@ -94,8 +103,8 @@ class Recovery:
         raise StateError(
             f"{self._topic}[{shard}] has no usable snapshot. "
             f"{problems[0] if problems else 'Its records were deleted, perhaps by retention.'} "
-            f"If that cannot be put right, delete the topic {self._topic}: the learner then "
-            "goes on from where it stopped, with a new model or the one given by --warm-start."
+            f"If that cannot be put right, delete the topic {self._topic} and start once with "
+            "--accept-loss: a new model, or that of --warm-start, goes on from where it stopped."
         )
 
     def _load(self, shard: int, checkpoint: Checkpoint) -> Recovered:
@@ -104,13 +113,36 @@ class Recovery:
             raise StateError("It does not match its checksum.")
         key = self._settings.plain_signing_key
         loop = Loop.restore(checkpoint.data, None, shard, signing_key=key, schemas=self._schemas)
-        self.held_rows(shard).attach(loop)
-        return Recovered(loop, dict(manifest.offsets), manifest.lineage, manifest.build)
+        recovered = Recovered(loop, dict(manifest.offsets), manifest.lineage, manifest.build)
+        self._find_deleted_topics(recovered)
+        if loop.config.policy.hold and not self._attach_held_rows(recovered):
+            config = replace(loop.config, policy=replace(loop.config.policy, hold=None))
+            recovered.loop = Loop.restore(checkpoint.data, config, shard)
+        return recovered
+
+    def _find_deleted_topics(self, recovered: Recovered) -> None:
+        saved = recovered.lineage.topic_ids or {}
+        found = self._catalog.describe(saved)
+        remade = [name for name in found if saved[name] not in ("", found[name].id)]
+        recovered.gone = {*remade, *saved.keys() - found.keys()}
+        recovered.losses += [f"{name} was deleted and made again" for name in remade]
+
+    def _attach_held_rows(self, recovered: Recovered) -> bool:
+        """False if they are lost. A disk does not make up for its changelog: others lack it."""
+        held_rows = self.held_rows(recovered.loop.partition)
+        topic = held_rows.changelog[0]
+        if topic not in recovered.gone and self._catalog.describe([topic]):
+            with suppress(StateError):
+                held_rows.attach(recovered.loop)
+                return True
+        recovered.losses.append(f"{topic} lacks held rows, so all that are on disk are dropped")
+        return False
 
     def _replay(self, shard: int, recovered: Recovered, since: list[Checkpoint]) -> None:
         loop, entries = recovered.loop, [entry for each in since for entry in each.entries]
         if not entries:
             return
+        self.replay.gone = recovered.gone
         if recovered.build == this_build() and not loop.config.runs_users_code:
             losses = self.replay.by_same_code(loop, entries)
         else:

@@ -1,7 +1,7 @@
 """Taking a snapshot's loop through the journal after it, without publishing anything again."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import closing
 
 from driftloop.errors import ClusterError
@@ -29,6 +29,8 @@ class JournalReplay:
     def __init__(self, settings: Settings, catalog: Catalog, pulse: Pulse) -> None:
         self._settings, self._catalog, self._pulse = settings, catalog, pulse
         self._reader: InputReader | None = None
+        self.gone: Collection[str] = ()
+        """Topics that were deleted since the journal was written, even if their names are back."""
 
     def close(self) -> None:
         if self._reader is not None:
@@ -69,7 +71,7 @@ class JournalReplay:
         incomplete: dict[Source, None] = {}
 
         def read(span: Span) -> Input:
-            kept = span.end <= ends[span.source]
+            kept = span.end <= ends.get(span.source, -1)
             records = reader.take_before(span.source, span.end) if kept else []
             if len(records) != span.records:
                 incomplete[span.source] = None
@@ -95,7 +97,9 @@ class JournalReplay:
         """A reader at the first of `spans` in each partition, and those partitions' ends."""
         if self._reader is None:
             self._reader = InputReader(self._settings, self._settings.learner_group, {}, brief=True)
-        firsts = {span.source: span.start for span in reversed(spans)}
+        firsts = {
+            span.source: span.start for span in reversed(spans) if span.topic not in self.gone
+        }
         bounds = self._catalog.bounds(firsts)
         self._reader.clear()
         self._reader.add({s: min(max(firsts[s], low), high) for s, (low, high) in bounds.items()})

@@ -3,13 +3,11 @@
 import hashlib
 import logging
 import time
-from concurrent.futures import Future
-from contextlib import suppress
-from typing import Any
 
 from driftloop.loop import Loop
 from driftloop.streaming.kafka.catalog import Catalog
 from driftloop.streaming.kafka.reader import Source
+from driftloop.streaming.kafka.retention import Trimmer
 from driftloop.streaming.kafka.transaction import Outgoing, Transactions
 from driftloop.streaming.state.build import this_build
 from driftloop.streaming.state.held_rows import HeldRows
@@ -68,7 +66,7 @@ class Snapshots:
         self._entries = recovered.entries
         self._work = self._cost = 0.0
         self._written_at = time.monotonic()
-        self._trimming: Future[Any] | None = None
+        self._trimmer = Trimmer(catalog, source)
 
     def note_batch(self, work_seconds: float) -> None:
         """Count a journal entry, and the time that the loop spent on its input, if it had any."""
@@ -100,20 +98,12 @@ class Snapshots:
         self._entries, self._work = 0, 0.0
         self._cost, self._written_at = time.monotonic() - started, time.monotonic()
 
-    def finish(self) -> None:
-        """Give the last trim a moment to reach the broker."""
-        self._report_failed_trim(patience=2.0)
+    def trim_is_failing(self, patience: float = 0.0) -> bool:
+        """`patience` is how long to wait for a trim that is under way."""
+        return self._trimmer.is_failing(patience) | self._held_rows.trimmer.is_failing(patience)
 
     def _trim(self) -> None:
-        self._report_failed_trim(patience=0.0)
         oldest, first_held = self._kept[0]
         self._held_rows.settle(first_held)
         if len(self._kept) == SNAPSHOTS_KEPT:
-            self._trimming = self._catalog.trim(self._source, oldest)
-
-    def _report_failed_trim(self, patience: float) -> None:
-        if self._trimming is not None:
-            with suppress(TimeoutError):
-                if error := self._trimming.exception(patience):
-                    logger.warning("%s: cannot trim the state topic: %s", self._title, error)
-        self._trimming = None
+            self._trimmer.trim(oldest)

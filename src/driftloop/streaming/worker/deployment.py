@@ -1,20 +1,28 @@
 """What all the shards of one learner have in common."""
 
 import hashlib
+import logging
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
-from driftloop.errors import SettingsError
+from driftloop.errors import ClusterError, SettingsError, StateError
 from driftloop.loop import Loop
 from driftloop.loop.config import LoopConfig
 from driftloop.settings import Settings
 from driftloop.streaming.kafka.allowance import Allowance
 from driftloop.streaming.kafka.catalog import Catalog
 from driftloop.streaming.kafka.diagnosis import check_cluster
+from driftloop.streaming.kafka.retention import compaction_problem, expiry_problem
 from driftloop.streaming.kafka.topics import Topics
+from driftloop.streaming.runtime.pulse import Pulse
+from driftloop.streaming.state.log_reader import LogReader
+from driftloop.streaming.state.losses import dropped_by_settings, require_accepted
 from driftloop.streaming.worker.batching import Batching
 from driftloop.streaming.worker.layout import Layout, keeping_layout
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -48,15 +56,53 @@ class Deployment:
         self.config: LoopConfig = self.settings.loop_config()
         # Before any topic is made, so that a mistyped option leaves none behind.
         self.new_loop(0)
-        self.survey()
+        self._lay_out()
+        configs = {topic: self.catalog.config(topic) for topic in self.layout.counts}
+        self._check_retention(configs)
+        with suppress(ClusterError):  # A takeover checks it all again.
+            self._check_as_spare()
         # These outlive a task, so that the next does not repeat what made it fail.
         self.batching = Batching(settings.commit_interval)
-        self.allowance = Allowance.read(self.catalog, self.layout.counts)
+        self.allowance = Allowance.read(configs.values())
 
-    def survey(self) -> None:
+    def refresh(self) -> None:
         """Take up the topics as they are now."""
+        before = self.layout
+        if missing := set(before.input_topics) - self.catalog.describe(before.input_topics).keys():
+            raise ClusterError(f"The topic {min(missing)} has been deleted")
+        self._lay_out()
+        if self.layout.ids[before.state] != before.ids[before.state]:
+            raise StateError(
+                f"{before.state} was deleted while this worker ran. To go on with a new model, or "
+                "that of --warm-start, start once with --accept-loss."
+            )
+
+    def _lay_out(self) -> None:
         self.layout = Layout.prepare(self.settings, self.catalog)
         self.config = replace(self.config, partitions=self.layout.shards)
+
+    def _check_retention(self, configs: dict[str, dict[str, str]]) -> None:
+        layout = self.layout
+        for topic in (layout.state, *layout.replayed_ids):
+            stores = topic in (layout.state, self.topics.held(layout.learner))
+            if problem := (expiry_problem if stores else compaction_problem)(configs[topic]):
+                if not self.settings.accept_loss:
+                    raise SettingsError(f"{topic}: {problem} Or take the risk with --accept-loss.")
+                logger.warning("%s: %s", topic, problem)
+
+    def _check_as_spare(self) -> None:
+        """A spare may not take over for months, and must not find out only then that it cannot."""
+        if not self.catalog.members(self.settings.learner_group):
+            return
+        with LogReader(self.settings, self.catalog, [0], Pulse()) as reader:
+            reader.read_to_end()
+        if checkpoint := reader.logs[0].last_intact():
+            key = self.settings.plain_signing_key
+            saved = Loop.restore(checkpoint.data, None, 0, key, self.config.schemas)
+            self.layout.require_continues(saved.config)
+            if saved.config != self.config:
+                wanted = Loop.restore(checkpoint.data, self.config, 0)
+                require_accepted(self.settings, dropped_by_settings(saved, wanted))
 
     def title(self, shard: int) -> str:
         return f"{self.settings.learner_group}[{shard}]"

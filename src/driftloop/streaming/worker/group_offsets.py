@@ -4,6 +4,8 @@ A recovery reads its offsets from the journal, so these may trail it. Sending th
 transaction's five round trips, which small batches are spared.
 """
 
+from collections.abc import Collection
+
 from driftloop.streaming.kafka.transaction import Outgoing, Transactions
 from driftloop.streaming.state.journal import Offsets
 
@@ -21,6 +23,9 @@ class GroupOffsets:
 
     def note(self, moved: Offsets) -> None:
         self._unsent |= moved
+
+    def forget(self, topics: Collection[str]) -> None:
+        self._unsent = {s: at for s, at in self._unsent.items() if s[0] not in topics}
 
     def commit_batch(self, outgoing: list[Outgoing], size: int, with_status: bool) -> None:
         """A status follows any input within a second, so the offsets trail no longer than that."""

@@ -36,6 +36,9 @@ class Readers:
         for reader in (self.instances, *self._others):
             reader.close()
 
+    def has_records(self) -> bool:
+        return any(reader.has_records() for reader in (self.instances, *self._others))
+
     def of(self, shard: int, source: Source) -> InputReader:
         return self._reader_of[shard, source]
 

@@ -1,15 +1,16 @@
 """How a learner's input is divided among its shards, now and when it last ran."""
 
+import time
 from dataclasses import dataclass
 from typing import Self
 
-from driftloop.errors import SettingsError
+from driftloop.errors import ClusterError, SettingsError
 from driftloop.loop.config import LoopConfig
 from driftloop.loop.timeline.merge import Role
 from driftloop.settings import Settings
 from driftloop.settings.sharding import Sharding
 from driftloop.streaming.kafka.catalog import Catalog
-from driftloop.streaming.kafka.reader import Source
+from driftloop.streaming.kafka.reader import PATIENCE_SECONDS, Source
 from driftloop.streaming.kafka.topics import Topics, ensure_topics
 
 _PER_PARTITION = Sharding("per-partition")
@@ -23,19 +24,38 @@ class Layout:
     shards: int
     counts: dict[str, int]
     """The partitions of each topic."""
+    ids: dict[str, str]
 
     @classmethod
     def prepare(cls, settings: Settings, catalog: Catalog) -> Self:
         """Create and grow the learner's topics, unless it was laid out otherwise before."""
         if problem := mismatch(settings, catalog):
             raise SettingsError(problem)
-        return cls.of(settings, ensure_topics(settings, settings.learner_name))
+        return cls.of(settings, catalog, ensure_topics(settings, settings.learner_name))
 
     @classmethod
-    def of(cls, settings: Settings, counts: dict[str, int]) -> Self:
+    def of(cls, settings: Settings, catalog: Catalog, counts: dict[str, int]) -> Self:
         topics, sharding = Topics.of(settings), settings.sharding
         shards = sharding.count(counts[topics.instances])
-        return cls(topics, settings.learner_name, sharding, shards, counts)
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        # Not every broker knows of a new topic at once.
+        while missing := counts.keys() - (found := catalog.describe(counts)).keys():
+            if time.monotonic() > deadline:
+                raise ClusterError(f"The topic {min(missing)} has been deleted")
+            time.sleep(0.05)
+        ids = {name: each.id for name, each in found.items()}
+        return cls(topics, settings.learner_name, sharding, shards, counts, ids)
+
+    @property
+    def state(self) -> str:
+        return self.topics.state(self.learner)
+
+    @property
+    def replayed_ids(self) -> dict[str, str]:
+        """The ids of the topics that a shard's state goes with."""
+        topics, name = self.topics, self.learner
+        names = (*self.input_topics, topics.routed(name), topics.examples(name), topics.held(name))
+        return {name: self.ids[name] for name in sorted(names) if name in self.ids}
 
     @property
     def input_topics(self) -> list[str]:

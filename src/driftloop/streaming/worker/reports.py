@@ -4,6 +4,7 @@ import time
 from typing import Any
 
 from driftloop.streaming.kafka.transaction import Outgoing
+from driftloop.streaming.runtime.prometheus import LastLabel
 from driftloop.streaming.worker.deployment import Deployment
 from driftloop.streaming.worker.progress import BackfillProgress
 from driftloop.streaming.worker.shard import Shard
@@ -19,6 +20,7 @@ class Reports:
         self._layout, self._shards = deployment.layout, shards
         self._backfill = BackfillProgress(deployment.settings.learner_group)
         self._idle_seconds = min(IDLE_SECONDS, deployment.settings.stall_timeout / 3)
+        self._last_labels: dict[int, LastLabel] = {}
         self._counted = {each.loop.partition: (time.monotonic(), each.loop.rows) for each in shards}
 
     def take_due(self) -> list[Outgoing]:
@@ -67,6 +69,7 @@ class Reports:
             "detours": loop.detours,
             "lag": shard.lag,
             "backfill": shard.backfill,
+            "trim_failing": shard.snapshots.trim_is_failing(),
             "rows_per_second": round((loop.rows - counted_rows) / max(now - counted_at, 1e-3), 1),
             # Summed over the shard's partitions.
             "offsets": {
@@ -74,4 +77,14 @@ class Reports:
                 "labels": sum(lane.buffer.position for lane in labels),
             },
         }
+        status["labels_overdue"] = self._labels_are_overdue(status)
         return status
+
+    def _labels_are_overdue(self, status: dict[str, Any]) -> bool:
+        # Those scored, since a shard also learns the labels of other shards' rows.
+        shard, labels = status["partition"], status["estimates"]["labels"]
+        if shard not in self._last_labels or labels != self._last_labels[shard].labels:
+            self._last_labels[shard] = LastLabel(status["time"], status["rows"], labels)
+        return self._last_labels[shard].is_overdue(
+            status["rows"], status["requests"], status["time"]
+        )

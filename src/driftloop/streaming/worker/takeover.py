@@ -14,6 +14,7 @@ from driftloop.streaming.runtime.pulse import Pulse
 from driftloop.streaming.state.build import this_build
 from driftloop.streaming.state.journal import Lineage, Offsets, StateLog
 from driftloop.streaming.state.log_reader import LogReader
+from driftloop.streaming.state.losses import dropped_by_settings, require_accepted
 from driftloop.streaming.state.recovery import Recovered, Recovery
 from driftloop.streaming.state.snapshots import Snapshots
 from driftloop.streaming.worker.catch_up import catch_up
@@ -49,12 +50,12 @@ class Takeover:
             logger.info("%s: recovery begins", self._deployment.title(number))
         with LogReader(self._settings, self._catalog, numbers, self._pulse) as reader:
             reader.claim(self._transactions)
-        reached = {s: at for log in reader.logs.values() for s, at in log.offsets.items()}
+        reached = {s: at for log in reader.logs.values() for s, at in self._reached(log).items()}
         try:
             shards = [self._take(number, reader.logs.pop(number)) for number in numbers]
         except (SettingsError, StateError):
             # The cure may be to delete the state, and a crash can have left the group behind it.
-            self._group.note({s: at for s, at in reached.items() if s[0] in self._layout.counts})
+            self._group.note(reached)
             with suppress(DriftloopError):
                 self._group.commit([])
             raise
@@ -64,20 +65,30 @@ class Takeover:
         self._readers.warm_up(self._behind)
         return shards
 
+    def _reached(self, log: StateLog) -> Offsets:
+        """How far the log says that the topics of today were read."""
+        ids, last = self._layout.ids, log.last_intact()
+        saved = (last and last.manifest and last.manifest.lineage.topic_ids) or ids
+        same = {topic for topic in ids if saved.get(topic) == ids[topic]}
+        return {source: at for source, at in log.offsets.items() if source[0] in same}
+
     def _take(self, number: int, log: StateLog) -> Shard:
         title, started = self._deployment.title(number), time.monotonic()
         recovered = self._recovery.rebuild(number, log)
         seconds = time.monotonic() - started
         # The journal cannot lead to a model that was changed here, so a snapshot must.
         changed = recovered is None or recovered.build != this_build()
-        recovered = recovered or self._begin(number)
+        recovered = recovered or self._begin(number, log)
         changed |= self._adopt_settings(recovered)
         roles = self._layout.sources(number, recovered.lineage.label_readers or 1)
-        changed |= self._resume_input(recovered, roles)
+        self._resume_input(recovered, roles)
+        recovered.warnings += require_accepted(self._settings, recovered.losses)
+        changed |= recovered.lineage.topic_ids != self._layout.replayed_ids
+        recovered.lineage = recovered.lineage._replace(topic_ids=self._layout.replayed_ids)
         changed |= self._replace_model(recovered)
         changed |= catch_up(self._deployment, recovered, self._pulse)
         loop, held_rows = recovered.loop, self._recovery.held_rows(number)
-        source = self._layout.topics.state(self._layout.learner), number
+        source = self._layout.state, number
         snapshots = Snapshots(
             title, source, self._transactions, self._catalog, recovered, held_rows
         )
@@ -91,7 +102,7 @@ class Takeover:
         self._pulse.beat()
         return Shard(self._deployment, recovered, snapshots, roles, self._readers)
 
-    def _begin(self, number: int) -> Recovered:
+    def _begin(self, number: int, log: StateLog) -> Recovered:
         """A new model starts where the group stopped, if it ever ran."""
         logger.info("%s: no saved state, so a new model begins", self._deployment.title(number))
         label_readers = self._first_label_readers()
@@ -112,7 +123,11 @@ class Takeover:
             tuple(history) if self._settings.backfill and number < label_readers else (),
         )
         loop = self._recovery.held_rows(number).attach(self._deployment.new_loop(number))
-        return Recovered(loop, offsets, lineage)
+        # Only a worker that had state commits an offset there.
+        routed = self._layout.topics.routed(self._layout.learner), number
+        had_state = routed in self._committed() and not log.retired
+        losses = [f"the learner has run, and its model in {self._layout.state} is gone"] * had_state
+        return Recovered(loop, offsets, lineage, losses=losses)
 
     def _committed(self) -> Offsets:
         if self._group_offsets is None:
@@ -128,11 +143,10 @@ class Takeover:
         if self._label_readers is None and not layout.sharding.shared and layout.shards > 1:
             with LogReader(self._settings, self._catalog, [0], self._pulse) as reader:
                 reader.read_to_end()
-            for checkpoint in reader.logs[0].checkpoints:
-                if checkpoint.manifest and checkpoint.intact:
-                    self._label_readers = checkpoint.manifest.lineage.label_readers or (
-                        stored_config(checkpoint.data, self._settings.plain_signing_key).partitions
-                    )
+            if (last := reader.logs[0].last_intact()) and last.manifest:
+                self._label_readers = last.manifest.lineage.label_readers or (
+                    stored_config(last.data, self._settings.plain_signing_key).partitions
+                )
         self._label_readers = self._label_readers or self._layout.shards
         return self._label_readers
 
@@ -145,13 +159,18 @@ class Takeover:
         if loop.config == config:
             return False
         restored = Loop.restore(loop.snapshot(), config, loop.partition)
+        recovered.losses += dropped_by_settings(loop, restored)
+        require_accepted(self._settings, recovered.losses)  # Before the disk is touched.
         recovered.loop = self._recovery.held_rows(loop.partition).attach(restored)
         return True
 
-    def _resume_input(self, recovered: Recovered, roles: dict[Source, Role]) -> bool:
-        """Read on from the saved offsets, or from the first records left. True if any were lost."""
+    def _resume_input(self, recovered: Recovered, roles: dict[Source, Role]) -> None:
+        """Read on from the saved offsets, or from the first records left."""
         saved, losses, offsets = recovered.offsets, recovered.losses, {}
-        instances, known = self._layout.topics.instances, {topic for topic, _ in saved}
+        instances, known = (
+            self._layout.topics.instances,
+            {topic for topic, _ in saved} | recovered.gone,
+        )
         if instances not in known and known - self._layout.counts.keys():
             losses.append(f"the state was made from another topic than {instances}")
         for source, (start, end) in self._catalog.bounds(roles).items():
@@ -164,16 +183,8 @@ class Takeover:
                 losses.append(f"{name_of(source)} ends at {end}, before the saved offset {offset}")
             offsets[source] = offset if start <= offset <= end else start
             self._behind += [source] if offsets[source] < end else []
-        if losses and not self._settings.accept_loss:
-            raise StateError(
-                f"Cannot go on exactly: {'; '.join(losses)}. To keep the model and go on from the "
-                "records that are left, start once with --accept-loss."
-            )
-        if losses:
-            recovered.warnings.append(f"Went on although {'; '.join(losses)}.")
         self._readers.add(recovered.loop.partition, roles, offsets)
         recovered.offsets = offsets
-        return bool(losses)
 
     def _replace_model(self, recovered: Recovered) -> bool:
         model, title = (

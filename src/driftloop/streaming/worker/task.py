@@ -16,7 +16,9 @@ from driftloop.streaming.worker.inputs import Readers
 from driftloop.streaming.worker.reports import Reports
 from driftloop.streaming.worker.takeover import Takeover
 
-SURVEY_SECONDS = 5.0
+IDLE_CHECK_SECONDS = 5.0
+# A consumer reads a topic that was made again from its old offset, so none of that may be taken.
+BUSY_CHECK_SECONDS = 0.5
 # Passing from the task's thread to the agent and back costs as much as a small batch does.
 TURN_SECONDS = 1.0
 # While instances are coming, a status waits this long for some to share a transaction with.
@@ -27,7 +29,7 @@ class LearnerTask:
     """All its shards share one producer and the consumers, so cost follows the traffic."""
 
     def __init__(self, deployment: Deployment, numbers: list[int], pulse: Pulse) -> None:
-        deployment.survey()
+        deployment.refresh()
         settings, layout = deployment.settings, deployment.layout
         self._deployment, self._pulse = deployment, pulse
         partitions = len(numbers) * layout.counts[layout.topics.instances] // layout.shards
@@ -54,7 +56,8 @@ class LearnerTask:
             self.shards = takeover.run(numbers)
             self._clients = opened.pop_all()
         self._reports = Reports(deployment, self.shards)
-        self._surveyed_at = time.monotonic()
+        self._checked_at = time.monotonic()
+        self._deleted: set[str] = set()
         self._unreachable: str | None = None
         self._took_nothing = True
 
@@ -62,12 +65,20 @@ class LearnerTask:
         """Wait until there may be input, or a status is due."""
         if self._deployment.allowance.was_throttled and not self._transactions.patient:
             raise Outdated("a quota is in force, so transactions get more time")
-        self._survey()
-        if self._took_nothing or not self._readers.instances.has_records():
-            grace = 0.0 if self._took_nothing else STATUS_GRACE_SECONDS
-            self._readers.wait(until=self._reports.due_at + grace)
-        self._deployment.batching.let_batch_gather()
-        self._readers.refill(self._deployment.batching.batch_bytes)
+        try:
+            if self._took_nothing or not self._readers.instances.has_records():
+                grace = 0.0 if self._took_nothing else STATUS_GRACE_SECONDS
+                self._readers.wait(until=self._reports.due_at + grace)
+            self._deployment.batching.let_batch_gather()
+            self._readers.refill(self._deployment.batching.batch_bytes)
+        except ClusterError:
+            # If its input is gone, the journal cannot be replayed, and only a snapshot will do.
+            self._check_topics()
+            raise
+        busy = self._readers.has_records() and self._unreachable is None
+        interval = BUSY_CHECK_SECONDS if busy else IDLE_CHECK_SECONDS
+        if time.monotonic() - self._checked_at > interval or self._pulse.rebalanced:
+            self._check_topics()
         return True
 
     async def process(self, batch: object) -> None:
@@ -113,13 +124,15 @@ class LearnerTask:
 
     def close(self, clean: bool) -> None:
         with self._clients:
-            if clean:
-                self._group.commit([])
-            for shard in self.shards if clean else ():
-                if shard.snapshots.stale:
+            if not clean:
+                return
+            for shard in self.shards:
+                if shard.snapshots.stale and self._deployment.layout.state not in self._deleted:
                     shard.snapshots.write(shard.loop, shard.offsets)
-            for shard in self.shards if clean else ():
-                shard.snapshots.finish()
+            self._group.forget(self._deleted)
+            self._group.commit([])
+            for shard in self.shards:
+                shard.snapshots.trim_is_failing(patience=2.0)
 
     def _show_progress(self) -> None:
         self._pulse.statuses, self._pulse.ready = dict(self._reports.latest), True
@@ -128,21 +141,24 @@ class LearnerTask:
         else:
             self._pulse.problem, self._pulse.active_at = self._unreachable, time.monotonic()
 
-    def _survey(self) -> None:
-        """Now and then, see if the instances can be reached, and if topics have new partitions."""
-        if time.monotonic() - self._surveyed_at < SURVEY_SECONDS and not self._pulse.rebalanced:
-            return
-        self._surveyed_at, self._pulse.rebalanced = time.monotonic(), False
+    def _check_topics(self) -> None:
+        """See if the instances can be reached, and if topics have grown or been deleted."""
+        self._checked_at, self._pulse.rebalanced = time.monotonic(), False
         catalog, layout = self._deployment.catalog, self._deployment.layout
         try:
+            found = catalog.describe(layout.ids, timeout=1.0)
+            same = {topic for topic, each in found.items() if each.id == layout.ids[topic]}
+            if deleted := layout.ids.keys() - same:
+                self._deleted = deleted
+                raise Outdated(f"{min(deleted)} has been deleted")
             catalog.ends(self._readers.instances.buffers, timeout=1.0)
-            counts = {topic: catalog.partition_count(topic, 1.0) for topic in layout.input_topics}
         except ClusterError as error:
             self._unreachable = str(error)
             return
         self._unreachable = None
-        if grown := [topic for topic, count in counts.items() if count > layout.counts[topic]]:
-            raise Outdated(f"{grown[0]} has {counts[grown[0]]} partitions now")
+        for topic in (*layout.input_topics, layout.topics.predictions):
+            if found[topic].partitions > layout.counts[topic]:
+                raise Outdated(f"{topic} has {found[topic].partitions} partitions now")
 
 
 def transactional_id(group: str, shards: list[int]) -> str:

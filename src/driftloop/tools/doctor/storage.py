@@ -8,7 +8,8 @@ from driftloop.settings import Settings
 from driftloop.streaming.kafka.allowance import RECORD_BYTES, SMALLEST_RECORD_BYTES
 from driftloop.streaming.kafka.catalog import Catalog
 from driftloop.streaming.kafka.reader import TopicReader, time_of
-from driftloop.streaming.kafka.topics import STATE_CONFIG, Topics, learners_of, longest_wait
+from driftloop.streaming.kafka.retention import compaction_problem, expiry_problem
+from driftloop.streaming.kafka.topics import Topics, learners_of, longest_wait
 from driftloop.tools.doctor.findings import Finding
 
 DAY = 86_400
@@ -30,9 +31,8 @@ class StorageChecks:
             (topics.instances, topics.labels, topics.answers, topics.requests)
         ):
             config = self._catalog.config(topic)
-            if "compact" in config.get("cleanup.policy", ""):
-                message = "It is compacted, which can remove records that a recovery must replay."
-                yield Finding("warning", topic, message)
+            if problem := compaction_problem(config):
+                yield Finding("warning" if topic == topics.requests else "problem", topic, problem)
             elif 0 <= (kept := int(config.get("retention.ms", -1)) / 1000) < wait:
                 message = (
                     f"It keeps records for {kept / DAY:.3g} days, and a label may take "
@@ -41,13 +41,8 @@ class StorageChecks:
                 )
                 yield Finding("warning", topic, message)
         for topic in self._stores:
-            config = self._catalog.config(topic)
-            for key in ("cleanup.policy", "retention.ms", "retention.bytes"):
-                if config.get(key, STATE_CONFIG[key]) != STATE_CONFIG[key]:
-                    message = (
-                        f"Kafka may delete the learner's state. Set {key}={STATE_CONFIG[key]}."
-                    )
-                    yield Finding("problem", topic, message)
+            if problem := expiry_problem(self._catalog.config(topic)):
+                yield Finding("problem", topic, problem)
 
     def sizes(self) -> Iterator[Finding]:
         topics = self._topics
