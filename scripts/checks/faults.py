@@ -19,6 +19,15 @@ from tests.faults.harness import Harness
 
 # A guess, from which the rate is set so that the rows last about as long as the faults.
 SECONDS_PER_FAULT = 10
+# Half the usual time for which a killed worker keeps its shards, so that faults follow sooner.
+SESSION_MILLISECONDS = 3000
+BROKER = {
+    "group.min.session.timeout.ms": SESSION_MILLISECONDS,
+    "broker.session.timeout.ms": 3000,
+    # Kafka's defaults, so that only driftloop's own choice of replicas keeps its topics safe.
+    "default.replication.factor": 1,
+    "min.insync.replicas": 1,
+}
 
 
 def main() -> int:
@@ -27,7 +36,8 @@ def main() -> int:
     parser.add_argument("--rows", type=int, default=1_000_000, help="at least this many")
     parser.add_argument("--rate", type=float, help="rows a second")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--brokers", type=int, default=1, help="with 3, leaders are lost too")
+    parser.add_argument("--brokers", type=int, default=1, help="with 3, leaders are killed too")
+    parser.add_argument("--learners", default="vacs,onpeal")
     parser.add_argument("--partitions", type=int, default=4)
     parser.add_argument("--shards", type=int, help="of a shared model; partitions are then added")
     parser.add_argument("--hold", type=float, help="seconds; rows then go through the row store")
@@ -39,11 +49,13 @@ def main() -> int:
     options = {
         "rate": given.rate or given.rows / (given.faults * SECONDS_PER_FAULT),
         **{name: getattr(given, name) for name in ("seed", "partitions", "shards", "hold")},
+        "learners": given.learners.split(","),
+        "session_ms": SESSION_MILLISECONDS,
         "module": "tests.faults.broken_worker" if given.broken else "driftloop.cli",
     }
     started, interrupted = time.monotonic(), threading.Event()
     signal.signal(signal.SIGINT, lambda *_: interrupted.set())
-    cluster = LocalBroker(nodes=given.brokers)
+    cluster = LocalBroker(nodes=given.brokers, properties=BROKER)
     with cluster as broker, Harness(broker, "faults", logs, **options) as harness:
         for number, fault in enumerate(harness.inject_at_random(given.faults), 1):
             seconds, rows = time.monotonic() - started, harness.traffic.sent

@@ -1,4 +1,4 @@
-"""Runs two learners over several partitions, breaks things at seeded moments, then audits."""
+"""Runs learners over several partitions, breaks things at seeded moments, then audits."""
 
 import random
 import shutil
@@ -14,25 +14,29 @@ from driftloop.settings import Settings
 from driftloop.streaming.kafka import clients
 from driftloop.streaming.kafka.topics import Topics, ensure_topics
 from tests.faults.auditor import audit
+from tests.faults.brokers import GROUPS, PATIENCE, TRANSACTIONS, BrokerKiller
 from tests.faults.processes import Process
 from tests.faults.topics import JournalCopy, end_offsets, scan
 from tests.faults.traffic import Traffic
 from tests.support.kafka import wait_until
 
-KINDS = ("vacs", "onpeal")
 MOST_WORKERS = 3
-PATIENCE = 240
 # Each fault, and its weight in a random run.
 FAULTS = {
-    "kill_in_batch": 22,
-    "kill_in_snapshot": 14,
-    "kill_in_recovery": 12,
-    "freeze": 12,
-    "join_or_leave": 18,
+    "kill_in_batch": 24,
+    "kill_in_snapshot": 12,
+    "kill_in_recovery": 10,
+    "freeze": 8,
+    "join_or_leave": 16,
     "kill_oracle": 12,
-    "kill_leader": 40,
-    "kill_brokers": 3,
-    "add_partition": 3,
+    "kill_brokers": 1,
+    "add_partition": 2,
+}
+FAULTS_OF_A_CLUSTER = {
+    "kill_state_leader": 4,
+    "kill_other_leader": 4,
+    "kill_transaction_coordinator": 8,
+    "kill_group_coordinator": 2,
 }
 
 
@@ -52,23 +56,28 @@ class Harness:
         partitions=4,
         shards=None,
         hold=None,
+        learners=("vacs", "onpeal"),
+        session_ms=6000,
     ):
         """Without `shards`, each partition has its own model. With `hold`, rows go to disk."""
-        self.broker, self.injected = broker, Counter()
+        self.broker, self.injected, self._kinds = broker, Counter(), learners
+        self._killer = BrokerKiller(broker)
         # Frequent snapshots, so that faults fall in them and the state topic is trimmed; and
         # fewer commits, so that all the models and their brokers fit on two cores.
-        chosen = {"snapshot_interval": 10, "commit_interval": 0.25}
+        chosen = {"snapshot_interval": 5, "commit_interval": 0.25}
         chosen |= {"models": "shared", "shards": shards} if shards else {"models": "per-partition"}
         chosen |= {"hold": hold, "window": 50} if hold else {}
         self._config = logs / "driftloop.toml"
-        self._config.write_text("".join(f"{k} = {v!r}\n" for k, v in chosen.items()))
+        written = chosen | {"kafka.properties.session.timeout.ms": session_ms}
+        self._config.write_text("".join(f"{k} = {v!r}\n" for k, v in written.items()))
         self._partitions, self._shards = partitions, shards or partitions
         common = Settings(
             bootstrap=broker.bootstrap, pipeline=pipeline, partitions=partitions, **chosen
         )
-        self._learners = [common.replace(learner=kind) for kind in KINDS]
+        self._learners = [common.replace(learner=kind) for kind in self._kinds]
         self._topics, self._random = Topics.of(common), random.Random(seed)
         self._flags = ["--bootstrap", broker.bootstrap, "--pipeline", pipeline]
+        self._flags += ["--config", self._config]
         self._logs, self._log_numbers, self._module = logs, count(), module
         self._rate, self._seed, self._first_workers = rate, seed, workers
         self._stack, self._started, self._workers = ExitStack(), [], []
@@ -77,7 +86,7 @@ class Harness:
         with ExitStack() as stack:
             for settings in self._learners:
                 ensure_topics(settings, settings.learner_name)
-            states = [self._topics.state(kind) for kind in KINDS]
+            states = [self._topics.state(kind) for kind in self._kinds]
             self._journal = stack.enter_context(closing(JournalCopy(self.broker.bootstrap, states)))
             self._journal.start()
             stack.callback(lambda: [process.kill() for process in self._started])
@@ -100,7 +109,7 @@ class Harness:
         return self._started[-1]
 
     def _start_worker(self, kill_at=None):
-        arguments = ["--learner", ",".join(KINDS), "--config", self._config]
+        arguments = ["--learner", ",".join(self._kinds)]
         # Two workers never share a folder. One in three starts without the disk of one that died.
         taken = {each.folder for each in self._started if each.running}
         folder = next(f for n in count() if (f := self._logs / f"state-{n}") not in taken)
@@ -148,11 +157,11 @@ class Harness:
     def inject_at_random(self, faults):
         """Yields each fault's name once it has been injected."""
         plan = random.Random(self._seed)
-        weights = FAULTS | ({"kill_leader": 0} if self.broker.nodes == 1 else {})
+        weights = FAULTS | (FAULTS_OF_A_CLUSTER if self.broker.nodes > 1 else {})
         # The journal is copied from the state topic's first partitions, which only shards keep.
         weights |= {} if self._learners[0].models == "shared" else {"add_partition": 0}
         for fault in plan.choices(list(weights), list(weights.values()), k=faults):
-            self.inject(fault, settle=plan.random() < 0.25)
+            self.inject(fault, settle=plan.random() < 0.2)
             yield fault
 
     def _victim(self):
@@ -212,47 +221,52 @@ class Harness:
         time.sleep(self._random.uniform(0, 2))
 
     def _add_partition(self):
+        self._killer.await_restart()
         topic, admin = self._topics.instances, clients.admin(self._learners[0])
         self._partitions += 1
         admin.create_partitions([NewPartitions(topic, self._partitions)])[topic].result()
 
     def _await_starts(self):
         """A process that finds no Kafka as it starts exits with a message, as it should."""
-        for process in (self._oracle, *self._workers[: self._shards]):
-            assert process.assigned.wait(PATIENCE), f"no partition came: see {process.log}"
 
-    def _kill_leader(self):
-        self._await_starts()
-        topic = self._random.choice([self._topics.predictions, self._topics.state(KINDS[0])])
-        partition = self._random.randrange(self._shards)
-        admin = clients.admin(self._learners[0])
+        def all_joined():
+            self._supervise()
+            return all(each.joined.is_set() for each in (self._oracle, *self._workers))
 
-        def replicated_leader():
-            partitions = admin.list_topics(timeout=30).topics[topic].partitions
-            in_sync = all(len(each.isrs) == self.broker.nodes for each in partitions.values())
-            return in_sync and [partitions[partition].leader]
+        wait_until(all_joined, "the processes to start", PATIENCE)
 
-        (leader,) = wait_until(replicated_leader, "all replicas", PATIENCE)
-        self.broker.kill(leader)
-        self._await_progress()
-        self.broker.start()
+    def _kill_state_leader(self):
+        topic = self._topics.state(self._random.choice(self._kinds))
+        self._killer.kill_leader(topic, self._random.randrange(self._shards))
+
+    def _kill_other_leader(self):
+        topics = self._topics
+        names = topics.instances, topics.predictions, topics.requests, topics.labels
+        self._killer.kill_leader(self._random.choice(names), self._random.randrange(self._shards))
+
+    def _kill_transaction_coordinator(self):
+        self._killer.kill_leader(TRANSACTIONS)
+
+    def _kill_group_coordinator(self):
+        self._killer.kill_leader(GROUPS)
 
     def _kill_brokers(self):
         self._await_starts()
-        for node in range(self.broker.nodes):
-            self.broker.kill(node)
-        self.broker.start()
+        self._killer.kill_all()
 
     def finish(self):
         """Let the pipeline drain, stop it cleanly, and audit it."""
+        self._killer.await_restart()
+        self._await_progress()
         self.traffic.close()
         drained = self._drain()
         for process in (self._oracle, *self._workers):
             process.signal(signal.SIGTERM)
         wait_until(lambda: not any(each.running for each in self._started), "all to stop", PATIENCE)
-        ends = end_offsets(self.broker.bootstrap, map(self._topics.state, KINDS))
+        ends = end_offsets(self.broker.bootstrap, map(self._topics.state, self._kinds))
         wait_until(lambda: self._journal.has_read(ends), "the journal's end", PATIENCE)
         result = audit(self._learners, self._journal)
+        result.counts.update(self._killer.counts)
         result.problems += self._crashes() + [f"not sent: {e}" for e in self.traffic.failures]
         result.problems += [] if drained else ["the pipeline did not drain"]
         return result
@@ -260,8 +274,8 @@ class Harness:
     def _drain(self):
         """Wait until each request has an answer, and every learner has read all its input."""
         bootstrap, topics = self.broker.bootstrap, self._topics
-        inputs = [topics.instances, topics.labels, *map(topics.routed, KINDS)]
-        inputs += map(topics.examples, KINDS if self._learners[0].shards > 1 else ())
+        inputs = [topics.instances, topics.labels, *map(topics.routed, self._kinds)]
+        inputs += map(topics.examples, self._kinds if self._learners[0].shards > 1 else ())
         deadline = time.monotonic() + PATIENCE
         while time.monotonic() < deadline:
             ends = end_offsets(bootstrap, inputs)

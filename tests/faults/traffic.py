@@ -54,9 +54,8 @@ class Traffic(threading.Thread):
 
     def _send(self, features, label):
         name = f"row-{self.sent}"
-        # Not among the first rows, where text would make the feature nominal.
-        if self.sent > 100 and self._random.random() < INVALID_SHARE:
-            name, features = INVALID_PREFIX + name, dict.fromkeys(features, "inf")
+        if self._random.random() < INVALID_SHARE:
+            name, features = INVALID_PREFIX + name, "not an object"
         else:
             self._producer.produce(self._topics.truth, dumps({"id": name, "label": label}), name)
             self.valid += 1
