@@ -34,6 +34,26 @@ groups:
         annotations:
           summary: "Rows come to {{ $labels.learner }} and labels do not, so its accuracy is unknown."
 
+      - alert: DriftloopLabelFeedStopped
+        expr: max by (pipeline, learner) (driftloop_label_feed_stopped) == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The labels' feed is silent, so {{ $labels.learner }} gives no row the default label."
+
+      - alert: DriftloopLabelsFindNoRow
+        expr: sum by (pipeline, learner) (increase(driftloop_labels_without_row_total[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Labels reach {{ $labels.learner }} after their rows are gone. Raise window or hold."
+
+      - alert: DriftloopStreamTimeInDoubt
+        expr: max by (pipeline, learner) (driftloop_rows_in_doubt) > 1000
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Many rows come to {{ $labels.learner }} with times far ahead of the stream's."
+
       - alert: DriftloopAccuracyFell
         expr: >-
           driftloop_learner_accuracy_ratio{bound="high"} < ignoring (bound)

@@ -34,6 +34,9 @@ HEALTHY = {
     "rows_total{}": f"0+6000x{MINUTES}",
     "dead_letters_total{}": f"0+1x{MINUTES}",
     "bounds_reached{}": steady(0),
+    "label_feed_stopped{}": steady(0),
+    "labels_without_row_total{}": steady(7),
+    "rows_in_doubt{}": steady(2),
     # Once, while a leader moved.
     "trim_failing{}": "0x117 1x3",
 }
@@ -43,6 +46,9 @@ TROUBLES = [
     ("LearnerDown", "learner_up{}", "1x100 0x20"),
     ("FallingBehind", "lag_records{}", f"0+100x{MINUTES}"),
     ("NoLabels", "labels_overdue{}", "0x60 1x60"),
+    ("LabelFeedStopped", "label_feed_stopped{}", "0x100 1x20"),
+    ("LabelsFindNoRow", "labels_without_row_total{}", "7x115 8x5"),
+    ("StreamTimeInDoubt", "rows_in_doubt{}", "0x100 5000x20"),
     ("AccuracyFell", 'learner_accuracy_ratio{bound="high"}', "0.93x100 0.81x20"),
     ("ClassMissed", 'learner_recall_ratio{class="fraud",bound="high"}', steady(0.25)),
     ("FeatureMissing", 'feature_shift_ratio{feature="amount",change="missing"}', "_x100 0.9x20"),

@@ -201,9 +201,8 @@ class Settings(BaseSettings):
 
     @property
     def held_for(self) -> float | None:
-        """`hold`, which under event time is at least `label_timeout`."""
-        timeout = self.label_timeout if self.instances.time else None
-        return max(self.hold or 0, timeout or 0) or None
+        """`hold`, which is at least `label_timeout`."""
+        return max(self.hold or 0, self.label_timeout or 0) or None
 
     @property
     def state_folder(self) -> Path:

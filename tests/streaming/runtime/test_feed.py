@@ -159,7 +159,10 @@ def test_health_fails_if_the_same_batch_keeps_failing(settings):
 
     send(settings.bootstrap, Topics.of(settings).instances, [{"n": 1}])
     with copying(settings, fail) as app:
-        wait_until(lambda: "(a bug)" in "".join(problems(app)), "the failure to be reported")
+        wait_until(
+            lambda: "(RuntimeError; see the log)" in "".join(problems(app)),
+            "the failure to be reported",
+        )
 
 
 def test_a_batch_that_fails_every_time_stops_the_app(settings, monkeypatch):

@@ -1,5 +1,6 @@
 """A worker's own /metrics."""
 
+import re
 import urllib.request
 
 import pytest
@@ -15,15 +16,19 @@ def test_an_estimate_is_given_only_while_labels_come(kafka_settings):
     settings, (port,) = kafka_settings, free_ports(1)
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
-    def has_estimate():
+    def metrics():
         with opener.open(f"http://127.0.0.1:{port}/metrics", timeout=30) as response:
-            return b"driftloop_estimated_accuracy_ratio{" in response.read()
+            return response.read().decode()
 
-    publish(settings, "instances", instances(0, 200))
+    def has_estimate():
+        return "driftloop_estimated_accuracy_ratio{" in metrics()
+
+    publish(settings, "instances", instances(0, 2000))
     with running("worker", "--learner=vfdt", "--health-port", port, *flags(settings)):
-        published(settings, "predictions", 200)
-        wait_until(has_estimate, "an estimate")
-        publish(settings, "instances", instances(200, 250, labelled=False))
+        published(settings, "predictions", 2000)
+        wait_until(lambda: re.search(r"rows_total.* 2000", metrics()), "the status")
+        assert has_estimate()
+        publish(settings, "instances", instances(2000, 2030, labelled=False))
         wait_until(lambda: not has_estimate(), "the estimate to go", timeout=60)
-        publish(settings, "instances", instances(250, 260))
+        publish(settings, "instances", instances(2030, 2040))
         wait_until(has_estimate, "a new estimate")

@@ -5,9 +5,9 @@ from confluent_kafka.admin import NewTopic
 
 from driftloop.settings import Settings
 from driftloop.streaming.kafka import clients
-from driftloop.streaming.kafka.reader import TopicReader
+from driftloop.streaming.kafka.reader import TopicReader, objects
 from driftloop.streaming.kafka.topics import Topics, ensure_topics
-from tests.support.worker import instances, publish, serve
+from tests.support.worker import instances, publish, scatter, serve
 
 pytestmark = pytest.mark.kafka
 
@@ -33,6 +33,15 @@ def with_partitions(broker, pipeline, instances, predictions):
 def predictions(settings):
     with TopicReader(settings, [Topics.of(settings).predictions]) as reader:
         return list(reader.until_end())
+
+
+@pytest.mark.parametrize("batch_output", [False, True])
+def test_a_prediction_goes_to_its_rows_partition(broker, pipeline, batch_output):
+    settings = with_partitions(broker, pipeline, 6, 6).replace(batch_output=batch_output)
+    placed = scatter(settings, "instances", instances(0, 60))
+    serve(settings, rows=60)
+    found = {objects(each.value())[0]["id"]: each.partition() for each in predictions(settings)}
+    assert found == {name: partition for name, (partition, _) in placed.items()}
 
 
 def test_with_other_counts_its_key_places_it_as_java_would(broker, pipeline):

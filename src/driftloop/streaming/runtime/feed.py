@@ -191,7 +191,8 @@ class _Supervisor:
         done.result()
 
     async def _pause_after(self, error: Exception, traceback: bool) -> None:
-        self.pulse.fail(str(error))
+        # The health routes show this, and an unforeseen error may quote a row.
+        self.pulse.fail(f"{type(error).__name__}; see the log" if traceback else str(error))
         outcome = "Giving it up" if self.pulse.stopping else "Starting again from the last commit"
         logger.warning("%s: %s. %s.", self._title, error, outcome, exc_info=traceback)
         seconds = RETRY_SECONDS[min(self._failures, len(RETRY_SECONDS) - 1)]

@@ -27,12 +27,17 @@ _FIELDS = {
     "label_delay_seconds": ("label_delay", "Recent mean time from request to answer."),
     "lag_records": ("lag", "Input records not yet read."),
     "labels_overdue": ("labels_overdue", "1 if rows keep coming to the shard and labels do not."),
+    "label_feed_stopped": ("labels_stopped", "1 if defaults wait because no labels come."),
+    "misdated_rows_total": ("misdated", "Rows whose times were outvoted by their neighbours'."),
+    "rows_in_doubt": ("in_doubt", "Rows that claim a leap that stream time has not followed."),
     "trim_failing": ("trim_failing", "1 if Kafka does not let the worker trim its state."),
     "model_size_bytes": ("model_bytes", "Size of the model."),
     "last_report_timestamp_seconds": ("time", "When the partition last reported."),
 }
 HELP = {name: text for name, (_, text) in _FIELDS.items()} | {
     "bounds_reached": "How many of the learner's limits have been reached.",
+    "labels_without_row_total": "Labels whose row was gone. Each is a dead letter.",
+    "labels_outdated_total": "Labels that were older than the one that their row had.",
     "estimated_accuracy_ratio": "Estimated accuracy; bound is value, low or high (95%).",
     "volatility": "VACS's measure of how often the stream drifts.",
     "volatility_threshold": "The volatility at which VACS switches.",
@@ -69,6 +74,8 @@ def _samples(status: Mapping[str, Any], labels: dict[str, str]) -> Iterator[Samp
     for name, (field, _) in _FIELDS.items():
         yield name, labels, status.get(field)
     yield "bounds_reached", labels, len(status.get("bounds", ()))
+    yield "labels_without_row_total", labels, status.get("labels", {}).get("unknown")
+    yield "labels_outdated_total", labels, status.get("labels", {}).get("outdated")
     yield "backfill_ratio", labels, status.get("backfill")
     for cause, count in status.get("detours", {}).items():
         yield "detours_total", labels | {"cause": cause}, count

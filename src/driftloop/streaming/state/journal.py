@@ -20,14 +20,13 @@ from driftloop.errors import StateError
 from driftloop.loop.timeline.merge import Role
 from driftloop.reading.records import Record
 from driftloop.storage.migrations import FORMAT
+from driftloop.storage.migrations.journal import migrate_record
 from driftloop.streaming.kafka.reader import Source
 
 CHUNK_BYTES = 512 << 10
 SNAPSHOTS_KEPT = 2
 CLAIM, JOURNAL, CHUNK, SNAPSHOT = b"claim", b"journal", b"chunk:", b"snapshot"
 RETIRED = b"retired"
-# Format 1 did not name its writers: each had the id of its one partition.
-UNNAMED_OWNER = ""
 
 Offsets = dict[Source, int]
 
@@ -233,15 +232,6 @@ def _load(value: bytes | None) -> dict[str, Any]:
             f"The state is in format {fields['format']}, and this version of driftloop reads up to "
             f"format {FORMAT}. Run the newer version that wrote it."
         )
-    if fields["format"] == 1:
-        fields |= _from_format_1(fields)
+    fields = migrate_record(fields)
     fields["offsets"] = {(topic, partition): int(at) for topic, partition, at in fields["offsets"]}
     return fields
-
-
-def _from_format_1(fields: dict[str, Any]) -> dict[str, Any]:
-    if "steps" not in fields:
-        lineage = {"replacement": fields["replacement"]}
-        return {"build": "format 1", "owner": UNNAMED_OWNER, "first_held": 0, "lineage": lineage}
-    steps = [s if len(s) == 2 else {"spans": [s], "history": False} for s in fields["steps"]]
-    return {"steps": steps, "requests": None}

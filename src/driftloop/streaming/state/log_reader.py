@@ -12,7 +12,7 @@ from driftloop.streaming.kafka.reader import PATIENCE_SECONDS
 from driftloop.streaming.kafka.topics import Topics
 from driftloop.streaming.kafka.transaction import Outgoing, Transactions
 from driftloop.streaming.runtime.pulse import Pulse
-from driftloop.streaming.state.journal import UNNAMED_OWNER, StateLog, claim_record
+from driftloop.streaming.state.journal import StateLog, claim_record
 
 
 class LogReader(InputReader):
@@ -54,8 +54,8 @@ class LogReader(InputReader):
     def _take_rivals(self, own_id: str) -> set[str]:
         rivals = set()
         for shard, log in self.logs.items():
-            unnamed = f"{self._settings.learner_group}.{shard}"
-            rivals |= {unnamed if each == UNNAMED_OWNER else each for each in log.owners}
+            # An owner with no name had the id of its one partition.
+            rivals |= {each or f"{self._settings.learner_group}.{shard}" for each in log.owners}
             log.owners = set()
         return rivals - {own_id}
 

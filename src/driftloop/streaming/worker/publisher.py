@@ -8,7 +8,7 @@ from typing import Any
 
 import orjson
 
-from driftloop.loop.outputs import Output
+from driftloop.loop.channels import Messages
 from driftloop.streaming.kafka.transaction import Message, Outgoing
 from driftloop.streaming.state.recovery import Recovered
 from driftloop.streaming.worker.deployment import Deployment
@@ -42,7 +42,7 @@ class Publisher:
         # Other shards learn these when their own input has come as far.
         examples = [(b"%r" % float(stream_time), value) for _, value in output.examples]
         outgoing = [
-            self._predictions(output, history),
+            *([] if history else [self._predictions(output.predictions)]),
             self._address(topics.requests, output.requests),
             self._address(topics.dead_letters, output.dead_letters),
             Outgoing(topics.examples(name), self._shard, examples),
@@ -63,15 +63,11 @@ class Publisher:
         value = orjson.dumps(fields, option=orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS)
         return self._address(self._topics.metrics, [(self._title.encode(), value)])
 
-    def _predictions(self, output: Output, history: bool) -> Outgoing:
+    def _predictions(self, records: Messages) -> Outgoing:
         """Beside their rows, as a join of the two topics needs; or else where their keys say."""
         topics, counts = self._topics, self._layout.counts
-        partitions = None
-        if counts[topics.predictions] == counts[topics.instances] == self._layout.shards:
-            partitions = self._shard
-        elif counts[topics.predictions] == counts[topics.instances]:
-            partitions = getattr(output, "partitions", None)
-        return Outgoing(topics.predictions, partitions, [] if history else output.predictions)
+        beside = counts[topics.predictions] == counts[topics.instances]
+        return Outgoing(topics.predictions, records.partitions if beside else None, records)
 
     def _address(self, topic: str, records: Collection[Message]) -> Outgoing:
         # A partition for each shard, if there is one, keeps each model's output in order.
