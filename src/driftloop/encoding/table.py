@@ -1,7 +1,7 @@
 """Many rows, seen a column at a time. Every format and file comes to one of these."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Container, Mapping
+from collections.abc import Collection, Container, Mapping, Sequence
 from functools import cached_property
 from itertools import repeat
 from operator import itemgetter
@@ -16,6 +16,7 @@ from driftloop.encoding.columns import (
     Values,
     as_categories,
     as_values,
+    compacted,
     distinct,
     taken,
 )
@@ -71,8 +72,8 @@ class Table(ABC):
         member = self.member(name)
         return member.rows() if isinstance(member, Table) else as_values(member)
 
-    def ids(self, name: Any) -> list[Any]:
-        """Like `values`, for a table that has a quicker way with text that is all distinct."""
+    def ids(self, name: Any) -> Sequence[Any]:
+        """Like `values`. A table that has made sure of them may give them in a form of its own."""
         return self.values(name)
 
     def columns(
@@ -179,12 +180,12 @@ class _Flattening:
             member = table.member(key)
             if isinstance(member, Table):
                 self._add_table(member, f"{name}.", depth + 1)
-            elif (kinds := _kinds(member)) <= SCALARS:
-                self._add_column(name, member, keep)
-            elif kinds == {dict}:
-                self._add_table(RowTable(as_values(member)), f"{name}.", depth + 1)
+            elif (column := _if_scalars(member)) is not None:
+                self._add_column(name, column, keep)
+            elif set(map(type, values := as_values(member))) == {dict}:
+                self._add_table(RowTable(values), f"{name}.", depth + 1)
             else:
-                self._add_mixed(name, as_values(member), keep, depth)
+                self._add_mixed(name, values, keep, depth)
 
     def _add_mixed(self, name: str, values: list[Any], keep: bool | None, depth: int) -> None:
         """Objects that are null in some rows, lists, and whatever Python programs bring."""
@@ -213,10 +214,11 @@ class _Flattening:
         self._columns[name] = column
 
 
-def _kinds(column: Values) -> set[type]:
-    if isinstance(column, Categories):
-        return set(map(type, distinct(column)[1]))
-    return set(map(type, column)) if isinstance(column, list) else set()
+def _if_scalars(column: Values) -> Values | None:
+    if isinstance(column, list):
+        return None if not column or type(column[0]) is dict else compacted(column)
+    is_nested = isinstance(column, Categories) and set(map(type, distinct(column)[1])) - SCALARS
+    return None if is_nested else column
 
 
 def as_row(features: Any) -> Row:

@@ -1,6 +1,7 @@
 """An event that is delivered again with its label is predicted again, but learned only once."""
 
 import base64
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -16,7 +17,7 @@ class Repeats:
         self._window = window
         self._marks: Fingerprints | None = None
 
-    def find(self, first: int, ids: list[Id], rows: Floats2, codes: Codes) -> Flags | None:
+    def find(self, first: int, ids: Sequence[Id], rows: Floats2, codes: Codes) -> Flags | None:
         """Which of the rows numbered from `first` have come before; None if none has."""
         if self._marks is None:
             if codes.max() < 0:

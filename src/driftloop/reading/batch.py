@@ -1,5 +1,6 @@
 """The rows that every source yields, and that every later step takes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -7,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from driftloop.encoding.columns import Categories, Places, taken
+from driftloop.encoding.columns import Categories, taken
 from driftloop.encoding.table import Row, Table
 from driftloop.encoding.values import flatten
 from driftloop.reading.events import Events
@@ -39,7 +40,7 @@ class RowBatch:
         events: Where the rows came from, with all their fields.
     """
 
-    given_ids: list[Id] | None
+    given_ids: Sequence[Id] | None
     keys: list[Key]
     times: NDArray[np.float64]
     labels: Categories
@@ -50,21 +51,21 @@ class RowBatch:
     def __len__(self) -> int:
         return len(self.keys)
 
-    def __getitem__(self, rows: Places) -> "RowBatch":
-        if isinstance(rows, slice) and len(range(len(self))[rows]) == len(self):
+    def __getitem__(self, rows: slice) -> "RowBatch":
+        if len(range(len(self))[rows]) == len(self):
             return self
         return RowBatch(
-            self.given_ids and taken(self.given_ids, rows),
-            taken(self.keys, rows),
+            self.given_ids and self.given_ids[rows],
+            self.keys[rows],
             self.times[rows],
             taken(self.labels, rows),
             self.features.take(rows),
-            self.extras and taken(self.extras, rows),
+            self.extras and self.extras[rows],
             self.events.take(rows),
         )
 
     @cached_property
-    def ids(self) -> list[Id]:
+    def ids(self) -> Sequence[Id]:
         if self.given_ids is not None:
             return self.given_ids
         places = (each.tolist() for each in (self.partitions, self.offsets, self.indexes))

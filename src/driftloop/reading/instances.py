@@ -1,6 +1,6 @@
 """The mapping of events: from a table of them to a `RowBatch`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import repeat
 from typing import Any
 
@@ -76,9 +76,11 @@ class InstanceMapper:
         extras = self._extras(events) if self._mapping.passes_on else None
         return RowBatch(ids, self._keys(events, ids), times, labels, features, extras, events)
 
-    def ids(self, events: Events) -> list[Id] | None:
+    def ids(self, events: Events) -> Sequence[Id] | None:
         path = self._mapping.id_field
         values = events.table.ids(path) if path in events.table.names() else self._at(events, path)
+        if not isinstance(values, list):
+            return values
         kinds = set(map(type, values))
         if kinds <= NOTHING and path == "id":
             return None
@@ -107,7 +109,7 @@ class InstanceMapper:
         codes, values = distinct(column)
         return Categories(codes.astype(np.int32), values)
 
-    def _keys(self, events: Events, ids: list[Id] | None) -> list[Key]:
+    def _keys(self, events: Events, ids: Sequence[Id] | None) -> list[Key]:
         """A topic is often keyed by the very field that is private. A row's id is safe to show."""
         keys = events.own_records.keys
         if self._digests is None:

@@ -130,7 +130,7 @@ def absent(what: str, part: str, field: str, setting: str) -> InvalidValue:
 
 def as_lines(ids: Sequence[Id | None]) -> bytes:
     """Each as JSON, on a line of its own."""
-    return _ENCODER.encode_lines(ids)
+    return getattr(ids, "lines", None) or _ENCODER.encode_lines(ids)
 
 
 def id_from_position(partition: int, offset: int, index: int) -> str:

@@ -2,7 +2,7 @@
 
 from bisect import insort
 from collections import OrderedDict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import compress, repeat
 from operator import itemgetter
 from typing import Any
@@ -31,7 +31,7 @@ class RowIndex:
         self._young: dict[str, int] = {}
         self._old: dict[str, int] = {}
         self._young_rows = 0
-        self._deferred: Deferred[tuple[list[Id], range]] = Deferred(self._reach)
+        self._deferred: Deferred[tuple[Sequence[Id], range]] = Deferred(self._reach)
         # Rows that were asked for and not answered, oldest first. They may outlive the window.
         self._asked: dict[str, list[int]] = {}
         self._asks_until_pruning = self._window
@@ -41,7 +41,7 @@ class RowIndex:
         self._applied: OrderedDict[str, None] = OrderedDict()
         self._most_applied = 2 * max(self._window, OVERDUE_REQUESTS)
 
-    def add(self, ids: list[Id], first: int) -> None:
+    def add(self, ids: Sequence[Id], first: int) -> None:
         self._deferred.add(len(ids), (ids, range(first, first + len(ids))))
 
     def _catch_up(self) -> None:

@@ -11,6 +11,7 @@ from pyarrow import ipc
 from driftloop.encoding.classes import label_text
 from driftloop.encoding.columns import Label
 from driftloop.kernels.arrays import Flags, Floats2, Ints
+from driftloop.reading.formats.arrow.ids import ArrowIds
 from driftloop.reading.formats.arrow.table import read_tables
 from driftloop.reading.records import Id
 
@@ -31,7 +32,9 @@ class Predicted(NamedTuple):
     details: dict[str, Sequence[Any]]
 
 
-def id_column(ids: list[Id]) -> Any:
+def id_column(ids: Sequence[Id]) -> Any:
+    if isinstance(ids, ArrowIds):
+        return ids.array
     if (kinds := set(map(type, ids))) == {int} and max(map(int, ids)) < 2**63:
         return pa.array(ids, pa.int64())
     return pa.array(ids if kinds == {str} else list(map(str, ids)), pa.string())

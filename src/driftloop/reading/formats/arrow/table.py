@@ -1,5 +1,6 @@
 """Arrow's columns as a table, whose values are those that every other format comes to."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime, tzinfo
 from functools import partial
@@ -14,6 +15,7 @@ from driftloop.encoding.table import RowTable, Table
 from driftloop.errors import InvalidValue
 from driftloop.reading.formats import logical
 from driftloop.reading.formats.arrow.batches import BINARIES, LISTS, TEXTS, read_batches
+from driftloop.reading.formats.arrow.ids import ArrowIds
 
 PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _DAY_MS = 86_400_000
@@ -57,11 +59,8 @@ class ArrowTable(Table):
             return Categories(codes, plain_values(coded.dictionary))
         return plain_values(array)
 
-    def ids(self, name: str) -> list[Any]:
-        array = self._structs.field(name)
-        if array.type in TEXTS[:2]:
-            return list(array.to_numpy(zero_copy_only=False).tolist())
-        return self.values(name)
+    def ids(self, name: str) -> Sequence[Any]:
+        return ArrowIds.of(self._structs.field(name)) or self.values(name)
 
 
 def read_tables(data: bytes) -> list[Table]:
