@@ -35,7 +35,8 @@ class ArrowIds(Sequence[Id]):
         return ArrowIds(self.array[at]) if isinstance(at, slice) else self.array[at].as_py()
 
     def __iter__(self) -> Iterator[Id]:
-        return iter(self.array.to_numpy(zero_copy_only=False).tolist())
+        ids: list[Id] = self.array.to_numpy(zero_copy_only=False).tolist()
+        return iter(ids)
 
     @property
     def lines(self) -> bytes:
