@@ -1,4 +1,4 @@
-"""Fuzz the record decoder, the snapshot loader and the ARFF reader, from fixed seeds.
+"""Fuzz JSON records, every other format, the snapshot loader and the ARFF reader, from fixed seeds.
 
     python -m scripts.checks.fuzz                          # 100,000 cases of each
     python -m scripts.checks.fuzz snapshot --first 41 --cases 1
@@ -16,7 +16,12 @@ from typing import Any
 
 import click
 
-FUZZERS = {"record": "fuzzing", "snapshot": "fuzzing", "arff": "sources"}
+FUZZERS = {
+    "record": "fuzzing",
+    "formats": "fuzzing_formats",
+    "snapshot": "fuzzing",
+    "arff": "sources",
+}
 # Long enough for the first cases, which may have to compile the learners.
 PATIENCE_SECONDS = 180
 SEED, ACCEPTED, FAILED = range(3)

@@ -1,49 +1,20 @@
 """Events with schemas: read by columns, they give what each gives alone."""
 
-import io
 import random
 import uuid
 from decimal import Decimal
 
-import fastavro
 import orjson
 import pytest
 
-from driftloop.errors import InvalidValue
 from driftloop.reading.records import Record
-from driftloop.reading.schemas import AVRO, JSON_SCHEMA, RegisteredSchema
+from driftloop.reading.schemas import JSON_SCHEMA
 from tests.support.fuzzing import mutated_bytes
 from tests.support.payments import MAPPED, Twins, payment
-from tests.support.registry import avro_record, change, debezium_schema
+from tests.support.registry import Catalogue, avro_record, change, debezium_schema
 
 DECIMAL = {"type": "bytes", "logicalType": "decimal", "precision": 30, "scale": 2}
 CONNECT = "org.apache.kafka.connect.data."
-
-
-class Catalogue:
-    """Schemas by their ids, as a registry's client gives them."""
-
-    def __init__(self):
-        self._schemas = {}
-
-    def fetch(self, schema_id):
-        if schema_id not in self._schemas:
-            raise InvalidValue("There is no such schema.")
-        return self._schemas[schema_id]
-
-    def add(self, schema, kind=AVRO):
-        number = len(self._schemas) + 1
-        self._schemas[number] = RegisteredSchema(kind, (("own", orjson.dumps(schema)),))
-        return number.to_bytes(5)
-
-    def avro_writer(self, schema):
-        frame, parsed = self.add(schema), fastavro.parse_schema(schema)
-
-        def write(value):
-            fastavro.schemaless_writer(stream := io.BytesIO(), parsed, value)
-            return frame + stream.getvalue()
-
-        return write
 
 
 def whole(rng, bits=63):

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 
+from driftloop.errors import SettingsError
 from driftloop.loop import Loop
 from driftloop.reading import registry as client
 from driftloop.reading.formats.predictions import read_prediction
@@ -13,8 +14,8 @@ from driftloop.reading.schemas import RegistryUnavailable
 from driftloop.settings import Settings
 from tests.support.loops import Driver, Record
 from tests.support.reading import reader_for, row_of
-from tests.support.registry import Gate, avro_record, avro_writer
-from tests.support.secured import make_certificates
+from tests.support.registry import Gate, avro_record, avro_writer, register
+from tests.support.secured import KEY_PASSWORD, make_certificates
 
 ROW = {"id": "r", "a": 1.5, "label": True}
 
@@ -74,6 +75,38 @@ def test_credentials_go_over_a_private_cas_tls_and_nowhere_else(registry, write,
     stored = Loop.restore(driver.loop.snapshot()).config
     assert (stored.schemas, stored) == (None, replace(config, schemas=None))
     assert "hunter" not in f"{refusal.value} {config} {config.schemas} {driver.loop._contents()}"
+
+
+def a_token():
+    return "from-a-function", 0
+
+
+@pytest.mark.parametrize(
+    ("login", "token"),
+    [({"token": "hunter2"}, b"hunter2"), ({"token_callback": f"{__name__}:a_token"}, b"from-a")],
+)
+def test_a_registry_may_want_a_token_and_a_certificate(registry, write, tmp_path, login, token):
+    make_certificates(tmp_path)
+    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=tmp_path / "ca.pem")
+    tls.load_cert_chain(tmp_path / "broker.pem", tmp_path / "broker.key")
+    tls.verify_mode, login = ssl.CERT_REQUIRED, login | {"ca_file": tmp_path / "ca.pem"}
+    own = {"certificate_file": tmp_path / "client.pem", "key_file": tmp_path / "locked.key"}
+    with Gate(registry, tls) as gate:
+        with pytest.raises(RegistryUnavailable):
+            Driver(loop=loop_for(gate.url, login)).send([write(ROW)])
+        with pytest.raises(SettingsError, match="needs key_password"):
+            Driver(loop=loop_for(gate.url, login | own)).send([write(ROW)])
+        loop = loop_for(gate.url, login | own | {"key_password": KEY_PASSWORD})
+        assert Driver(loop=loop).send([write(ROW)])[0]["id"] == "r"
+    assert b"Bearer " + token in gate.heard
+
+
+def test_subjects_tell_whose_keys_a_schema_is_for(registry, pipeline):
+    frame, _ = register(
+        registry, avro_record("K", **{f"f{pipeline[5:]}": "int"}), subject=f"{pipeline}-key"
+    )
+    schemas = SchemaRegistry(registry, inputs=(pipeline, "labels"))
+    assert [schemas.is_for_keys(int.from_bytes(frame), each) for each in (0, 1)] == [True, False]
 
 
 def test_avro_predictions_hold_what_json_ones_do_and_any_consumer_can_read_them(registry, pipeline):

@@ -22,8 +22,9 @@ import pytest
 from filelock import FileLock
 from google.protobuf import descriptor_pool, json_format, message_factory
 
-from driftloop.errors import ClusterError
+from driftloop.errors import ClusterError, InvalidValue
 from driftloop.reading.protoc import compile_files
+from driftloop.reading.schemas import AVRO, PROTOBUF, RegisteredSchema
 from driftloop.tools.broker.jars import find_java
 from driftloop.tools.tether import start_tethered
 from tests.support.kafka import wait_until
@@ -150,6 +151,33 @@ def debezium_schema(**columns):
 def change(op, after=None, before=None, ms=1_772_000_000_000):
     source = {"connector": "postgresql", "table": "orders", "ts_ms": ms}
     return {"before": before, "after": after, "source": source, "op": op, "ts_ms": ms}
+
+
+class Catalogue:
+    """Schemas by their ids, as a registry's client gives them."""
+
+    def __init__(self):
+        self._schemas = {}
+
+    def fetch(self, schema_id):
+        if schema_id not in self._schemas:
+            raise InvalidValue("There is no such schema.")
+        return self._schemas[schema_id]
+
+    def add(self, schema, kind=AVRO):
+        number = len(self._schemas) + 1
+        sources = schema if kind == PROTOBUF else (("own", json.dumps(schema).encode()),)
+        self._schemas[number] = RegisteredSchema(kind, sources)
+        return number.to_bytes(5)
+
+    def avro_writer(self, schema):
+        frame, parsed = self.add(schema), fastavro.parse_schema(schema)
+
+        def write(value):
+            fastavro.schemaless_writer(stream := io.BytesIO(), parsed, value)
+            return frame + stream.getvalue()
+
+        return write
 
 
 class Gate(socketserver.ThreadingTCPServer):

@@ -71,7 +71,8 @@ class InboxFeed:
         ahead = not self._requests.at_end and self._is_ahead(self._labels)
         # They wait here while a schema registry is away.
         self._unread = self._unread or ([] if ahead else self._labels.poll())
-        self._reader.prepare(records := [_as_record(message) for message in self._unread])
+        records = [_as_record(message) for message in self._unread]
+        self._reader.prepare(records, of_label=True)
         found: list[tuple[Any, Any]] = list(
             zip(self._unread, map(self._labels_in, self._unread, records), strict=True)
         )

@@ -48,6 +48,8 @@ class Schema:
         self.crowded: dict[str, None] = {}
         self.first_ignored: str | None = None
         self.embedding: Embedding | None = None
+        # What the reader has learned of a registry's schemas, such as the fields' former names.
+        self.schema_memory: dict[str, dict[str, str]] = {}
         self._n_categories = 0
         # The features whose values are lists.
         self._listed: dict[str, None] = {}
@@ -248,6 +250,7 @@ class Schema:
             "features": [feature.export() for feature in self.features.values()],
             "first_ignored": self.first_ignored,
             "embedding": embedding and embedding.export(),
+            "schema_memory": {key: dict(facts) for key, facts in self.schema_memory.items()},
         }
 
     def restore(self, state: Mapping[str, Any]) -> None:
@@ -262,6 +265,8 @@ class Schema:
         self._clear()
         self._set_declared(dict(state["declared"]))
         self.first_ignored = state["first_ignored"]
+        for key, facts in state.get("schema_memory", {}).items():
+            self.schema_memory[key] = {name: str(fact) for name, fact in facts.items()}
         if stored := state["embedding"]:
             self.embedding = Embedding.restored(stored)
         self._lengthen(len(columns))

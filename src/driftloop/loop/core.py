@@ -29,7 +29,7 @@ from driftloop.reading.formats.arrow import STREAM_START
 from driftloop.reading.mapping import OddRow, Reader
 from driftloop.reading.record_columns import Records
 from driftloop.reading.records import RecordLike
-from driftloop.reading.schemas import Schemas
+from driftloop.reading.schemas import Notes, Schemas
 from driftloop.storage import model_file, saved_model
 from driftloop.storage.container import (
     SNAPSHOT,
@@ -65,6 +65,7 @@ class Loop:
             config = replace(config, champion=config.name)
         self.partition = partition
         self._reader = Reader(config.mapping, config.name, config.schemas)
+        self._reader.known.keep_with(estimator.features)
         self._outbox = Outbox(config, partition)
         self._learner = Learner(estimator, config, self._reader, self._outbox)
         self._contest = Contest(self._learner, config, partition, self._outbox)
@@ -149,9 +150,15 @@ class Loop:
         self._reader.prepare(records)
         self._outbox.prepare(self._reader.schemas)
 
-    def take(self, inputs: Sequence[Input], history: bool = False) -> None:
-        """Take records of several partitions and topics in order. `history` asks for no label."""
-        with self._learner.engine.not_asking() if history else nullcontext():
+    def take(
+        self, inputs: Sequence[Input], history: bool = False, schemas: Notes | None = None
+    ) -> Notes | None:
+        """Take records of several partitions and topics in order. `history` asks for no label.
+
+        A replay of this call must be given what it returns, as `schemas`.
+        """
+        asking = self._learner.engine.not_asking() if history else nullcontext()
+        with asking, self._reader.known.step(schemas) as notes:
             for piece in self.timeline.merge(inputs):
                 if isinstance(piece, float):
                     self._advance(piece)
@@ -164,6 +171,7 @@ class Loop:
                 else:
                     self.instances(piece.topic, piece.records)
         self._outbox.seal()
+        return notes or None
 
     def instances(self, topic: str, records: Iterable[RecordLike]) -> None:
         if self.config.schemas is not None:
@@ -178,7 +186,7 @@ class Loop:
 
     def labels(self, topic: str, records: Iterable[RecordLike], routed: bool = False) -> None:
         if self.config.schemas is not None and not routed:
-            self._reader.prepare(records := Records.of(records))
+            self._reader.prepare(records := Records.of(records), of_label=True)
         self._learner.release_rows()
         if routed:
             self._desk.read_routed(topic, self._contest.obeying(records, self._desk.flush))

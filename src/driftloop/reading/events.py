@@ -15,10 +15,10 @@ from driftloop.encoding.time_columns import epochs_of
 from driftloop.errors import DriftloopError, InvalidValue
 from driftloop.reading.calling import call_function
 from driftloop.reading.config import KAFKA_HEADER, KAFKA_KEY, KAFKA_TIMESTAMP, EventMapping, Steps
-from driftloop.reading.formats import Decoder
+from driftloop.reading.formats import Decoder, LabelPlace
 from driftloop.reading.formats.arrow import ARROW
 from driftloop.reading.formats.plain_json import decode_json
-from driftloop.reading.keys import decode_key, key_as_id
+from driftloop.reading.keys import KeyReader, decode_key
 from driftloop.reading.paths import column_at, lookup
 from driftloop.reading.record_columns import NO_TIMESTAMP, SIZE, TIMESTAMP, Ints, Records
 from driftloop.reading.records import (
@@ -31,6 +31,8 @@ from driftloop.reading.records import (
     header,
     unforeseen,
 )
+from driftloop.reading.renames import FieldNames
+from driftloop.reading.schemas import KnownSchemas
 from driftloop.reading.steps import StepRunner
 
 
@@ -79,13 +81,24 @@ class EventReader:
         self,
         mapping: EventMapping,
         steps: Steps,
-        decoder: Decoder,
+        known: KnownSchemas,
         of_label: bool = False,
         exempt: Callable[[Any], bool] = lambda row: False,
     ) -> None:
-        self._decoder, self._decode, self._exempt = decoder, steps.decode, exempt
+        self._known, self._decode, self._exempt = known, steps.decode, exempt
+        topic = "labels" if of_label else "instances"
+        label = LabelPlace.of(mapping, of_label)
+        self._decoder = Decoder(known, FieldNames(known, topic, mapping), label)
+        self.keys = KeyReader(known, FieldNames(known, f"{topic}' keys", mapping), of_label)
+        self._reads_keys = mapping.names(KAFKA_KEY) or bool(mapping.private)
         self._steps = StepRunner(mapping, steps, of_label, self.field)
         self._time_field = mapping.label_time_field if of_label else mapping.time_field
+
+    def prepare(self, records: Records) -> None:
+        if self._decode is None:
+            self._decoder.prepare(records)
+        if self._reads_keys:
+            self.keys.prepare(records)
 
     def read(self, records: Records) -> Iterator[Decoded]:
         """In order. An Arrow record comes alone, and is not unpacked before its turn."""
@@ -193,10 +206,10 @@ class EventReader:
     def field(self, table: Table, records: Records, path: str) -> Values:
         """The values at a path, which may lead to each row's record's key, headers or time."""
         if path == KAFKA_KEY:
-            return [key_as_id(key or None, self._decoder) for key in records.keys]
+            return self.keys.ids(records)
         if path.startswith(f"{KAFKA_KEY}."):
             within = path.removeprefix(f"{KAFKA_KEY}.")
-            return [lookup(decode_key(key or None, self._decoder), within) for key in records.keys]
+            return [lookup(key, within) for key in self.keys.values(records)]
         if path.startswith(KAFKA_HEADER):
             return [decode_key(header(each, path.removeprefix(KAFKA_HEADER))) for each in records]
         if path == KAFKA_TIMESTAMP:
@@ -231,6 +244,8 @@ class EventReader:
                 found = self.row_times(part.table, part.own_records)
                 wanted = np.flatnonzero(np.isnan(times[start + part.sources]) & ~np.isnan(found))
                 times[start + part.sources[wanted[::-1]]] = found[wanted[::-1]]
+        if self._known.refused:  # The registry may have those schemas by the records' turn.
+            records.decoded[:] = None
         return times
 
 

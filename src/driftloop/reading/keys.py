@@ -6,28 +6,99 @@ from typing import Any
 import orjson
 
 from driftloop.errors import InvalidValue
-from driftloop.reading.formats import Decoder, connect, is_framed
+from driftloop.reading.formats import Decoder, LabelPlace, connect
+from driftloop.reading.frames import FRAME_BYTES, KEY_HEADER, is_framed, schema_id, with_frames
 from driftloop.reading.paths import is_too_deep
+from driftloop.reading.record_columns import Records
 from driftloop.reading.records import Unreadable
+from driftloop.reading.renames import FieldNames
+from driftloop.reading.schemas import KnownSchemas
 
 _CONTROL = re.compile(rb"[\x00-\x08\x0b\x0c\x0e-\x1f]")
-_INTEGER_BYTES = (4, 8)
+_INT_BYTES, _LONG_BYTES = 4, 8
 _SHORTEST_DIGEST = 12
+_SAMPLE = 8
 
 
-def decode_key(key: bytes | None, decoder: Decoder | None = None) -> Any:
-    """A key by its schema, or as the JSON, text or big-endian integer that it is."""
+class KeyReader:
+    """One topic's keys. Eight bytes that start with a zero may be a frame or a Java `long`.
+
+    That is settled for the topic: by the registry's subjects, or else by the keys that can be only
+    one of the two.
+    """
+
+    def __init__(self, known: KnownSchemas, names: FieldNames, of_label: bool) -> None:
+        self._known, self._of_label = known, of_label
+        self._decoder = Decoder(known, names, LabelPlace())
+        self._subject = "label keys" if of_label else "keys"
+
+    def prepare(self, records: Records) -> None:
+        """Settle their format, and fetch their schemas."""
+        framed = [key for key in records.keys if key and is_framed(key)]
+        longs = [key for key in framed if len(key) == _LONG_BYTES]
+        # Each other start would be a question to the registry.
+        longs = [key for key in longs if key[:FRAME_BYTES] == longs[0][:FRAME_BYTES]]
+        others = [key for key in framed if len(key) != _LONG_BYTES][:_SAMPLE]
+        if found := self._format_shown(longs, others):
+            self._known.remember(self._subject, {"format": found})
+        self._decoder.fetch_for(list(self._framed(records).values()))
+
+    def values(self, records: Records) -> list[Any]:
+        """Each key by its schema, or as `decode_key` gives it."""
+        framed = self._framed(records)
+        found = self._decoder.plain(self._decoder.decode_bytes(list(framed.values())))
+        typed = {at: v for at, v in zip(framed, found, strict=True) if type(v) is not Unreadable}
+        return [
+            typed[at] if at in typed else decode_key(key) for at, key in enumerate(records.keys)
+        ]
+
+    def ids(self, records: Records) -> list[Any]:
+        return list(map(_as_id, self.values(records), records.keys))
+
+    @property
+    def _format(self) -> str | None:
+        return self._known.memory.get(self._subject, {}).get("format")
+
+    def _framed(self, records: Records) -> dict[int, bytes]:
+        """The keys that may have a schema, each with its frame, by their places."""
+        if self._known.registry is None:
+            return {}
+        keys, never = [key or b"" for key in records.keys], self._format == "long" and _LONG_BYTES
+        pairs = enumerate(zip(keys, with_frames(keys, records, KEY_HEADER), strict=True))
+        return {
+            place: whole
+            for place, (key, whole) in pairs
+            if len(whole) > len(key) or (is_framed(key) and len(key) != never)
+        }
+
+    def _format_shown(self, longs: list[bytes], others: list[bytes]) -> str | None:
+        registry = self._known.registry
+        if self._format == "framed" or registry is None:
+            return None
+        if self._fitting(others):
+            return "framed"
+        if self._format == "long":
+            return None
+        fitting = self._fitting(longs)
+        subjects = {registry.is_for_keys(schema_id(key), self._of_label) for key in fitting}
+        if True in subjects:
+            return "framed"
+        return "long" if False in subjects or len(fitting) < len(longs) else None
+
+    def _fitting(self, keys: list[bytes]) -> list[bytes]:
+        pairs = zip(keys, self._decoder.decode_bytes(keys), strict=True)
+        return [key for key, value in pairs if type(value) is not Unreadable]
+
+
+def decode_key(key: bytes | None) -> Any:
+    """A key with no schema, as the JSON, text or big-endian integer that it is."""
     if not key:
         return None
-    if decoder and decoder.schemas and is_framed(key):
-        value = decoder.decode(key)
-        if not isinstance(value, Unreadable):
-            return value
     try:
         text = key.decode()
     except UnicodeDecodeError:
         text = None
-    if len(key) in _INTEGER_BYTES and (text is None or _CONTROL.search(key)):
+    if len(key) in (_INT_BYTES, _LONG_BYTES) and (text is None or _CONTROL.search(key)):
         return int.from_bytes(key, signed=True)
     if text is None:
         # Short ones are marked, lest they pass for text. Long ones are UUIDs or digests.
@@ -37,9 +108,8 @@ def decode_key(key: bytes | None, decoder: Decoder | None = None) -> Any:
     return f"hex::{text[4:]}" if text.startswith("hex:") else text
 
 
-def key_as_id(key: bytes | None, decoder: Decoder) -> Any:
+def _as_id(value: Any, key: bytes | None) -> Any:
     """An object with one field stands for that field, and one with more for its JSON."""
-    value = decode_key(key, decoder)
     while type(value) is dict and len(value) == 1:
         (value,) = value.values()
     if type(value) is not dict or key is None:

@@ -11,11 +11,11 @@ from driftloop.encoding.values import Verbatim, is_missing
 from driftloop.errors import InvalidValue
 from driftloop.reading.config import EventMapping, Steps
 from driftloop.reading.events import EventReader
-from driftloop.reading.formats import Decoder
 from driftloop.reading.paths import lookup
 from driftloop.reading.private import Digests
 from driftloop.reading.record_columns import Records
 from driftloop.reading.records import MAX_ID, Id, RecordLike, absent, as_object, read_id
+from driftloop.reading.schemas import KnownSchemas
 
 _SURELY_SHORT = MAX_LABEL_BYTES // 4
 _ID_TYPES = {str, Verbatim, int}
@@ -63,7 +63,7 @@ class LabelReader:
     """For one topic. It holds the user's labels, or answers, or both if there is only one topic."""
 
     def __init__(
-        self, mapping: EventMapping, learner: str, decoder: Decoder, of_answers: bool
+        self, mapping: EventMapping, learner: str, known: KnownSchemas, of_answers: bool
     ) -> None:
         self._learner, self._constant = learner, None if of_answers else mapping.label_constant
         self.id_path = "id" if of_answers else mapping.label_id_field or mapping.id_field
@@ -74,7 +74,7 @@ class LabelReader:
         self.has_answers = of_answers or mapping.answers_topic is None
         steps = Steps(None, None, {}, None) if of_answers else mapping.steps(of_label=True)
         exempt = is_answer if self.has_answers else lambda row: False
-        self.events = EventReader(mapping, steps, decoder, True, exempt)
+        self.events = EventReader(mapping, steps, known, True, exempt)
         digests = Digests(mapping) if mapping.private else None
         self._digests = digests if digests and digests.covers(mapping.id_field) else None
 

@@ -12,12 +12,10 @@ from driftloop.encoding.table import RowTable, Table
 from driftloop.errors import InvalidValue
 from driftloop.reading.batch import RowBatch
 from driftloop.reading.choice import FeatureChoice, Features
-from driftloop.reading.config import FEATURE_TYPES, KAFKA_KEY, EventMapping
+from driftloop.reading.config import FEATURE_TYPES, EventMapping
 from driftloop.reading.events import Decoded, EventReader, Events
 from driftloop.reading.excerpts import origin_of, origin_showing
-from driftloop.reading.formats import Decoder
 from driftloop.reading.instances import InstanceMapper
-from driftloop.reading.keys import decode_key
 from driftloop.reading.labels import LabelReader, LabelRow, checked_label
 from driftloop.reading.paths import lookup
 from driftloop.reading.record_columns import SIZE, Records
@@ -31,7 +29,7 @@ from driftloop.reading.records import (
     Update,
     as_object,
 )
-from driftloop.reading.schemas import Schemas
+from driftloop.reading.schemas import KnownSchemas, Schemas
 
 # Chunks that stay in the processor's cache, yet spread the cost of each call to the engine.
 _CHUNK_RECORDS = 1024
@@ -64,29 +62,28 @@ class Reader:
     """
 
     def __init__(self, mapping: EventMapping, learner: str, schemas: Schemas | None = None) -> None:
-        self.mapping, self.decoder = mapping, Decoder(schemas)
+        self.mapping, self.known = mapping, KnownSchemas(schemas)
         self.skipped = {skip.reason: 0 for skip in SKIPS}
         self.choice = FeatureChoice(mapping)
         self.use, self.names, self.columns = self.choice.use, self.choice.names, self.choice.columns
-        self._events = EventReader(mapping, mapping.steps(of_label=False), self.decoder)
+        self._events = EventReader(mapping, mapping.steps(of_label=False), self.known)
         self._mapper = InstanceMapper(mapping, self._events, self.choice)
-        self._labels = [LabelReader(mapping, learner, self.decoder, each) for each in (False, True)]
+        self._labels = [LabelReader(mapping, learner, self.known, each) for each in (False, True)]
 
     @property
     def schemas(self) -> Schemas | None:
-        return self.decoder.schemas
+        return self.known.registry
 
     def declarations(self) -> dict[str, Any]:
         """The arguments of `FeatureEncoder.declare`."""
         types = {kind: self.names(getattr(self.mapping, kind)) for kind in FEATURE_TYPES}
         return {**types, "embedding": self.mapping.embedding}
 
-    def prepare(self, records: Sequence[RecordLike]) -> None:
+    def prepare(self, records: Sequence[RecordLike], of_label: bool = False) -> None:
         """Fetch the records' schemas, or raise `RegistryUnavailable`, before any is read."""
         if self.schemas is not None:
-            columns, mapping = Records.of(records), self.mapping
-            reads_keys = mapping.names(KAFKA_KEY) or bool(mapping.private)
-            self.decoder.prepare(columns.values + columns.keys * reads_keys)
+            self.known.forget_refusals()
+            (self.labels().events if of_label else self._events).prepare(Records.of(records))
 
     def read(self, records: Iterable[RecordLike]) -> Iterator[RowBatch | OddRow]:
         """Instance records' rows, in order. Those that are skipped are counted."""
@@ -174,7 +171,7 @@ class Reader:
         return batch.ids[0], batch.features.rows()[0], None if label != label else label
 
     def key(self, record: RecordLike) -> Any:
-        return decode_key(record.key, self.decoder)
+        return self._events.keys.values(Records.of([record]))[0]
 
 
 def _alone(row: dict[str, Any], record: RecordLike, index: int) -> Events:

@@ -2,20 +2,21 @@
 
 from driftloop.errors import InvalidValue
 from driftloop.reading.envelopes import envelope_of
-from driftloop.reading.formats import is_framed, schema_id
 from driftloop.reading.formats.arrow import is_arrow
 from driftloop.reading.formats.plain_json import decode_json
-from driftloop.reading.records import Unreadable
+from driftloop.reading.frames import VALUE_HEADER, frame_of, schema_id
+from driftloop.reading.records import RecordLike, Unreadable, header
 from driftloop.reading.schemas import Schemas
 
 __all__ = ["envelope_of", "format_of"]
 
 
-def format_of(value: bytes, schemas: Schemas | None) -> str:
+def format_of(record: RecordLike, schemas: Schemas | None) -> str:
     """`json`, `avro`, `protobuf`, `json-schema` or `arrow`; `framed` if it has no schema."""
+    value = (header(record, VALUE_HEADER) or b"") + (record.value or b"")
     if is_arrow(value):
         return "arrow"
-    if not is_framed(value):
+    if not frame_of(value):
         return "unknown" if isinstance(decode_json(value), Unreadable) else "json"
     try:
         return schemas.fetch(schema_id(value)).format if schemas else "framed"

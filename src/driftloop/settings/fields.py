@@ -273,9 +273,17 @@ class Settings(BaseSettings):
         registry = self.schema_registry
         if registry.url is None:
             return None
-        password = registry.password.get_secret_value() if registry.password else None
-        subject = f"{self.topics.predictions or f'{self.pipeline}.predictions'}-value"
-        return SchemaRegistry(registry.url, registry.username, password, registry.ca_file, subject)
+        instances, labels, predictions = (
+            getattr(self.topics, role) or f"{self.pipeline}.{role}"
+            for role in ("instances", "labels", "predictions")
+        )
+        options = registry.client_options()
+        return SchemaRegistry(registry.url, options, (instances, labels), predictions)
+
+    @property
+    def needs_headers(self) -> bool:
+        """A record may name its schema in one."""
+        return self.schema_registry.url is not None or self.mapping().needs_headers
 
     def loop_config(self) -> LoopConfig:
         return LoopConfig(

@@ -16,6 +16,7 @@ from pydantic import (
     model_validator,
 )
 
+from driftloop.reading.functions import load_function
 from driftloop.settings.values import (
     FieldPath,
     FieldPaths,
@@ -136,7 +137,33 @@ class RegistryConnection(Table):
     url: str | None = None
     username: str | None = None
     password: SecretStr | None = None
+    token: SecretStr | None = None
+    token_callback: FunctionName | None = None
     ca_file: FilePath | None = None
+    certificate_file: FilePath | None = None
+    key_file: FilePath | None = None
+    key_password: SecretStr | None = None
+
+    def client_options(self) -> dict[str, Any]:
+        """As Confluent's client names them."""
+        options: dict[str, Any] = {
+            "basic.auth.user.info": self.username and f"{self.username}:{_plain(self.password)}",
+            "ssl.ca.location": self.ca_file and str(self.ca_file),
+            "ssl.certificate.location": self.certificate_file and str(self.certificate_file),
+            "ssl.key.location": self.key_file and str(self.key_file),
+            # Never None beside a key: OpenSSL would prompt for one.
+            "ssl.key.password": self.key_file and _plain(self.key_password),
+        }
+        if self.token or self.token_callback:
+            options["bearer.auth.credentials.source"] = "CUSTOM"
+            options["bearer.auth.custom.provider.function"] = self._bearer_fields
+            options["bearer.auth.custom.provider.config"] = {}
+        return {name: value for name, value in options.items() if value is not None}
+
+    def _bearer_fields(self, _config: object) -> dict[str, str]:
+        callback: Any = self.token_callback and load_function(self.token_callback)
+        token = callback()[0] if callback else _plain(self.token)
+        return {"bearer.auth.token": token.strip(), "bearer.auth.logical.cluster": ""}
 
     @field_validator("url")
     @classmethod
@@ -151,9 +178,17 @@ class RegistryConnection(Table):
     @model_validator(mode="after")
     def _complete(self) -> Self:
         _require_together(self, "username", "password")
-        if self.url is None and (self.username or self.ca_file):
+        _require_together(self, "certificate_file", "key_file")
+        logins = [each for each in (self.username, self.token, self.token_callback) if each]
+        if len(logins) > 1:
+            raise ValueError("set only one of username, token and token_callback")
+        if self.url is None and (logins or self.ca_file or self.certificate_file):
             raise ValueError("add url")
         return self
+
+
+def _plain(secret: SecretStr | None) -> str:
+    return secret.get_secret_value() if secret else ""
 
 
 def _require_together(table: Table, *names: str) -> None:

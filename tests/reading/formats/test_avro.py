@@ -12,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from driftloop.encoding.values import Verbatim
+from driftloop.reading import registry as client
 from tests.support.reading import instance_of, reader_for, row_of
 from tests.support.registry import avro_record, avro_writer, register
 
@@ -102,7 +103,8 @@ def test_an_avro_key_gives_the_id(registry, field):
 
 
 @pytest.mark.parametrize("number", [7, 2**24 + 5, 1_772_000_000_000])
-def test_an_integer_key_is_not_taken_for_a_frame(registry, number):
+def test_an_integer_key_is_not_taken_for_a_frame(registry, number, monkeypatch):
+    monkeypatch.setattr(client, "LAG_SECONDS", 0)
     reader = reader_for(registry, id_field="@key")
     assert instance_of(reader, {"a": 1}, key=number.to_bytes(8))[0] == number
 
@@ -111,12 +113,7 @@ def test_a_type_that_holds_itself_is_read_and_endless_nesting_is_refused(registr
     write = avro_writer(registry, avro_record("Link", next=["null", "Link"]))
     reader, chain = reader_for(registry), {"next": {"next": None}}
     assert row_of(reader, write(chain)) == chain
-    assert "RecursionError" in row_of(reader, write(chain)[:5] + b"\x02" * 1_000_000)
-
-
-def test_a_schema_whose_records_could_be_endless_is_refused(registry):
-    frame, _ = register(registry, avro_record("Void", all={"type": "array", "items": "null"}))
-    assert "endless" in row_of(reader_for(registry), frame + b"\xfe" * 8 + b"\x01")
+    assert "nested over" in row_of(reader, write(chain)[:5] + b"\x02" * 1_000_000)
 
 
 def test_bytes_that_do_not_fit_their_schema_are_refused_by_name(registry):

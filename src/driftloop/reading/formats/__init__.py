@@ -1,146 +1,166 @@
-"""Bytes to plain values. A registry's frame is a zero, then a schema's id in four bytes."""
+"""Bytes to values, by a record's own format."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
 from contextlib import suppress
 from itertools import repeat
-from typing import Any
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 import orjson
 
 from driftloop.encoding.table import RowTable, Table
 from driftloop.errors import InvalidValue
+from driftloop.reading.config import EventMapping
 from driftloop.reading.formats.arrow import ARROW, is_arrow
 from driftloop.reading.formats.plain_json import decode_json
+from driftloop.reading.formats.typed import TypedTable, Unfit
+from driftloop.reading.frames import VALUE_HEADER, frame_of, schema_id, with_frames
 from driftloop.reading.record_columns import Records
 from driftloop.reading.records import Unreadable
-from driftloop.reading.schemas import AVRO, PROTOBUF, RegisteredSchema, Schemas
+from driftloop.reading.renames import FieldNames
+from driftloop.reading.schemas import AVRO, PROTOBUF, KnownSchemas, RegisteredSchema
 
-FRAME_BYTES = 5
 _MOST_FORMATS = 1000
 
 
 class Format(ABC):
-    """The records of one schema. Both methods raise for a payload that does not fit it."""
-
-    name = ""
+    """The records of one schema."""
 
     @abstractmethod
-    def decode(self, payload: bytes) -> Any: ...
-
     def decode_all(self, payloads: list[bytes]) -> list[Any]:
-        return list(map(self.decode, payloads))
+        """Plain values, or pairs of a `Layout` and a record. Raises if any does not fit."""
 
 
-def is_framed(data: bytes) -> bool:
-    return len(data) >= FRAME_BYTES and data[0] == 0
+class LabelPlace(NamedTuple):
+    """Where a decoded record may have its label.
 
+    Attributes:
+        is_final: Whether no function can still change it.
+        is_apart: Whether it is in an object of its own, which an unlabelled record leaves out.
+    """
 
-def schema_id(frame: bytes) -> int:
-    return int.from_bytes(frame[1:FRAME_BYTES])
+    paths: tuple[str, ...] = ()
+    is_final: bool = False
+    is_apart: bool = False
+
+    @classmethod
+    def of(cls, mapping: EventMapping, of_label: bool) -> "LabelPlace":
+        if of_label and mapping.label_constant is not None:
+            return cls()
+        path = (of_label and mapping.label_value_field) or mapping.label_field
+        id_path = (of_label and mapping.label_id_field) or mapping.id_field
+        steps, parent = mapping.steps(of_label), path.rpartition(".")[0]
+        starts = ("", "before.", "after.", "data.") if steps.envelope else ("",)
+        apart = parent not in ("", id_path.rpartition(".")[0], mapping.features_field or "features")
+        return cls(tuple(start + path for start in starts), not steps.transform, apart)
 
 
 class Decoder:
-    """Reads framed bytes by their own schema, Arrow as Arrow, and any others as JSON."""
+    """Reads one topic: framed bytes by their schema, Arrow as Arrow, and any others as JSON."""
 
-    def __init__(self, schemas: Schemas | None) -> None:
-        self.schemas = schemas
-        self._formats: dict[bytes, Format] = {}
-        self._refused: dict[bytes, Unreadable] = {}
+    def __init__(self, known: KnownSchemas, names: FieldNames, label: LabelPlace) -> None:
+        self._known, self._names, self._label = known, names, label
+        self._formats: dict[bytes, Format | Unreadable] = {}
+        self._revision = known.revision
 
-    def prepare(self, values: Iterable[bytes | None]) -> None:
-        """Fetch every schema that `values` name, so that decoding them cannot have to wait."""
-        if len(self._formats) > _MOST_FORMATS:
-            self._formats = {}
-        # A schema that was missing may have been registered since.
-        self._refused = {}
-        for frame in {value[:FRAME_BYTES] for value in values if value and value[0] == 0}:
-            if is_framed(frame):
-                self.format_of(frame)
+    def prepare(self, records: Records) -> None:
+        """Fetch every schema that the values name, so that decoding them cannot have to wait."""
+        self.fetch_for(with_frames(records.texts(), records, VALUE_HEADER))
 
-    def decode(self, data: bytes) -> Any:
-        """A plain value, or `Unreadable`."""
-        if is_arrow(data):
-            return ARROW
-        if not is_framed(data):
-            return decode_json(data)
-        found = self.format_of(data[:FRAME_BYTES])
-        if isinstance(found, Unreadable):
-            return found
-        try:
-            return found.decode(data[FRAME_BYTES:])
-        except Exception as error:  # The libraries raise all kinds for bytes that do not fit.
-            cause = f"{type(error).__name__}: {error!s:.200}"
-            return Unreadable.because(
-                f"The record does not fit schema {schema_id(data)} ({cause})."
-            )
+    def fetch_for(self, values: list[bytes]) -> None:
+        if _share_frame(values):
+            values = values[:1]
+        for frame in filter(None, dict.fromkeys(map(frame_of, values))):
+            self._format_of(frame)
 
     def decode_all(self, records: Records) -> list[Any]:
-        """A value for each record, none of which is a tombstone."""
-        values = records.texts()
-        return self._decode_alike(values) or list(map(self.decode, values))
+        """A value for each record, which only `table` and `plain` may look into."""
+        values = with_frames(records.texts(), records, VALUE_HEADER)
+        with suppress(orjson.JSONDecodeError):
+            return list(map(orjson.loads, values))
+        return self.decode_bytes(values)
+
+    def decode_bytes(self, values: list[bytes]) -> list[Any]:
+        if frame := _share_frame(values):
+            return self._decode_framed(frame, values)
+        groups: dict[bytes, list[bytes]] = {}
+        for frame, value in zip(frames := list(map(frame_of, values)), values, strict=True):
+            groups.setdefault(frame, []).append(value)
+        decoded = {
+            frame: iter(self._decode_framed(frame, some) if frame else map(_unframed, some))
+            for frame, some in groups.items()
+        }
+        return [next(decoded[frame]) for frame in frames]
 
     def table(self, values: list[Any]) -> Table | None:
-        """Decoded values by columns, if each is one object."""
-        return RowTable(values) if set(map(type, values)) == {dict} else None
+        """Decoded values by columns, if each is one object and all are of one type."""
+        kinds = set(map(type, values))
+        if kinds == {tuple} and len(set(map(itemgetter(0), values))) == 1:
+            return TypedTable(values[0][0], list(map(itemgetter(1), values)))
+        return RowTable(values) if kinds == {dict} else None
 
     def plain(self, values: list[Any]) -> list[Any]:
-        """Decoded values with each object as a dict. Any other value stays as it is."""
-        return values
+        """Decoded values with each object as a dict. All others stay as they are."""
+        if tuple not in map(type, values):
+            return values
+        return [each[0](each[1]) if type(each) is tuple else each for each in values]
 
-    def _decode_alike(self, values: list[bytes]) -> list[Any] | None:
-        """Values that are all sound, and JSON or of one schema; None if any is not."""
-        frame = values[0][:FRAME_BYTES]
-        if not is_framed(frame):
-            with suppress(orjson.JSONDecodeError):
-                return list(map(orjson.loads, values))
-            return None
-        if not all(map(bytes.startswith, values, repeat(frame))):
-            return None
-        found = self.format_of(frame)
+    def _decode_framed(self, frame: bytes, values: list[bytes]) -> list[Any]:
+        found = self._format_of(frame)
         if isinstance(found, Unreadable):
-            return None
-        try:
-            return found.decode_all([value[FRAME_BYTES:] for value in values])
-        except Exception:
-            return None
+            return [found] * len(values)
+        payloads = list(map(itemgetter(slice(len(frame), None)), values))
+        if len(payloads) > 1:
+            with suppress(Exception):
+                return found.decode_all(payloads)
+        return [_decode_alone(found, frame, payload) for payload in payloads]
 
-    def format_of(self, frame: bytes) -> Format | Unreadable:
-        if found := self._formats.get(frame) or self._refused.get(frame):
-            return found
+    def _format_of(self, frame: bytes) -> Format | Unreadable:
         try:
-            self._formats[frame] = self._load(schema_id(frame))
+            schema = self._known.fetch(schema_id(frame))
         except InvalidValue as error:
-            self._refused[frame] = Unreadable(error.with_traceback(None))
-        return self._formats.get(frame) or self._refused[frame]
+            return Unreadable(error.with_traceback(None))
+        # What was learned since may change the names that fields go by.
+        if self._revision != self._known.revision or len(self._formats) > _MOST_FORMATS:
+            self._formats, self._revision = {}, self._known.revision
+        if frame not in self._formats:
+            try:
+                self._formats[frame] = self._load(schema)
+            except Exception as error:
+                cause = f"{type(error).__name__}: {error!s:.200}"
+                problem = f"Schema {schema_id(frame)} cannot be used ({cause})."
+                self._formats[frame] = Unreadable.because(problem)
+        return self._formats[frame]
 
-    def _load(self, number: int) -> Format:
-        if self.schemas is None:
-            raise InvalidValue(
-                "The record is not JSON, and starts as those written for a Schema Registry do. "
-                "Set url under [schema_registry] in driftloop.toml."
-            )
-        if not 0 < number < 2**31:
-            raise InvalidValue("The record is not JSON, and does not name a schema.")
-        schema = self.schemas.fetch(number)
-        kind = _format_class(schema)
-        try:
-            found: Format = kind(schema)
-        except Exception as error:
-            cause = f"{type(error).__name__}: {error!s:.200}"
-            raise InvalidValue(f"Schema {number} cannot be used ({cause}).") from None
-        return found
+    def _load(self, schema: RegisteredSchema) -> Format:
+        if schema.format == AVRO:
+            from driftloop.reading.formats.avro import AvroFormat
+
+            return AvroFormat(schema, self._names)
+        if schema.format == PROTOBUF:
+            from driftloop.reading.formats.protobuf import ProtobufFormat
+
+            return ProtobufFormat(schema, self._names, self._label)
+        from driftloop.reading.formats.json_schema import JsonSchemaFormat
+
+        return JsonSchemaFormat(schema)
 
 
-def _format_class(schema: RegisteredSchema) -> Any:
-    if schema.format == AVRO:
-        from driftloop.reading.formats.avro import AvroFormat
+def _share_frame(values: list[bytes]) -> bytes:
+    """The frame that all start with; empty if there is none."""
+    frame = frame_of(values[0]) if values else b""
+    return frame if frame and all(map(bytes.startswith, values, repeat(frame))) else b""
 
-        return AvroFormat
-    if schema.format == PROTOBUF:
-        from driftloop.reading.formats.protobuf import ProtobufFormat
 
-        return ProtobufFormat
-    from driftloop.reading.formats.json_schema import JsonSchemaFormat
+def _unframed(value: bytes) -> Any:
+    return ARROW if is_arrow(value) else decode_json(value)
 
-    return JsonSchemaFormat
+
+def _decode_alone(format_: Format, frame: bytes, payload: bytes) -> Any:
+    try:
+        return format_.decode_all([payload])[0]
+    except InvalidValue as error:
+        return Unreadable(error.with_traceback(None))
+    except Exception as error:  # The libraries raise all kinds, and their messages quote the bytes.
+        cause = error if isinstance(error, Unfit) else type(error).__name__
+        return Unreadable.because(f"The record does not fit schema {schema_id(frame)} ({cause}).")

@@ -26,15 +26,9 @@ def payload_of(value: dict[str, Any]) -> Any:
             _cached(text) if len(text) < _LONGEST_CACHED_SCHEMA else _converter(value["schema"])
         )
         return convert(payload) if convert else payload
-    except (
-        ArithmeticError,
-        AttributeError,
-        LookupError,
-        TypeError,
-        ValueError,
-        RecursionError,
-    ) as e:
-        raise InvalidValue(f"The payload does not fit its own schema: {e!r:.200}.") from None
+    except Exception as error:  # Its message may quote a value.
+        problem = f"The payload does not fit its own schema ({type(error).__name__})."
+        raise InvalidValue(problem) from None
 
 
 @lru_cache(maxsize=64)

@@ -24,24 +24,8 @@ class JsonSchemaFormat(Format):
         self._converters: dict[tuple[int, ...], Convert] = {}
         self._convert = self._converter([(own, own)])
 
-    def decode(self, payload: bytes) -> Any:
-        return self._convert(decode_json(payload))
-
-    def changes_no_value(self) -> bool:
-        """Whether no part has a logical type, or is so malformed that a record would be refused."""
-        waiting: list[Node] = [(whole, whole) for whole in self._documents.values()]
-        while waiting:
-            node, whole = waiting.pop()
-            if isinstance(node, dict | list):
-                members = node.values() if isinstance(node, dict) else node
-                waiting += [(member, whole) for member in members]
-            try:
-                self._make(list(self._alternatives([(node, whole)])))
-                if isinstance(node, dict) and _logical(node):
-                    return False
-            except (AttributeError, TypeError, ValueError):
-                return False
-        return True
+    def decode_all(self, payloads: list[bytes]) -> list[Any]:
+        return list(map(self._convert, map(decode_json, payloads)))
 
     def _converter(self, nodes: list[Node]) -> Convert:
         """Made at its first use, so that a schema may hold itself."""

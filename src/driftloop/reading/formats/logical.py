@@ -5,11 +5,16 @@ Every format with a schema comes to the same plain rows, which JSON can hold.
 
 import base64
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from functools import partial
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
+from driftloop.encoding.dates import is_date
 from driftloop.encoding.values import Verbatim
 
 # It is never given None.
@@ -17,11 +22,15 @@ Convert = Callable[[Any], Any]
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _LONGEST_DECIMAL_BYTES = 1024
+# The years 1 to 9999.
+_FIRST_SECOND, _END_SECOND = -62_135_596_800, 253_402_300_800
+# Debezium's stand-in for a value that an update left as it was. As text it is missing.
+_UNAVAILABLE = b"__debezium_unavailable_value"
 
 
 def text(value: str) -> str:
     """A schema's string is not taken for a number. Many schemas have no other type for times."""
-    return value if value[10:11] == "T" and value[4] == value[7] == "-" else Verbatim(value)
+    return value if type(value) is str and is_date(value) else Verbatim(value)
 
 
 def hexadecimal(value: bytes) -> str:
@@ -36,6 +45,32 @@ def moment(per_second: int, ticks: int) -> str | None:
         return None
 
 
+@dataclass(frozen=True)
+class Moments:
+    """Converts ticks since 1970, one by one or as a column."""
+
+    per_second: int
+
+    def __call__(self, ticks: int) -> str | None:
+        return moment(self.per_second, ticks)
+
+    def column(self, ticks: list[int]) -> NDArray[np.datetime64]:
+        seconds, rest = np.divmod(np.array(ticks, np.int64), self.per_second)
+        micros = seconds * 10**6 + rest * 10**6 // self.per_second
+        in_range = (seconds >= _FIRST_SECOND) & (seconds < _END_SECOND)
+        return np.where(in_range, micros.astype("datetime64[us]"), np.datetime64("NaT", "us"))
+
+
+class Symbols:
+    """Converts an enum's numbers. One that has no name is a category too."""
+
+    def __init__(self, names: Mapping[int, str]) -> None:
+        self.names: dict[int, str | None] = {n: Verbatim(name) for n, name in names.items()}
+
+    def __call__(self, number: int) -> str | None:
+        return self.names[number] if number in self.names else Verbatim(number)
+
+
 def day(days: int) -> str | None:
     try:
         return (date(1970, 1, 1) + timedelta(days)).isoformat()
@@ -43,11 +78,13 @@ def day(days: int) -> str | None:
         return None
 
 
-def decimal(scale: int, unscaled: bytes | str | float) -> float:
+def decimal(scale: int, unscaled: bytes | str | float) -> float | str:
     """From two's complement bytes, which JSON holds in base64 unless it holds the number."""
     if isinstance(unscaled, int | float):
         return unscaled
     data = base64.b64decode(unscaled, validate=True) if isinstance(unscaled, str) else unscaled
+    if data == _UNAVAILABLE:
+        return data.decode()
     if len(data) > _LONGEST_DECIMAL_BYTES:
         raise ValueError(f"a decimal is {len(data):,} bytes long")
     digits = int.from_bytes(data, signed=True)
@@ -67,17 +104,17 @@ _CONNECT, _DEBEZIUM = "org.apache.kafka.connect.data.", "io.debezium.time."
 _DEBEZIUM_UNITS = {"": 10**3, "Micro": 10**6, "Nano": 10**9}
 _BY_NAME: dict[str, Convert] = {
     "date": day,
-    **{f"timestamp-{unit}": partial(moment, n) for unit, n in _UNITS.items()},
-    **{f"local-timestamp-{unit}": partial(moment, n) for unit, n in _UNITS.items()},
+    **{f"timestamp-{unit}": Moments(n) for unit, n in _UNITS.items()},
+    **{f"local-timestamp-{unit}": Moments(n) for unit, n in _UNITS.items()},
     **{f"time-{unit}": partial(_seconds, n) for unit, n in _UNITS.items()},
     f"{_CONNECT}Date": day,
     f"{_CONNECT}Time": partial(_seconds, 10**3),
-    f"{_CONNECT}Timestamp": partial(moment, 10**3),
+    f"{_CONNECT}Timestamp": Moments(10**3),
     f"{_DEBEZIUM}Date": day,
     f"{_DEBEZIUM}IsoDate": lambda value: value.removesuffix("Z"),
     f"{_DEBEZIUM}MicroDuration": partial(_seconds, 10**6),
     **{f"{_DEBEZIUM}{u}Time": partial(_seconds, n) for u, n in _DEBEZIUM_UNITS.items()},
-    **{f"{_DEBEZIUM}{u}Timestamp": partial(moment, n) for u, n in _DEBEZIUM_UNITS.items()},
+    **{f"{_DEBEZIUM}{u}Timestamp": Moments(n) for u, n in _DEBEZIUM_UNITS.items()},
     "io.debezium.data.VariableScaleDecimal": lambda each: decimal(each["scale"], each["value"]),
 }
 

@@ -21,7 +21,8 @@ def _decode_leniently(value: bytes) -> Any:
     try:
         rows = json.loads(value.decode("utf-8-sig"), parse_int=_integer)
     except UnicodeDecodeError as error:
-        return Unreadable.because(f"The record is not UTF-8 (byte {error.start}). Send UTF-8 JSON.")
+        remedy = "Send UTF-8 JSON, or set url under [schema_registry] if it has a schema."
+        return Unreadable.because(f"The record is not UTF-8 (byte {error.start}). {remedy}")
     except json.JSONDecodeError as error:
         return Unreadable.because(f"The record is not JSON: {error.msg} (character {error.pos}).")
     except RecursionError:

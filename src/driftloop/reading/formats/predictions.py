@@ -6,8 +6,8 @@ from typing import Any
 
 import orjson
 
-from driftloop.reading.formats import FRAME_BYTES, is_framed
 from driftloop.reading.formats.arrow import is_arrow
+from driftloop.reading.frames import FRAME_BYTES, is_framed
 from driftloop.reading.schemas import Schemas
 
 _VALUE = ["null", "boolean", "long", "double", "string"]

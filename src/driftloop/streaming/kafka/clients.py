@@ -60,7 +60,9 @@ def faust_options(settings: Settings) -> dict[str, Any]:
 def redact(text: str, settings: Settings) -> str:
     """Remove secrets from a message that a library or a broker wrote."""
     kafka = settings.kafka
-    secrets = [kafka.password, kafka.key_password, settings.schema_registry.password]
+    registry = settings.schema_registry
+    secrets = [kafka.password, kafka.key_password]
+    secrets += [registry.password, registry.token, registry.key_password]
     secretive = ("password", "secret", "pem", "jaas")
     secrets += [
         value for key, value in kafka.properties.items() if any(w in key for w in secretive)

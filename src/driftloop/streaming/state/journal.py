@@ -52,6 +52,8 @@ class Merge(NamedTuple):
     spans: list[Span]
     history: bool = False
     """Whether it was part of a backfill, in which no label is asked for."""
+    schemas: dict[str, Any] | None = None
+    """What the loop then knew of the registry's schemas, and which it could not have."""
 
 
 class Tick(NamedTuple):
@@ -216,7 +218,8 @@ _MALFORMED = (ValueError, TypeError, KeyError)
 
 def _step(fields: Any) -> Step:
     if isinstance(fields, dict):
-        return Merge([Span(*each) for each in fields["spans"]], fields["history"])
+        spans = [Span(*each) for each in fields["spans"]]
+        return Merge(spans, fields["history"], fields.get("schemas"))
     return Tick(*fields)
 
 

@@ -67,7 +67,7 @@ class JournalReplay:
         """Adds to `asked` the ids that the loop asks about, unless it is muted."""
         merges = [step for entry in entries for step in entry.steps if isinstance(step, Merge)]
         reader, ends = self._open([span for merge in merges for span in merge.spans])
-        reader.with_headers = loop.config.mapping.needs_headers
+        reader.with_headers = loop.config.mapping.needs_headers or self._settings.needs_headers
         incomplete: dict[Source, None] = {}
 
         def read(span: Span) -> Input:
@@ -83,9 +83,8 @@ class JournalReplay:
                 if isinstance(step, Tick):
                     loop.tick(*step)
                 else:
-                    loop.take(
-                        [each for each in map(read, step.spans) if each.records], step.history
-                    )
+                    inputs = [each for each in map(read, step.spans) if each.records]
+                    loop.take(inputs, step.history, step.schemas)
             asked.update(str(r["id"]) for each in loop.drain().requests for r in objects(each[1]))
             self._pulse.beat()
         return [

@@ -29,7 +29,7 @@ class Readers:
     def _open(self) -> InputReader:
         settings = self._settings
         reader = InputReader(settings, settings.learner_group, {}, partitions=self._partitions)
-        reader.with_headers = settings.mapping().needs_headers
+        reader.with_headers = settings.needs_headers
         return reader
 
     def close(self) -> None:

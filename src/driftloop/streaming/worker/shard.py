@@ -112,8 +112,8 @@ class Shard:
             self._apply(pieces)
 
     def _apply(self, pieces: list[Piece]) -> None:
-        self.loop.take([each for _, each in pieces], self._in_history)
-        self._steps.append(Merge([span for span, _ in pieces], self._in_history))
+        schemas = self.loop.take([each for _, each in pieces], self._in_history)
+        self._steps.append(Merge([span for span, _ in pieces], self._in_history, schemas))
 
     def _tick(self, has_input: bool) -> None:
         now, waited = time.time(), time.monotonic() - self._ticked_at

@@ -80,7 +80,7 @@ def _reading(table: str, reader: Reader, records: list[Record]) -> Iterator[Find
     of_label, mapping = table == "labels", reader.mapping
     steps, rows = mapping.steps(of_label), [reader.rows(each, of_label) for each in records]
     if not steps.decode:
-        formats = Counter(format_of(each.value, reader.schemas) for each in records if each.value)
+        formats = Counter(format_of(each, reader.schemas) for each in records if each.value)
         if set(formats) - {"json", "unknown"}:
             yield Finding("ok", f"{table} formats", _tally(formats))
         if not steps.envelope and (envelope := _envelope(reader, records)):

@@ -138,7 +138,7 @@ def _read(
     bare = Reader(EventMapping(id_field=KAFKA_KEY, decode=steps.decode), "", schemas=schemas)
     bare.prepare(records)
     some = [record for record in records if record.value is not None][-_FORMAT_RECORDS:]
-    formats = Counter(format_of(record.value or b"", schemas) for record in some)
+    formats = Counter(format_of(record, schemas) for record in some)
     sample.format = "custom" if steps.decode else max(formats, key=formats.__getitem__, default="")
     if sample.format == "framed":
         raise SettingsError(
