@@ -3,9 +3,13 @@ import random
 import pytest
 
 from driftloop.errors import SettingsError
+from driftloop.loop import Loop
 from driftloop.reading.config import EventMapping
+from driftloop.reading.records import Record
+from driftloop.settings import Settings
 from tests.support.loops import (
     Driver,
+    as_bytes,
     config_for,
     share_right,
 )
@@ -147,3 +151,27 @@ def test_features_from_which_nothing_is_left_out_are_requested_as_they_were_sent
     driver = mapped(label_field="fraud")
     driver.send([{"features": {"a": {"b": 1}}}, {"features": {"a": {"b": 1}, "fraud": None}}])
     assert [request["features"] for request in driver.requests] == [{"a": {"b": 1}}, {"a.b": 1}]
+
+
+def test_where_there_is_an_answers_topic_only_that_holds_answers():
+    labels = {"id": "payment_id", "where": {"state": "final"}}
+    config = Settings(learner="vfdt", instances={"id": "ref"}, labels=labels).loop_config()
+    driver = Driver(loop=Loop(config))
+    driver.send([{"ref": name, "a": 1} for name in ("p1", "p2", "p3")])
+    review = {"id": "p1", "by": "ana", "payment_id": "p2"}
+    driver.label(review | {"label": "draft", "state": "open"})
+    driver.label(review | {"label": "fraud", "state": "final"})
+    answer = as_bytes(driver.requests[2] | {"label": "fine"})
+    driver.loop.labels("driftloop.answers", [Record(0, 0, None, answer)])
+    driver.tick()
+    assert [(each["id"], each["label"]) for each in driver.examples] == [
+        ("p2", "fraud"),
+        ("p3", "fine"),
+    ]
+
+
+@pytest.mark.parametrize("instances", [{"id": "id"}, {"id": "id", "time": "at"}, {"time": "at"}])
+def test_flat_events_are_served_once_anything_is_said_of_them(instances):
+    driver = Driver(loop=Loop(Settings(learner="vfdt", instances=instances).loop_config()))
+    driver.send([{"id": 1, "at": "2026-03-01T10:00:00Z", "amount": 2.5}])
+    assert driver.requests[0]["features"] == {"amount": 2.5, "at": "2026-03-01T10:00:00Z"}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import secrets
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
@@ -67,6 +68,17 @@ class LoopConfig:
         if (name := name or self.champion) in self.challengers:
             return replace(self, challengers={**self.challengers, str(name): spec})
         return replace(self, learner=spec)
+
+    def with_private_key(self, saved: str = "") -> LoopConfig:
+        """Digests must stay what they were, so the key that a learner began with is its state."""
+        key = saved or self.mapping.private_key
+        if self.mapping.private and not key and self.partitions > 1:
+            raise SettingsError(
+                "With several shards or models, [instances] private needs signing_key, from which "
+                "they all make the same digests. Set DRIFTLOOP_SIGNING_KEY to a long secret."
+            )
+        key = key or (secrets.token_hex() if self.mapping.private else "")
+        return replace(self, mapping=replace(self.mapping, private_key=key))
 
     @property
     def runs_users_code(self) -> bool:

@@ -61,6 +61,7 @@ class Loop:
         # Needed only later, when compiling them would stall a worker that is in its group.
         for state in (Fingerprints, Visits):
             state.__new__(state)
+        config = config.with_private_key()
         if config.challengers and config.champion is None:
             config = replace(config, champion=config.name)
         self.partition = partition

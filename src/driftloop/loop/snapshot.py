@@ -46,4 +46,4 @@ def continuing(saved: LoopConfig, wanted: LoopConfig) -> LoopConfig:
             f"The saved model was made with `--seed {saved.learner.seed}`, not "
             f"`--seed {wanted.learner.seed}`. Give that seed, or {_START_ANEW}."
         )
-    return config
+    return config.with_private_key(saved.mapping.private_key)

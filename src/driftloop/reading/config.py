@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from itertools import combinations
@@ -24,9 +23,6 @@ FEATURE_TYPES = ("nominal", "numeric", "times", "tags", "text", "vectors")
 
 _LISTS = ("use", "ignore", "private", "show", "classes", "headers", "copy", *FEATURE_TYPES)
 _FUNCTIONS = ("decode", "transform", "label_decode", "label_transform")
-
-# For a reader whose digests outlive nothing.
-_PROCESS_KEY = secrets.token_hex()
 
 Where = Mapping[str, "tuple[Label, ...]"]
 
@@ -120,8 +116,6 @@ class EventMapping:
         for name in ("where", "label_where"):
             allowed = {path: _as_tuple(values) for path, values in getattr(self, name).items()}
             object.__setattr__(self, name, dict(sorted(allowed.items())))
-        if self.private and not self.private_key:
-            object.__setattr__(self, "private_key", _PROCESS_KEY)
         for name in (f.name for f in fields(self) if f.repr and getattr(self, f.name) == ""):
             raise SettingsError(f"{name} is empty. Give it a value, or leave it out.")
         for one, other in combinations(FEATURE_TYPES, 2):

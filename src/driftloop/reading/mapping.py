@@ -145,15 +145,15 @@ class Reader:
     def _in_event(self, fields: Any, record: RecordLike) -> dict[str, Any]:
         events, used = _alone(fields if type(fields) is dict else {}, record, 0), dict[str, Any]()
         # The row is refused already, and may fail here as it did there.
-        with suppress(InvalidValue, RecursionError):
+        with suppress(Exception):
             used["id"] = self._id_of(events)
-        with suppress(InvalidValue, RecursionError):
+        with suppress(Exception):
             used["features"] = self.choice.features_of(events.table).rows()[0] or None
         return used | {"label": lookup(fields, self.mapping.label_field)}
 
     def _in_label(self, topic: str, fields: Any, record: RecordLike) -> dict[str, Any]:
         labels, used = self.labels(topic), dict[str, Any]()
-        with suppress(InvalidValue):
+        with suppress(Exception):
             found = labels.field(fields, record, labels.id_path)
             used["id"] = labels.read_id(lookup(fields, "id") if found is None else found, "id")
         return used | {"label": lookup(fields, labels.label_path)}

@@ -1,6 +1,7 @@
 """Fields whose values must not be kept or shown, replaced by keyed digests."""
 
 import re
+import secrets
 from hashlib import blake2b
 from typing import Any
 
@@ -11,6 +12,8 @@ from driftloop.reading.paths import chooser
 from driftloop.reading.records import Update
 
 _DIGEST = re.compile(r"anon-[0-9a-f]{24}")
+# For a tool whose digests are kept nowhere.
+_PASSING_KEY = secrets.token_hex()
 # Where an envelope, opened or not, keeps its copies of a row.
 _WRAPPED = [
     f"{outer}{inner}"
@@ -29,7 +32,9 @@ class Digests:
         paths = [f"{a}{b}{name}" for name in names for b in starts for a in _WRAPPED]
         paths += [f"{KAFKA_KEY}.{name}" for name in names] + [f"{ENVELOPE}.data_base64"]
         self.covers = chooser(paths, (), None)
-        self._keyed = blake2b(digest_size=12, key=bytes.fromhex(mapping.private_key))
+        self._keyed = blake2b(
+            digest_size=12, key=bytes.fromhex(mapping.private_key or _PASSING_KEY)
+        )
 
     def of(self, value: Any, depth: int = 0) -> Any:
         """Equal for values that are one category, such as `7` and `"7"`."""
