@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from driftloop.encoding.columns import as_values
 from driftloop.encoding.table import RowTable, Table
-from driftloop.errors import InvalidValue
 from driftloop.reading.batch import RowBatch
 from driftloop.reading.choice import FeatureChoice, Features
 from driftloop.reading.config import FEATURE_TYPES, EventMapping
