@@ -8,7 +8,6 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
-from importlib import import_module
 from multiprocessing import get_context
 from pathlib import Path
 from resource import RUSAGE_SELF, getrusage
@@ -86,9 +85,6 @@ def main(rows: int) -> None:
         # The first only fills the cache of compiled kernels, since compiling takes memory.
         _, short, long = (in_new_process(path, paths[0]) for path in paths)
         peer = min(seconds_to_read(lambda: pyarrow_batches(paths[2])) for _ in range(REPEATS))
-        plain = min(seconds_to_read(open_source(paths[2]).batches) for _ in range(REPEATS))
-        # Where kernels are loaded, the reader uses one.
-        import_module("driftloop.evaluation.run")
         ours = min(seconds_to_read(open_source(paths[2]).batches) for _ in range(REPEATS))
     print("| Rows | Seconds, less start-up | Peak MB |\n|--:|--:|--:|")
     for count, run in ((rows, short), (10 * rows, long)):
@@ -96,8 +92,7 @@ def main(rows: int) -> None:
     print("\n| Reading the longer file | Rows a second | Against pyarrow |\n|---|--:|--:|")
     readers = {
         "pyarrow's streaming reader": peer,
-        "driftloop's reader, in `produce`": plain,
-        "driftloop's reader, in `evaluate`": ours,
+        "driftloop's reader": ours,
         "`evaluate`, all but start-up and learning": long.seconds - long.learn_seconds,
     }
     for name, seconds in readers.items():

@@ -13,9 +13,12 @@ from driftloop.encoding.features import FeatureEncoder
 from driftloop.encoding.transfer import admit_all, reencoded
 from driftloop.errors import InvalidValue
 from driftloop.learners.own_model.features import RawFeatures
+from driftloop.loop import Loop
+from driftloop.reading.config import EventMapping
 from driftloop.storage.migrations.from_2 import feature_types
 from tests.encoding.test_paths import as_column
 from tests.encoding.test_types import after, meaning
+from tests.support.loops import Driver, config_for, share_right
 from tests.support.values import accuracy, plain, with_schemas
 
 POSTCODES = [f"SW{number} 1AA" for number in range(12)]
@@ -110,6 +113,25 @@ def test_declaring_another_type_keeps_the_model():
     assert len(model.features.names) == 3
     with pytest.raises(InvalidValue):
         model.features.encode({"branch": "north"})
+
+
+def test_a_worker_restarts_in_mid_doubt_and_under_another_declaration():
+    chance = random.Random(0)
+    pairs = [(10001, 0), *(postcode(chance) for _ in range(600))]
+    rows = [
+        {"features": {"zip": value, "n": n % 5}, "label": y} for n, (value, y) in enumerate(pairs)
+    ]
+    whole, cut = Driver("hat"), Driver("hat")
+    whole.send(rows)
+    cut.send(rows[:5])
+    cut.loop = Loop.restore(cut.loop.snapshot())
+    cut.send(rows[5:])
+    assert (cut.predictions, cut.dead_letters) == (whole.predictions, [])
+    cut.loop = Loop.restore(
+        cut.loop.snapshot(), config_for("hat", mapping=EventMapping(nominal=("n",)))
+    )
+    assert share_right(cut.send(rows[1:51]), [y for _, y in pairs[1:51]]) > 0.95
+    assert cut.loop.estimator.features.kinds == {"n": "nominal", "zip": "nominal"}
 
 
 _zoned = [f"2026-03-01T10:00:00{zone}" for zone in ("+09:00", "+10:00", "Z")]

@@ -156,7 +156,7 @@ def test_parquet_types_become_numbers_and_categories(save):
     first, second = read(save(as_parquet(table)), target="y", nominal=["zip"])
     numbers = {"count": 3, "price": 1.25, "user.age": 30}
     texts = {"flag": "true", "zip": "1010", "user.tags": ("x", "y")}
-    texts |= {"day": "1970-01-02", "when": "1970-01-01T00:00:01.500000"}
+    texts |= {"day": "1970-01-02", "when": "1970-01-01T00:00:01.500000+00:00"}
     assert first == (numbers | texts | {"empty": None}, 1)
     assert second == (dict.fromkeys(first[0]), None)
 

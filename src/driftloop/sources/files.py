@@ -136,7 +136,7 @@ def _text_format(head: bytes, name: str) -> Literal["csv", "arff", "json"]:
 
 def _batches(content: _Content, roles: Roles, findings: Findings) -> Iterator[Batch]:
     if content.format == "parquet":
-        from driftloop.sources.arrow import read_parquet
+        from driftloop.sources.parquet import read_parquet
 
         return read_parquet(content.file, roles, findings)
     if content.format == "json":

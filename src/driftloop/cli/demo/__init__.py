@@ -29,7 +29,7 @@ _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 @click.command("demo")
 @click.option("--dataset", metavar="SOURCE", help="A file, named dataset or generator to replay.")
-@click.option("--target", metavar="COLUMN", help="A file's label column.  [default: the last]")
+@click.option("--target", metavar="COLUMN", help="A file's label column, as for evaluate.")
 @click.option("--nominal", metavar="A,B", callback=comma_list, help="Its category columns.")
 @click.option("--rows", type=click.IntRange(min=1), metavar="N", help="End after N rows.")
 @click.option(

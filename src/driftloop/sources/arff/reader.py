@@ -21,9 +21,9 @@ from driftloop.sources.arff.header import (
     unquote,
     without_comment,
 )
-from driftloop.sources.arrow import read_delimited
 from driftloop.sources.base import Batch, Findings, categories, no_labels, recode
 from driftloop.sources.csv.numbers import PLAIN_NUMBER
+from driftloop.sources.delimited import read_delimited
 from driftloop.sources.roles import Roles, category_of, label_of, not_a_class, shown
 from driftloop.sources.text import PADDING, Chunk, chunks
 

@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 
 from driftloop.encoding.columns import Categories, Column
 from driftloop.errors import SourceError
-from driftloop.sources.arrow import read_delimited
 from driftloop.sources.base import Batch, Findings
 from driftloop.sources.csv.columns import CellError, ColumnTypes
 from driftloop.sources.csv.layout import (
@@ -26,6 +25,7 @@ from driftloop.sources.csv.layout import (
 )
 from driftloop.sources.csv.numbers import ERRORS, MISSING
 from driftloop.sources.csv.totals import HEADING, Sums, is_headed_total
+from driftloop.sources.delimited import read_delimited
 from driftloop.sources.roles import Roles, shown
 from driftloop.sources.text import PADDING, Chunk, chunks, take_head
 

@@ -24,7 +24,7 @@ class BundledSource(Source):
     def _read(self) -> Batches:
         import pyarrow
 
-        from driftloop.sources.arrow import read_tables
+        from driftloop.sources.parquet import read_tables
 
         rows = ({**features, "label": label} for features, label in self._dataset)
         batches = iter(lambda: list(islice(rows, _BATCH_ROWS)), [])

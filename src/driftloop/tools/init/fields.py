@@ -1,6 +1,5 @@
 """What each field of a sample holds, as an encoder that met it would type it."""
 
-import re
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,12 +10,12 @@ from typing import Any
 from driftloop.encoding.classes import MAX_CLASSES
 from driftloop.encoding.features import FeatureEncoder
 from driftloop.encoding.times import epoch_seconds, is_time
+from driftloop.encoding.types.categories import words_of
 from driftloop.encoding.values import MAX_FEATURES, is_missing, is_number
 from driftloop.errors import InvalidValue
 from driftloop.tools.init.personal import personal_kind
 from driftloop.tools.init.sampling import Sample
 
-_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _TIME_WORDS = {"time", "timestamp", "ts", "at", "date", "datetime", "created", "epoch"}
 _ID_WORDS = {"id", "uuid", "guid", "key", "pk", "ref", "reference"}
 _CLASS_WORDS = {"label", "target", "class", "intent", "topic"}
@@ -51,8 +50,7 @@ class SampledField:
 
     @cached_property
     def words(self) -> list[str]:
-        """Those of the path's last part, in lower case: `paymentId` has `payment` and `id`."""
-        return [word.lower() for word in _WORD.findall(self.path.rpartition(".")[2])] or [""]
+        return words_of(self.path)
 
     @property
     def is_named_as_id(self) -> bool:

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from driftloop.encoding.features import FeatureEncoder
+from driftloop.encoding.types.categories import is_named_as_code
 from driftloop.encoding.values import Verbatim
 from driftloop.errors import InvalidValue, SettingsError
 from driftloop.evaluation.leaks import leaking
@@ -23,7 +24,6 @@ from driftloop.tools.init.sampling import Sample
 Lists = Mapping[str, Sequence[str]]
 
 ROLES = ("id", "time", "label")
-_CODE_WORDS = {"zip", "zipcode", "postcode", "code", "mcc", "category", "type", "phone", "sku"}
 # It has no leading zero, and is shorter than a phone's number.
 _QUANTITY = re.compile(r"-?(0|[1-9][0-9]{0,7})(\.[0-9]+)?")
 _FEW_CODES = 10
@@ -119,7 +119,7 @@ class Proposal:
             return "text" if field.kind == "text" else "vectors"
         if not (values and field.is_discrete) or (field.suspect and not field.is_named_as_id):
             return None
-        is_code = field.is_named_as_id or not _CODE_WORDS.isdisjoint(field.words)
+        is_code = field.is_named_as_id or is_named_as_code(field.path)
         quoted = all(isinstance(v, str) and _QUANTITY.fullmatch(v) for v in values)
         if quoted and not is_code and len(field.distinct) > _FEW_CODES:
             # Codes such as postcodes are whole, and all of one length.
