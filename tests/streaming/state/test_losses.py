@@ -5,7 +5,7 @@ import subprocess
 import pytest
 from confluent_kafka.admin import NewTopic
 
-from driftloop.errors import ClusterError, DriftloopError, SettingsError, StateError
+from driftloop.errors import ClusterError, SettingsError, StateError
 from driftloop.streaming.kafka import clients
 from driftloop.streaming.kafka.catalog import Catalog
 from driftloop.streaming.kafka.topics import Topics
@@ -141,7 +141,7 @@ def test_a_spare_that_could_not_take_over_exits_at_its_start(settings, tmp_path)
         with running(*command, cwd=tmp_path, stderr=subprocess.PIPE) as spare:
             assert spare.wait(120) == 1
             assert b"drops held rows" in spare.stderr.read()
-        with pytest.raises(DriftloopError, match="--seed 0"):
+        with pytest.raises(StateError, match="--seed 0"):
             Deployment(settings.replace(hold="1d", seed=1))
 
 

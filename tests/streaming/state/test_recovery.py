@@ -112,12 +112,13 @@ def test_a_damaged_snapshot_gives_way_to_the_one_before_and_two_are_refused(sett
 
 
 def test_a_refused_state_leaves_the_group_where_a_crash_left_the_journal(settings):
+    spare = Deployment(settings.replace(learner="hat", name="vfdt"))
     with Worker(settings) as worker:
         for stop in (10, 20, 30):
             publish(settings, "instances", instances(stop - 10, stop))
             worker.run_to(rows=stop)
     with pytest.raises(StateError, match="vfdt"):
-        Worker(settings.replace(learner="hat", name="vfdt"))
+        Worker(spare)
     delete_topic(settings, state_source(settings)[0])
     publish(settings, "instances", instances(30, 40))
     serve(settings.replace(accept_loss=True), rows=10)

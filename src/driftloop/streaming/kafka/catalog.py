@@ -76,6 +76,8 @@ class Catalog:
         return _persist(ask, f"the topic {min(topics)}", timeout) if topics else {}
 
     def members(self, group: str) -> int:
+        """Not for workers: it can crash the process if a broker is lost (librdkafka issue 4605)."""
+
         def ask(seconds: float) -> int:
             answers = self.admin.describe_consumer_groups([group], request_timeout=seconds)
             try:

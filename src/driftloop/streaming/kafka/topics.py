@@ -147,6 +147,11 @@ def _private_configs(settings: Settings, learner: str) -> dict[str, dict[str, st
     return configs | {topics.routed(learner): {}, topics.state(learner): STATE_CONFIG}
 
 
+def create_topic(settings: Settings, name: str, config: dict[str, str]) -> None:
+    """With one partition, unless it exists."""
+    _ensure(settings, clients.admin(settings), [_new(settings, name, 1, config)], [name])
+
+
 def delete_topic(client: AdminClient, topic: str) -> None:
     if partition_count(client, topic):
         try:

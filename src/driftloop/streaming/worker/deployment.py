@@ -10,6 +10,7 @@ from typing import Self
 from driftloop.errors import ClusterError, SettingsError, StateError
 from driftloop.loop import Loop
 from driftloop.loop.config import LoopConfig
+from driftloop.loop.snapshot import stored_config
 from driftloop.settings import Settings
 from driftloop.streaming.kafka.allowance import Allowance
 from driftloop.streaming.kafka.catalog import Catalog
@@ -60,7 +61,7 @@ class Deployment:
         configs = {topic: self.catalog.config(topic) for topic in self.layout.counts}
         self._check_retention(configs)
         with suppress(ClusterError):  # A takeover checks it all again.
-            self._check_as_spare()
+            self._check_saved_settings()
         # These outlive a task, so that the next does not repeat what made it fail.
         self.batching = Batching(settings.commit_interval)
         self.allowance = Allowance.read(configs.values())
@@ -90,19 +91,18 @@ class Deployment:
                     raise SettingsError(f"{topic}: {problem} Or take the risk with --accept-loss.")
                 logger.warning("%s: %s", topic, problem)
 
-    def _check_as_spare(self) -> None:
+    def _check_saved_settings(self) -> None:
         """A spare may not take over for months, and must not find out only then that it cannot."""
-        if not self.catalog.members(self.settings.learner_group):
-            return
         with LogReader(self.settings, self.catalog, [0], Pulse()) as reader:
             reader.read_to_end()
-        if checkpoint := reader.logs[0].last_intact():
-            key = self.settings.plain_signing_key
-            saved = Loop.restore(checkpoint.data, None, 0, key, self.config.schemas)
-            self.layout.require_continues(saved.config)
-            if saved.config != self.config:
-                wanted = Loop.restore(checkpoint.data, self.config, 0)
-                require_accepted(self.settings, dropped_by_settings(saved, wanted))
+        if (last := reader.logs[0].last_intact()) is None:
+            return
+        key = self.settings.plain_signing_key
+        self.layout.require_continues(saved := stored_config(last.data, key))
+        if saved != self.config:
+            before = Loop.restore(last.data, None, 0, key, self.config.schemas)
+            losses = dropped_by_settings(before, Loop.restore(last.data, self.config, 0))
+            require_accepted(self.settings, losses)
 
     def title(self, shard: int) -> str:
         return f"{self.settings.learner_group}[{shard}]"
