@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 from driftloop.cli import main
 from driftloop.settings import load_settings
-from driftloop.storage.container import MODEL, SNAPSHOT, unpack
+from driftloop.storage.container import MODEL_FILE, SNAPSHOT, unpack
 from driftloop.streaming.kafka.catalog import Catalog
 from driftloop.streaming.kafka.reader import TopicReader
 from driftloop.streaming.kafka.topics import Topics, ensure_topics
@@ -64,8 +64,8 @@ BAD_EVENTS = {
     "Schema Registry": b"\0\0\0\0\1" + text(event(0)),
     "Arrow stream": of_rows([event(0)])[:-40],
     "must be a JSON object": text(SECRETS["note"]),
-    "has no id": event(None),
-    "The id is": event([1]),
+    "has no id": event(0, ref=None),
+    "The id is": event(0, ref=[1]),
     "is numeric": event(0, amount="lots"),
     "levels deep": event(0, deep=json.loads('{"a":' * 40 + "1" + "}" * 40)),
     "not one of `classes`": event(0, label="maybe"),
@@ -121,7 +121,7 @@ def test_no_topic_log_route_or_file_holds_the_marker(broker, pipeline, tmp_path)
     with Worker(settings) as worker:
         seen["snapshot"] = unpacked(SNAPSHOT, worker.loop.snapshot())
         seen["held rows"] = text(list(worker.loop.held()))
-    seen["model"] = unpacked(MODEL, (tmp_path / "model").read_bytes())
+    seen["model"] = unpacked(MODEL_FILE, (tmp_path / "model").read_bytes())
     seen |= {str(path): path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
     seen |= our_topics(settings)
     for name in (topics.predictions, topics.requests, topics.dead_letters, "held rows", "model"):
