@@ -67,7 +67,8 @@ BAD_EVENTS = {
     "has no id": event(0, ref=None),
     "The id is": event(0, ref=[1]),
     "is numeric": event(0, amount="lots"),
-    "levels deep": event(0, deep=json.loads('{"a":' * 40 + "1" + "}" * 40)),
+    "nested too deeply": event(0, deep=json.loads('{"a":' * 40 + "1" + "}" * 40)),
+    "surrogate": event(0, name="\ud800"),
     "not one of `classes`": event(0, label="maybe"),
     "failed with ValueError": event(0, tip="card"),
 }

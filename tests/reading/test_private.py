@@ -101,6 +101,12 @@ def test_a_dead_letter_holds_the_fields_in_use_and_the_records_place():
     assert CARD not in repr(list(driver.output.dead_letters))
 
 
+def test_a_row_that_is_refused_before_its_fields_are_hidden_shows_nothing():
+    driver = private("card", features_field=".")
+    driver.send([{"id": "\ud800", "card": CARD}])
+    assert [(each["id"], each["value"]) for each in driver.dead_letters] == [(None, None)]
+
+
 def test_an_unforeseen_error_costs_only_its_own_record(monkeypatch):
     def fragile(value, field):
         raise ZeroDivisionError(value)

@@ -63,7 +63,9 @@ class InstanceMapper:
             if isinstance(error, DriftloopError) and not isinstance(error, InvalidValue):
                 raise
             if len(events) == 1:
-                return [], [events.aside(0, Unreadable(unforeseen(error), events.table.rows()[0]))]
+                return [], [
+                    events.aside(0, Unreadable(unforeseen(error), events.table.rows()[0], True))
+                ]
         halves = slice(len(events) // 2), slice(len(events) // 2, None)
         (some, refused), (more, also) = (self._batches(events.take(half)) for half in halves)
         return some + more, refused + also

@@ -25,6 +25,7 @@ from driftloop.reading.records import (
     Origin,
     RecordLike,
     Skipped,
+    Unreadable,
     Update,
     as_object,
 )
@@ -131,7 +132,8 @@ class Reader:
         self, topic: str, record: RecordLike, index: int, row: Any, of_label: bool = False
     ) -> Provenance:
         """Where the mapping leaves anything out, only what is in use is told."""
-        fields = row if type(row) is dict else getattr(row, "row", None)
+        has_row = type(row) is Update or (type(row) is Unreadable and row.is_mapped)
+        fields = row.row if has_row else row if type(row) is dict else None
         used = self._in_label(topic, fields, record) if of_label else self._in_event(fields, record)
         if not self.mapping.hides:
             return Provenance(used.get("id"), record.key, origin_of(topic, record, index, row))

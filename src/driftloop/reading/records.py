@@ -61,6 +61,8 @@ class Unreadable(NamedTuple):
 
     error: InvalidValue
     row: Any = None
+    # Whether the row has been through all the steps, and so has lost what is private.
+    is_mapped: bool = False
 
     @classmethod
     def because(cls, problem: str) -> "Unreadable":
