@@ -132,7 +132,9 @@ policy_options = together(
 )
 
 source_options = together(
-    click.option("--target", metavar="COLUMN", help="The label's column.  [default: the last]"),
+    click.option(
+        "--target", metavar="COLUMN", help="The label's column.  [default: label, or else the last]"
+    ),
     click.option(
         "--nominal", metavar="A,B", callback=comma_list, help="Columns to read as categories."
     ),

@@ -186,9 +186,7 @@ class Settings(BaseSettings):
         """The defaults are for a new learner. One with state keeps what these leave unsaid."""
         if "shards" in self.model_fields_set and self.shards > 1:
             return self
-        given = {name: getattr(self, name) for name in Sharding._fields}
-        given = {name: value for name, value in given.items() if name in self.model_fields_set}
-        kept = saved._replace(**given)
+        kept = saved._replace(**self.model_dump(include=set(saved._fields), exclude_unset=True))
         return self.replace(models=kept.models, shards=kept.count(1))
 
     @property

@@ -2,14 +2,12 @@
 
 import heapq
 import logging
-import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from itertools import islice
 from operator import itemgetter
-from pathlib import Path
 from typing import Any
 
 import orjson
@@ -24,7 +22,6 @@ from driftloop.streaming.kafka.inputs import InputReader
 from driftloop.streaming.kafka.reader import Source
 from driftloop.streaming.kafka.topics import Topics, delete_topic, ensure_topics
 from driftloop.streaming.kafka.transaction import Outgoing, Transactions
-from driftloop.streaming.runtime.pulse import Pulse
 from driftloop.streaming.state.journal import RETIRED, Lineage, Offsets
 from driftloop.streaming.state.log_reader import LogReader
 from driftloop.streaming.state.losses import require_accepted
@@ -84,13 +81,11 @@ class _Resharding:
         return sum(each.loop.open_requests for each in old.values())
 
     def _new_recovery(self) -> Recovery:
-        folder = Path(self._stack.enter_context(tempfile.TemporaryDirectory()))
-        recovery = Recovery(self._settings, self._catalog, folder, Pulse())
-        return self._stack.enter_context(closing(recovery))
+        return self._stack.enter_context(closing(Recovery(self._settings, self._catalog)))
 
     def _recover(self) -> dict[int, Recovered]:
         numbers, recovery = range(len(self._state)), self._new_recovery()
-        with LogReader(self._settings, self._catalog, numbers, Pulse()) as reader:
+        with LogReader(self._settings, self._catalog, numbers) as reader:
             reader.claim(self._transactions)
         return {n: each for n, log in reader.logs.items() if (each := recovery.rebuild(n, log))}
 

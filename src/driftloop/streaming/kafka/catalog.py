@@ -17,7 +17,6 @@ from confluent_kafka.admin import ConfigResource, OffsetSpec  # type: ignore[att
 from driftloop.errors import ClusterError
 from driftloop.settings import Settings
 from driftloop.streaming.kafka import clients
-from driftloop.streaming.kafka.deadline import CLOSE_SECONDS, finishes_within
 from driftloop.streaming.kafka.reader import PATIENCE_SECONDS, Source, name_of
 from driftloop.streaming.kafka.topics import partition_count
 
@@ -130,7 +129,7 @@ class Catalog:
         try:
             return _persist(ask, f"the offsets of the group {group}", PATIENCE_SECONDS)
         finally:
-            finishes_within(CLOSE_SECONDS, consumer.close)
+            clients.close(consumer)
 
     def trim(self, source: Source, before: int) -> "Future[Any]":
         (deleting,) = self.admin.delete_records([TopicPartition(*source, before)]).values()

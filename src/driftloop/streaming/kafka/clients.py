@@ -13,6 +13,7 @@ from driftloop.errors import SettingsError
 from driftloop.reading.functions import load_function
 from driftloop.settings import Settings
 from driftloop.settings.tables import Connection
+from driftloop.streaming.kafka.deadline import CLOSE_SECONDS, finishes_within
 
 Client = TypeVar("Client")
 
@@ -41,6 +42,10 @@ def producer(settings: Settings, **extra: Any) -> Producer:
 def consumer(settings: Settings, **extra: Any) -> Consumer:
     defaults = {"group.id": f"{settings.pipeline}.reader", **_CONSUMER_DEFAULTS}
     return _open(Consumer, settings, defaults, extra)
+
+
+def close(client: Consumer) -> None:
+    finishes_within(CLOSE_SECONDS, client.close)
 
 
 def admin(settings: Settings, **extra: Any) -> AdminClient:

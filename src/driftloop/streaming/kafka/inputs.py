@@ -1,7 +1,7 @@
 """Committed records, read from exact offsets, in bounded memory."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -9,6 +9,7 @@ from confluent_kafka import Message
 
 from driftloop.errors import ClusterError
 from driftloop.reading.record_columns import Records
+from driftloop.reading.records import Record
 from driftloop.settings import Settings
 from driftloop.streaming.kafka.buffer import Buffer
 from driftloop.streaming.kafka.reader import (
@@ -25,6 +26,7 @@ BUFFER_BYTES = 4 << 20
 ALL_BUFFERS_BYTES = 8 * BUFFER_BYTES
 # Messages are gone over several times, so they are taken as many at a time as stay in the cache.
 _CHUNK_RECORDS = 500
+_FEW = 16
 
 
 class Fetched(NamedTuple):
@@ -133,6 +135,14 @@ class InputReader(PartitionReader):
             if time.monotonic() > deadline:
                 raise ClusterError(f"{name_of(source)} did not deliver offset {end - 1}")
             self.pull(0.1)
+
+    def records_before(
+        self, source: Source, end: int, note_progress: Callable[[], None]
+    ) -> Iterator[Record]:
+        """The same, a few at a time, since each may hold a megabyte."""
+        for stop in range(self.buffers[source].position + _FEW, end + _FEW, _FEW):
+            yield from self.take_before(source, min(stop, end))
+            note_progress()
 
     def has_records(self) -> bool:
         return any(buffer.count for buffer in self.buffers.values())

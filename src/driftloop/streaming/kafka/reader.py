@@ -11,7 +11,6 @@ from driftloop.errors import ClusterError
 from driftloop.reading.formats.arrow import STREAM_START
 from driftloop.settings import Settings
 from driftloop.streaming.kafka import clients
-from driftloop.streaming.kafka.deadline import CLOSE_SECONDS, finishes_within
 
 Source = tuple[str, int]
 """A topic and one of its partitions."""
@@ -54,7 +53,7 @@ class PartitionReader:
         self.close()
 
     def close(self) -> None:
-        finishes_within(CLOSE_SECONDS, self._consumer.close)
+        clients.close(self._consumer)
 
     def assign(self, offsets: Mapping[Source, int]) -> None:
         if offsets:

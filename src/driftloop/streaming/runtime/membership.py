@@ -82,7 +82,7 @@ class Membership(threading.Thread):
             while not self._leaving.is_set():
                 self._poll(consumer)
         finally:
-            consumer.close()
+            clients.close(consumer)
 
     def _poll(self, consumer: Consumer) -> None:
         try:

@@ -41,6 +41,10 @@ class Pulse:
     def silence(self) -> float:
         return time.monotonic() - min(self.beaten_at, self.failing_since or self.beaten_at)
 
+    def note_recovering(self) -> None:
+        self.check_owned()
+        self.beat()
+
     def check_owned(self) -> None:
         if self.stopping:
             raise Revoked

@@ -1,15 +1,11 @@
 """A read-only copy of a shard's loop, which disturbs no worker."""
 
-import tempfile
 import time
-from contextlib import ExitStack, closing
-from pathlib import Path
 from typing import Self
 
 from driftloop.errors import ClusterError
 from driftloop.settings import Settings
 from driftloop.streaming.kafka.catalog import Catalog
-from driftloop.streaming.runtime.pulse import Pulse
 from driftloop.streaming.state.journal import Checkpoint
 from driftloop.streaming.state.log_reader import LogReader
 from driftloop.streaming.state.recovery import Recovered, Recovery
@@ -23,10 +19,7 @@ class Follower:
         self.caught_up_at = 0.0
         """In Unix seconds."""
         self._settings, self._shard, self._catalog = settings, shard, Catalog(settings)
-        self._resources = ExitStack()
-        self._folder = Path(self._resources.enter_context(tempfile.TemporaryDirectory()))
-        recovery = Recovery(settings, self._catalog, self._folder, Pulse())
-        self._recovery = self._resources.enter_context(closing(recovery))
+        self._recovery = Recovery(settings, self._catalog)
         self._reader: LogReader | None = None
         self._checkpoint: Checkpoint | None = None
         self._entries = 0
@@ -36,7 +29,7 @@ class Follower:
 
     def __exit__(self, *exception: object) -> None:
         self._forget()
-        self._resources.close()
+        self._recovery.close()
 
     def catch_up(self) -> Recovered | None:
         """None if the shard has saved nothing. After an error, the next call starts afresh."""
@@ -51,7 +44,7 @@ class Follower:
 
     def _read(self) -> None:
         if self._reader is None:
-            self._reader = LogReader(self._settings, self._catalog, [self._shard], Pulse())
+            self._reader = LogReader(self._settings, self._catalog, [self._shard])
         self._reader.read_to_end()
         log = self._reader.logs[self._shard]
         latest = log.checkpoints[-1] if log.checkpoints else None

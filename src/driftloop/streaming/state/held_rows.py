@@ -12,9 +12,6 @@ from driftloop.streaming.kafka.retention import Trimmer
 from driftloop.streaming.kafka.topics import Topics
 from driftloop.streaming.runtime.pulse import Pulse
 
-# Offsets read at a time in rebuilding. A record holds up to a megabyte.
-_STRIDE = 16
-
 
 class HeldRows:
     """Opens nothing for a learner that has no `hold`."""
@@ -50,8 +47,5 @@ class HeldRows:
         start, end = self._catalog.bounds([source])[source]
         start = min(max(offset, start), end)
         with InputReader(self._settings, group, {source: start}, brief=True) as reader:
-            for stop in range(start + _STRIDE, end + _STRIDE, _STRIDE):
-                self._pulse.check_owned()
-                for record in reader.take_before(source, min(stop, end)):
-                    yield record.offset, record.value or b""
-                self._pulse.beat()
+            for record in reader.records_before(source, end, self._pulse.note_recovering):
+                yield record.offset, record.value or b""

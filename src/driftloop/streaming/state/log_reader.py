@@ -12,15 +12,19 @@ from driftloop.streaming.kafka.reader import PATIENCE_SECONDS
 from driftloop.streaming.kafka.topics import Topics
 from driftloop.streaming.kafka.transaction import Outgoing, Transactions
 from driftloop.streaming.runtime.pulse import Pulse
-from driftloop.streaming.state.journal import StateLog, claim_record
+from driftloop.streaming.state.journal import Checkpoint, StateLog, claim_record
 
 
 class LogReader(InputReader):
     def __init__(
-        self, settings: Settings, catalog: Catalog, shards: Iterable[int], pulse: Pulse
+        self,
+        settings: Settings,
+        catalog: Catalog,
+        shards: Iterable[int],
+        pulse: Pulse | None = None,
     ) -> None:
         self.topic = Topics.of(settings).state(settings.learner_name)
-        self._settings, self._catalog, self._pulse = settings, catalog, pulse
+        self._settings, self._catalog, self._pulse = settings, catalog, pulse or Pulse()
         bounds = catalog.bounds([(self.topic, shard) for shard in shards])
         self.logs = {shard: StateLog(start > 0) for (_, shard), (start, _) in bounds.items()}
         starts = {source: start for source, (start, _) in bounds.items()}
@@ -68,3 +72,10 @@ class LogReader(InputReader):
                 heard_at = time.monotonic()
             if time.monotonic() - heard_at > PATIENCE_SECONDS:
                 raise ClusterError(f"{self.topic} could not be read to its end")
+
+
+def last_checkpoint(settings: Settings, catalog: Catalog) -> Checkpoint | None:
+    """The first shard's, which has the settings of them all."""
+    with LogReader(settings, catalog, [0]) as reader:
+        reader.read_to_end()
+    return reader.logs[0].last_intact()

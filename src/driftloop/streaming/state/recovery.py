@@ -1,8 +1,9 @@
 """Rebuilding a shard's loop from its last good snapshot and the journal after it."""
 
-from contextlib import suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from driftloop.errors import StateError
 from driftloop.loop import Loop
@@ -35,18 +36,24 @@ class Recovered:
 
 
 class Recovery:
-    """Writes nothing to Kafka. Its loops' row stores, in `folder`, stay open until `close`."""
+    """Writes nothing to Kafka. Its loops' row stores stay open until `close`.
+
+    A worker gives its `pulse`, and has them in its `state_dir`. Others have a temporary folder.
+    """
 
     def __init__(
         self,
         settings: Settings,
         catalog: Catalog,
-        folder: Path,
-        pulse: Pulse,
+        pulse: Pulse | None = None,
         schemas: Schemas | None = None,
     ) -> None:
-        self.replay = JournalReplay(settings, catalog, pulse)
-        self._settings, self._catalog, self._folder, self._pulse = settings, catalog, folder, pulse
+        self._settings, self._catalog, self._pulse = settings, catalog, pulse or Pulse()
+        self._opened = opened = ExitStack()
+        self._folder = settings.state_folder
+        if pulse is None:
+            self._folder = Path(opened.enter_context(TemporaryDirectory()))
+        self.replay = opened.enter_context(closing(JournalReplay(settings, catalog, self._pulse)))
         self._topics = Topics.of(settings)
         self._topic = self._topics.state(settings.learner_name)
         self._schemas = schemas or settings.schemas()
@@ -55,14 +62,12 @@ class Recovery:
         self._held: dict[int, HeldRows] = {}
 
     def close(self) -> None:
-        self.replay.close()
-        for each in self._held.values():
-            each.close()
+        self._opened.close()
 
     def held_rows(self, shard: int) -> HeldRows:
         if shard not in self._held:
             arguments = self._settings, self._catalog, shard, self._folder, self._pulse
-            self._held[shard] = HeldRows(*arguments)
+            self._held[shard] = self._opened.enter_context(closing(HeldRows(*arguments)))
         return self._held[shard]
 
     def rebuild(self, shard: int, log: StateLog) -> Recovered | None:

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Collection
-from contextlib import closing
 
 from driftloop.errors import ClusterError
 from driftloop.loop import Loop
@@ -78,7 +77,6 @@ class JournalReplay:
             return Input(span.role, span.topic, records)
 
         for entry in entries:
-            self._pulse.check_owned()
             for step in entry.steps:
                 if isinstance(step, Tick):
                     loop.tick(*step)
@@ -86,7 +84,7 @@ class JournalReplay:
                     inputs = [each for each in map(read, step.spans) if each.records]
                     loop.take(inputs, step.history, step.schemas)
             asked.update(str(r["id"]) for each in loop.drain().requests for r in objects(each[1]))
-            self._pulse.beat()
+            self._pulse.note_recovering()
         return [
             f"records of {name_of(source)} that the journal names have expired or been deleted"
             for source in incomplete
@@ -113,7 +111,7 @@ class JournalReplay:
             if time.monotonic() > deadline:
                 raise ClusterError(f"An open transaction holds up {topic}")
             time.sleep(0.2)
-        with closing(TopicReader(self._settings, [topic], since=since)) as reader:
+        with TopicReader(self._settings, [topic], since=since) as reader:
             return {
                 str(request["id"]): request["reason"]
                 for message in reader.until_end()

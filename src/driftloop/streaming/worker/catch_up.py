@@ -2,18 +2,13 @@
 
 import heapq
 import logging
-from collections.abc import Iterator
 
-from driftloop.reading.records import Record
 from driftloop.streaming.kafka.inputs import InputReader
-from driftloop.streaming.kafka.reader import Source
 from driftloop.streaming.runtime.pulse import Pulse
 from driftloop.streaming.state.recovery import Recovered
 from driftloop.streaming.worker.deployment import Deployment
 
 logger = logging.getLogger(__name__)
-
-_STEP_RECORDS = 16
 
 
 def catch_up(deployment: Deployment, recovered: Recovered, pulse: Pulse) -> bool:
@@ -33,15 +28,6 @@ def catch_up(deployment: Deployment, recovered: Recovered, pulse: Pulse) -> bool
     logger.info("%s: %s catches up", deployment.title(loop.partition), names)
     starts = {source: start for source, (start, end) in spans.items() if start < end}
     with InputReader(settings, settings.learner_group, starts, brief=True) as reader:
-        streams = [_records(reader, source, *spans[source], pulse) for source in starts]
+        streams = [reader.records_before(s, spans[s][1], pulse.note_recovering) for s in starts]
         loop.catch_up(heapq.merge(*streams, key=lambda record: record.timestamp or 0))
     return True
-
-
-def _records(
-    reader: InputReader, source: Source, start: int, end: int, pulse: Pulse
-) -> Iterator[Record]:
-    for stop in (*range(start + _STEP_RECORDS, end, _STEP_RECORDS), end):
-        pulse.check_owned()
-        yield from reader.take_before(source, stop)
-        pulse.beat()

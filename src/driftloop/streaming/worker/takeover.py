@@ -13,7 +13,7 @@ from driftloop.streaming.kafka.transaction import Transactions
 from driftloop.streaming.runtime.pulse import Pulse
 from driftloop.streaming.state.build import this_build
 from driftloop.streaming.state.journal import Lineage, Offsets, StateLog
-from driftloop.streaming.state.log_reader import LogReader
+from driftloop.streaming.state.log_reader import LogReader, last_checkpoint
 from driftloop.streaming.state.losses import dropped_by_settings, require_accepted
 from driftloop.streaming.state.recovery import Recovered, Recovery
 from driftloop.streaming.state.snapshots import Snapshots
@@ -141,9 +141,8 @@ class Takeover:
         """Shards that come with new partitions leave the labels to those that were there."""
         layout = self._layout
         if self._label_readers is None and not layout.sharding.shared and layout.shards > 1:
-            with LogReader(self._settings, self._catalog, [0], self._pulse) as reader:
-                reader.read_to_end()
-            if (last := reader.logs[0].last_intact()) and last.manifest:
+            last = last_checkpoint(self._settings, self._catalog)
+            if last and last.manifest:
                 self._label_readers = last.manifest.lineage.label_readers or (
                     stored_config(last.data, self._settings.plain_signing_key).partitions
                 )

@@ -38,13 +38,7 @@ class LearnerTask:
             name = transactional_id(settings.learner_group, numbers)
             transactions = Transactions(settings, name, deployment.allowance)
             self._transactions = opened.enter_context(closing(transactions))
-            recovery = Recovery(
-                settings,
-                deployment.catalog,
-                settings.state_folder,
-                pulse,
-                deployment.config.schemas,
-            )
+            recovery = Recovery(settings, deployment.catalog, pulse, deployment.config.schemas)
             opened.callback(recovery.close)
             examples = deployment.topics.examples(layout.learner)
             self._group = GroupOffsets(

@@ -45,7 +45,7 @@ def check_sample(settings: Settings, size: int, with_labels: bool) -> Iterator[F
         registry.check()
         yield Finding("ok", "schema registry", registry.url)
     loop, reader = Loop(config), Reader(config.mapping, config.name, config.schemas)
-    instances = _latest(settings, topics.instances, size)
+    instances = latest_records(settings, topics.instances, size)
     if not instances:
         yield Finding("warning", "instances", f"{topics.instances} is empty: nothing to sample.")
         return
@@ -55,7 +55,7 @@ def check_sample(settings: Settings, size: int, with_labels: bool) -> Iterator[F
     yield from _features(loop)
     if speed := speed_finding(settings, counted, detours):
         yield speed
-    if with_labels and (labels := _latest(settings, topics.labels, size)):
+    if with_labels and (labels := latest_records(settings, topics.labels, size)):
         yield from _reading("labels", reader, labels)
         yield from _labels(loop, reader, topics.labels, labels)
     # That one is about the stand-in.
@@ -63,7 +63,7 @@ def check_sample(settings: Settings, size: int, with_labels: bool) -> Iterator[F
     yield from (Finding("warning", "sample", message) for message in warnings)
 
 
-def _latest(settings: Settings, topic: str, size: int) -> list[Record]:
+def latest_records(settings: Settings, topic: str, size: int) -> list[Record]:
     records, total = [], 0
     with TopicReader(settings, [topic], last=size) as reader:
         message: Any

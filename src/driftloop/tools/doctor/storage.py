@@ -1,13 +1,12 @@
 """Checking that Kafka keeps what a learner needs: long enough, safely, and in records that fit."""
 
+import math
 import shutil
 from collections.abc import Iterator
-from typing import Any
 
 from driftloop.settings import Settings
 from driftloop.streaming.kafka.allowance import RECORD_BYTES, SMALLEST_RECORD_BYTES
 from driftloop.streaming.kafka.catalog import Catalog
-from driftloop.streaming.kafka.reader import TopicReader, time_of
 from driftloop.streaming.kafka.retention import compaction_problem, expiry_problem
 from driftloop.streaming.kafka.topics import Topics, learners_of, longest_wait
 from driftloop.tools.doctor.findings import Finding
@@ -93,19 +92,15 @@ class StorageChecks:
     def _disk_bytes_a_second(self) -> float:
         """By event time where there is one, since history may have been written in a moment."""
         from driftloop.reading.mapping import Reader
-        from driftloop.reading.records import Record
+        from driftloop.tools.doctor.sample import latest_records
 
         settings, topic = self._settings, self._topics.instances
-        if not self._catalog.sources(topic):
+        if not self._catalog.records_written(topic):
             return 0.0
-        reader, times, size = Reader(settings.mapping(), "doctor", settings.schemas()), [], 0.0
-        with TopicReader(settings, [topic], last=SAMPLE_RECORDS) as messages:
-            each: Any
-            for each in messages.until_end():
-                record = Record(0, 0, each.key(), each.value(), each.timestamp()[1], each.headers())
-                moment = (
-                    float(reader.times([record])[0]) if settings.instances.time else time_of(each)
-                )
-                times += [moment] if moment == moment else []
-                size += len(each) + DISK_BYTES_A_ROW
+        records = latest_records(settings, topic, SAMPLE_RECORDS)
+        times = [(each.timestamp or 0) / 1000 for each in records]
+        if settings.instances.time:
+            read = Reader(settings.mapping(), "doctor", settings.schemas()).times(records)
+            times = list(filter(math.isfinite, read))
+        size = sum(len(each.value or b"") + DISK_BYTES_A_ROW for each in records)
         return size / max(max(times) - min(times), 1.0) if times else 0.0
