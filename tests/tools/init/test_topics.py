@@ -23,7 +23,7 @@ message Payment {
   string payment_id = 1;
   double amount = 2;
   Card card = 3;
-  bool fraud = 4;
+  optional bool fraud = 4;
 }"""
 
 
@@ -78,7 +78,8 @@ def test_debezium_avro_with_a_decimal_a_delete_and_a_new_field(
         for number in numbers:
             row = {"order_no": number, "amount": Decimal(chance.randrange(100_000)) / 100}
             row |= {"city": chance.choice(["Oslo", "Rome"]), "channel": chance.choice("wxyz")}
-            truths[number] = row["amount"] > 600 or (write is new and row["channel"] == "w")
+            limit = 600 if row["city"] == "Oslo" else 300
+            truths[number] = row["amount"] > limit or (write is new and row["channel"] == "w")
             row["fraud"] = truths[number]
             yield key(row), write(schemas.change("c", row))
             if number % 100 == 50:

@@ -44,6 +44,11 @@ class Retyped(Feature):
             reader.columns += range(width, width + wanted)
             width += wanted
         self._readers, self.kind, self.crowded = readers, readers[-1].kind, readers[-1].crowded
+        self._codes: list[Feature] = [each for each in readers if isinstance(each, Category)]
+        self._numbers: list[Feature] = [each for each in readers if isinstance(each, Number)]
+        strict = (each for each in readers if isinstance(each, Strict))
+        # A number would fit a time too, as an epoch.
+        self._strict = sorted(strict, key=lambda each: each not in self._numbers)
 
     def shape(self) -> list[tuple[str, int]]:
         parts = {}
@@ -57,13 +62,11 @@ class Retyped(Feature):
     def _readers_of(self, value: Any) -> list[Feature]:
         if not self.guessed:
             return self._readers[-1:]
-        codes: list[Feature] = [each for each in self._readers if isinstance(each, Category)]
-        strict = [each for each in self._readers if isinstance(each, Strict) and each.fits(value)]
-        if not strict:
-            return codes or self._readers[-1:]
-        reader = next((each for each in strict if isinstance(each, Number)), strict[0])
         # Nothing tells a quoted amount from a postcode, so the learner is given both.
-        return [reader, *codes] if isinstance(value, str) and WHOLE.fullmatch(value) else [reader]
+        if self._numbers and isinstance(value, str) and WHOLE.fullmatch(value):
+            return self._numbers + self._codes
+        fitting = (reader for reader in self._strict if reader.fits(value))
+        return [reader] if (reader := next(fitting, None)) else self._codes or self._readers[-1:]
 
     def cells(self, value: Any) -> Cells:
         merged, any_fresh = [math.nan] * len(self.columns), False
