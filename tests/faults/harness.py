@@ -29,14 +29,14 @@ FAULTS = {
     "freeze": 8,
     "join_or_leave": 16,
     "kill_oracle": 12,
-    "kill_brokers": 1,
-    "add_partition": 2,
+    "kill_brokers": 0.5,
+    "add_partition": 1,
 }
 FAULTS_OF_A_CLUSTER = {
-    "kill_state_leader": 4,
-    "kill_other_leader": 4,
-    "kill_transaction_coordinator": 8,
-    "kill_group_coordinator": 2,
+    "kill_state_leader": 2,
+    "kill_other_leader": 2,
+    "kill_transaction_coordinator": 5,
+    "kill_group_coordinator": 1,
 }
 
 

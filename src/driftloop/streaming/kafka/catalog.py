@@ -20,6 +20,7 @@ from driftloop.streaming.kafka import clients
 from driftloop.streaming.kafka.reader import PATIENCE_SECONDS, Source, name_of
 from driftloop.streaming.kafka.topics import partition_count
 
+FIRST_TRY_SECONDS = 2.0
 T = TypeVar("T")
 _SPECS: Any = OffsetSpec
 _NO_TOPIC_ID = "A" * 22
@@ -72,7 +73,7 @@ class Catalog:
                     found[name] = TopicInfo(identity, len(topic.partitions))
             return found
 
-        return _persist(ask, f"the topic {min(topics)}", timeout) if topics else {}
+        return self._persist(ask, f"the topic {min(topics)}", timeout) if topics else {}
 
     def members(self, group: str) -> int:
         """Not for workers: it can crash the process if a broker is lost (librdkafka issue 4605)."""
@@ -86,7 +87,7 @@ class Catalog:
                     return 0
                 raise
 
-        return _persist(ask, f"the group {group}", PATIENCE_SECONDS)
+        return self._persist(ask, f"the group {group}", PATIENCE_SECONDS)
 
     def sources(self, topic: str) -> list[Source]:
         """A topic's partitions; none if there is no such topic."""
@@ -127,7 +128,7 @@ class Catalog:
             return {(each.topic, each.partition): each for each in found if each.offset >= 0}
 
         try:
-            return _persist(ask, f"the offsets of the group {group}", PATIENCE_SECONDS)
+            return self._persist(ask, f"the offsets of the group {group}", PATIENCE_SECONDS)
         finally:
             clients.close(consumer)
 
@@ -149,23 +150,19 @@ class Catalog:
             found = self.admin.list_offsets(
                 wanted, isolation_level=isolation, request_timeout=seconds
             )
+            return {(at.topic, at.partition): each.result().offset for at, each in found.items()}
+
+        return self._persist(ask, name_of(min(sources)), timeout) if sources else {}
+
+    def _persist(self, ask: Callable[[float], T], subject: str, timeout: float) -> T:
+        """Leaders move and coordinators load, so a first failure says little."""
+        deadline, patience = time.monotonic() + timeout, FIRST_TRY_SECONDS
+        while True:
             try:
-                return {(at.topic, at.partition): f.result().offset for at, f in found.items()}
-            except KafkaException:
-                # After a broker's restart, a client goes on quoting the old leader's epoch.
-                self.admin = clients.admin(self._settings)
-                raise
-
-        return _persist(ask, name_of(min(sources)), timeout) if sources else {}
-
-
-def _persist(ask: Callable[[float], T], subject: str, timeout: float) -> T:
-    """Leaders move and coordinators load, so a first failure says little."""
-    deadline = time.monotonic() + timeout
-    while True:
-        try:
-            return ask(max(deadline - time.monotonic(), 0.1))
-        except KafkaException as error:
-            if time.monotonic() + 0.2 > deadline:
-                raise ClusterError(f"Cannot read {subject}: {error.args[0].str()}") from None
-            time.sleep(0.2)
+                return ask(max(min(deadline - time.monotonic(), patience), 0.1))
+            except KafkaException as error:
+                # A client goes on waiting for a broker that is lost, or quoting its old epoch.
+                self.admin, patience = clients.admin(self._settings), timeout
+                if time.monotonic() + 0.2 > deadline:
+                    raise ClusterError(f"Cannot read {subject}: {error.args[0].str()}") from None
+                time.sleep(0.2)
