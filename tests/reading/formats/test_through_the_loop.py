@@ -17,6 +17,7 @@ from driftloop.loop.timeline.merge import Input
 from driftloop.reading import registry as client
 from driftloop.reading.records import Record
 from driftloop.settings import Settings
+from tests.support import worker
 from tests.support.loops import Driver, share_right
 from tests.support.registry import (
     avro_record,
@@ -181,6 +182,21 @@ def test_a_replay_repeats_a_refusal_and_what_was_learned_by_reading_ahead(stub, 
     replayed.take([Input("instances", "instances", records)], False, json.loads(notes))
     assert len(live.drain().dead_letters) == len(replayed.drain().dead_letters) == 1
     assert live.snapshot() == replayed.snapshot()
+
+
+@pytest.mark.kafka
+def test_a_worker_reads_headers_and_recovers_to_the_same_refusal(kafka_settings, stub, monkeypatch):
+    monkeypatch.setattr(client, "LAG_SECONDS", 0, raising=False)
+    tables = {"schema_registry": {"url": stub.url}, "instances": {"features": "."}}
+    settings, schema = kafka_settings.replace(learner="vfdt", **tables), avro_record("R", a="long")
+    sound = avro_writer(stub.url, schema)({"a": 1})
+    worker.publish(settings, "instances", [(2).to_bytes(5) + sound[5:]])
+    worker.publish(settings, "instances", [sound[5:]], headers={"__value_schema_id": sound[:5]})
+    crashed = worker.serve(settings, rows=1, clean=False)
+    assert register(stub.url, schema)[0] == (2).to_bytes(5)
+    with worker.Worker(settings) as recovered:
+        assert recovered.loop.snapshot() == crashed.snapshot()
+    assert (crashed.rows, crashed.status()["dead_letters"]) == (1, 1)
 
 
 def test_a_reference_that_is_gone_is_named(stub, monkeypatch):

@@ -69,6 +69,7 @@ class _MessageReader:
     def __init__(self, message: Any, names: FieldNames, label: LabelPlace) -> None:
         self._names, self._budget = names, ValueBudget()
         self._layouts: dict[str, Layout] = {}
+        self._unfinished: set[str] = set()
         self._may_fail, self._widest_item = False, 0
         self._parse = message_factory.GetMessageClass(message).FromString
         self._convert = self._message(message)
@@ -97,16 +98,19 @@ class _MessageReader:
         if name not in self._layouts:
             # It is there before its fields are made, since one may be of this very type.
             self._layouts[name] = layout = Layout()
+            self._unfinished.add(name)
             numbers = {field.name: [f"#{field.number}:{field.type}"] for field in message.fields}
             for shown, field in zip(self._names.of([name], numbers), message.fields, strict=True):
                 optional = field.has_presence and not field.has_default_value
                 get = _if_set(field.name) if optional else attrgetter(field.name)
                 layout.members[shown] = Member(get, self._field(field))
+            self._unfinished.remove(name)
         return self._layouts[name]
 
     def _field(self, field: Any) -> Convert | None:
         if not field.is_repeated:
-            return self._single(field)
+            holds_itself = field.message_type and field.message_type.full_name in self._unfinished
+            return self._item(field) if holds_itself else self._single(field)
         if not (field.message_type and field.message_type.GetOptions().map_entry):
             return logical.each_item(self._item(field)) or list
         values = logical.each_value(self._item(field.message_type.fields_by_name["value"])) or dict
@@ -114,6 +118,7 @@ class _MessageReader:
         return lambda table: values({str(key): table[key] for key in sorted(table)})
 
     def _item(self, field: Any) -> Convert | None:
+        """For a value of which one record may hold any number."""
         if not field.message_type:
             return self._single(field)
         convert, width = self._message(field.message_type), 1 + len(field.message_type.fields)
