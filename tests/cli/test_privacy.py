@@ -68,7 +68,7 @@ BAD_EVENTS = {
     "The id is": event(0, ref=[1]),
     "is numeric": event(0, amount="lots"),
     "nested too deeply": event(0, deep=json.loads('{"a":' * 40 + "1" + "}" * 40)),
-    "surrogate": event(0, name="\ud800"),
+    "surrogate": text(event(0, name="\ud800")),
     "not one of `classes`": event(0, label="maybe"),
     "failed with ValueError": event(0, tip="card"),
 }
