@@ -13,7 +13,7 @@ from driftloop.streaming.kafka import clients
 from driftloop.streaming.kafka.catalog import Catalog
 from driftloop.streaming.kafka.reader import TopicReader
 from driftloop.streaming.kafka.topics import Topics
-from driftloop.streaming.runtime.pulse import Pulse
+from driftloop.streaming.runtime.task_health import TaskHealth
 from driftloop.streaming.worker.deployment import Deployment
 from driftloop.streaming.worker.task import LearnerTask
 from tests.support.kafka import read, send, wait_until
@@ -106,7 +106,7 @@ class Worker:
 
     def __init__(self, settings, *shards, clean=False):
         deployment = settings if isinstance(settings, Deployment) else Deployment(settings)
-        self.task = LearnerTask(deployment, list(shards) or [0], Pulse())
+        self.task = LearnerTask(deployment, list(shards) or [0], TaskHealth())
         self.loops = [shard.loop for shard in self.task.shards]
         self.loop, self.clean = self.loops[0], clean
 

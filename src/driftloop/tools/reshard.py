@@ -22,8 +22,8 @@ from driftloop.streaming.kafka.inputs import InputReader
 from driftloop.streaming.kafka.reader import Source
 from driftloop.streaming.kafka.topics import Topics, delete_topic, ensure_topics
 from driftloop.streaming.kafka.transaction import Outgoing, Transactions
-from driftloop.streaming.state.journal import RETIRED, Lineage, Offsets
-from driftloop.streaming.state.log_reader import LogReader
+from driftloop.streaming.state.journal import RETIRED, Offsets, ShardMetadata
+from driftloop.streaming.state.log_reader import StateLogReader
 from driftloop.streaming.state.losses import require_accepted
 from driftloop.streaming.state.recovery import Recovered, Recovery
 from driftloop.streaming.state.snapshots import write_chunks
@@ -85,7 +85,7 @@ class _Resharding:
 
     def _recover(self) -> dict[int, Recovered]:
         numbers, recovery = range(len(self._state)), self._new_recovery()
-        with LogReader(self._settings, self._catalog, numbers) as reader:
+        with StateLogReader(self._settings, self._catalog, numbers) as reader:
             reader.claim(self._transactions)
         return {n: each for n, log in reader.logs.items() if (each := recovery.rebuild(n, log))}
 
@@ -124,7 +124,7 @@ class _Resharding:
                     )
             own = {s: offsets[s] for s in layout.sources(shard, layout.shards) if s in offsets}
             ends = tuple(end for end in history_ends if end[0] % layout.shards == shard)
-            lineage = Lineage(layout.shards, replacement, ends, layout.replayed_ids)
+            lineage = ShardMetadata(layout.shards, replacement, ends, layout.replayed_ids)
             state = self._topics.state(self._name), shard
             manifests.append(write_chunks(loop, state, self._transactions, own, lineage, False))
         retired = [Outgoing(*source, [(RETIRED, b"")]) for source in self._state[layout.shards :]]

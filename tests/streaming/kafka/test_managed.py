@@ -81,7 +81,7 @@ def test_a_worker_keeps_committing_under_a_producer_quota(cluster, settings):
     publish(settings, "instances", instances(3000, 3500))
     with Worker(deployment) as worker:
         worker.run_to(rows=3500)
-    assert deployment.allowance.was_throttled
+    assert deployment.limits.was_throttled
     assert len(published(settings, "predictions", 3500)) == 3500
 
 

@@ -11,7 +11,7 @@ from driftloop.cli import main
 from driftloop.streaming.kafka.topics import Topics, ensure_topics
 from driftloop.streaming.oracle.function import Caller, FunctionAnswerer
 from driftloop.streaming.oracle.task import OracleTask
-from driftloop.streaming.runtime.pulse import Pulse
+from driftloop.streaming.runtime.task_health import TaskHealth
 from tests.support.kafka import flags, read, running, send, wait_until
 
 pytestmark = pytest.mark.kafka
@@ -118,7 +118,7 @@ def test_latest_means_the_first_start_and_not_each_restart(kafka_settings):
 
     def open_task():
         answerer = partial(FunctionAnswerer, Caller(str, 1, 1, 0))
-        return OracleTask(settings, "me", [0], {topics.labels: 1}, Pulse(), answerer)
+        return OracleTask(settings, "me", [0], {topics.labels: 1}, TaskHealth(), answerer)
 
     send(settings.bootstrap, topics.requests, [request("history")])
     open_task().close(clean=False)

@@ -31,15 +31,15 @@ def settings(broker, pipeline):
 
 
 class Copy:
-    def __init__(self, settings, partition, pulse, before_commit):
-        self.topics, self.pulse, self.before_commit = Topics.of(settings), pulse, before_commit
+    def __init__(self, settings, partition, health, before_commit):
+        self.topics, self.health, self.before_commit = Topics.of(settings), health, before_commit
         group, source = settings.pipeline, (self.topics.instances, partition)
         self.transactions = Transactions(settings, f"{group}.{partition}")
         offsets = {source: 0} | Catalog(settings).committed(group, [source])
         self.reader = InputReader(settings, group, offsets)
 
     def fetch(self):
-        self.pulse.beat()
+        self.health.note_progress()
         return self.reader.take(1 << 20, 0.1) or None
 
     async def process(self, batch):
@@ -64,7 +64,7 @@ def attach_copy(app, settings, before_commit=lambda: None):
         settings,
         name=settings.pipeline,
         topic=Topics.of(settings).instances,
-        open_task=lambda partitions, pulse: Copy(settings, partitions[0], pulse, before_commit),
+        open_task=lambda partitions, health: Copy(settings, partitions[0], health, before_commit),
     )
 
 

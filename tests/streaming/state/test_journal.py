@@ -7,9 +7,9 @@ from driftloop.reading.records import Record
 from driftloop.streaming.state import journal
 from driftloop.streaming.state.journal import (
     JournalEntry,
-    Lineage,
     Manifest,
     Merge,
+    ShardMetadata,
     Span,
     StateLog,
     Tick,
@@ -44,13 +44,20 @@ def checkpoints(pairs):
 def test_format_1_is_read():
     (checkpoint,) = checkpoints(FORMAT_1)
     assert (checkpoint.offset, checkpoint.data, checkpoint.intact) == (1, b"model", True)
-    assert checkpoint.manifest[1:] == ({("p.instances", 0): 4}, True, "format 1", "", 0, Lineage())
+    assert checkpoint.manifest[1:] == (
+        {("p.instances", 0): 4},
+        True,
+        "format 1",
+        "",
+        0,
+        ShardMetadata(),
+    )
     assert checkpoint.entries == [ENTRY]
 
 
 def test_what_is_written_is_read_back():
     data = bytes(range(256)) * 5000
-    lineage = Lineage(3, "a.model", ((0, 9),))
+    lineage = ShardMetadata(3, "a.model", ((0, 9),))
     manifest = Manifest(hashlib.sha256(data).hexdigest(), OFFSETS, False, "b", "p.0", 5, lineage)
     pairs = [*journal.chunk_records(data, 900_000), (journal.SNAPSHOT, manifest.encode())]
     (checkpoint,) = checkpoints([*pairs, (journal.JOURNAL, ENTRY.encode())])

@@ -14,7 +14,7 @@ from driftloop.streaming.kafka.inputs import BUFFER_BYTES, InputReader
 from driftloop.streaming.kafka.topics import Topics, ensure_topics
 from driftloop.streaming.kafka.transaction import Outgoing, Transactions
 from driftloop.streaming.worker import reports
-from driftloop.streaming.worker.batching import LARGEST_BYTES, SMALLEST_BYTES, Batching, Cost
+from driftloop.streaming.worker.batching import LARGEST_BYTES, SMALLEST_BYTES, BatchSizer, Cost
 from tests.support.kafka import wait_until
 from tests.support.worker import Worker, instances, labels, publish, published, serve
 
@@ -165,7 +165,7 @@ def test_a_partition_that_is_not_being_taken_stops_being_fetched(broker, pipelin
     ],
 )
 def test_batches_are_sized_to_what_they_cost(cost, limit):
-    batching = Batching(0.02)
+    batching = BatchSizer(0.02)
     for _ in range(20):
         batching.note_batch(batching.batch_bytes, 0.0, cost)
     assert batching.batch_bytes == limit

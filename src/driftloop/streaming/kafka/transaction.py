@@ -15,8 +15,8 @@ from driftloop.errors import ClusterError, DriftloopError, SettingsError
 from driftloop.loop.channels import Messages
 from driftloop.settings import Settings
 from driftloop.streaming.kafka import clients
-from driftloop.streaming.kafka.allowance import RECORD_BYTES, Allowance
 from driftloop.streaming.kafka.deadline import finishes_within
+from driftloop.streaming.kafka.limits import RECORD_BYTES, ProducerLimits
 from driftloop.streaming.kafka.topics import Topics
 
 # A dead worker's open transaction holds up every reader of the topics that it wrote to.
@@ -53,10 +53,10 @@ class Transactions:
     """
 
     def __init__(
-        self, settings: Settings, transactional_id: str, allowance: Allowance | None = None
+        self, settings: Settings, transactional_id: str, limits: ProducerLimits | None = None
     ) -> None:
-        self.id, self.allowance = transactional_id, allowance or Allowance()
-        self.patient = self.allowance.was_throttled
+        self.id, self.limits = transactional_id, limits or ProducerLimits()
+        self.patient = self.limits.was_throttled
         self._seconds = THROTTLED_TIMEOUT_SECONDS if self.patient else TIMEOUT_SECONDS
         self._refused: dict[str, KafkaError] = {}
         properties: dict[str, Any] = {
@@ -68,8 +68,8 @@ class Transactions:
             # The commit flushes; until then, fewer and larger requests are cheaper.
             "linger.ms": 100,
             "batch.num.messages": RECORD_BYTES // RECORD_OVERHEAD,
-            "batch.size": self.allowance.record_bytes * 10 // 9,
-            "throttle_cb": self.allowance.note_throttle,
+            "batch.size": self.limits.record_bytes * 10 // 9,
+            "throttle_cb": self.limits.note_throttle,
             # A transaction that closely follows another is told to retry while that one ends.
             "retry.backoff.ms": 2,
             "reconnect.backoff.max.ms": 1000,
@@ -94,7 +94,7 @@ class Transactions:
         group_metadata: object = None,
     ) -> None:
         producer = self._producer
-        self.allowance.wait_out_throttle()
+        self.limits.wait_out_throttle()
         try:
             producer.begin_transaction()
             self._open = True
@@ -135,7 +135,7 @@ class Transactions:
         for topic, why in self._refused.items():
             if why.code() == KafkaError.INVALID_RECORD:
                 remedy = "If it is compacted, set cleanup.policy=delete: not every record has a key"
-            elif why.code() in _TOO_LARGE and not self.allowance.shrink():
+            elif why.code() in _TOO_LARGE and not self.limits.shrink():
                 remedy = "Raise its max.message.bytes"
             else:
                 continue

@@ -17,7 +17,7 @@ from driftloop.streaming.oracle.task import IDLE_SECONDS, OracleTask, oracle_gro
 from driftloop.streaming.oracle.truth import Flaws, TruthAnswerer
 from driftloop.streaming.runtime.feed import Task, attach_feed
 from driftloop.streaming.runtime.health import serve_health
-from driftloop.streaming.runtime.pulse import Pulse
+from driftloop.streaming.runtime.task_health import TaskHealth
 
 
 def attach_oracle(
@@ -49,8 +49,8 @@ def attach_oracle(
     caller = Caller(function, concurrency, timeout, retries, patience)
     open_answerer = partial(FunctionAnswerer, caller)
 
-    def open_task(counts: dict[str, int], partitions: list[int], pulse: Pulse) -> Task:
-        return OracleTask(chosen, by, partitions, counts, pulse, open_answerer)
+    def open_task(counts: dict[str, int], partitions: list[int], health: TaskHealth) -> Task:
+        return OracleTask(chosen, by, partitions, counts, health, open_answerer)
 
     _attach(app, chosen, by, open_task)
 
@@ -74,14 +74,14 @@ def attach_truth_oracle(
     chosen = choose_settings(settings, changes)
     topics, group = Topics.of(chosen), oracle_group(chosen, by)
 
-    def open_task(counts: dict[str, int], partitions: list[int], pulse: Pulse) -> Task:
+    def open_task(counts: dict[str, int], partitions: list[int], health: TaskHealth) -> Task:
         # Any request may need any truth, so one task serves all partitions from one index.
         if partitions != [0]:
-            return _Idle(pulse)
+            return _Idle(health)
         flaws = Flaws(drop, noise, chosen.seed)
         open_answerer = partial(TruthAnswerer, chosen, group, counts[topics.truth], flaws)
         everything = range(counts[topics.requests])
-        return OracleTask(chosen, by, everything, counts, pulse, open_answerer, delay)
+        return OracleTask(chosen, by, everything, counts, health, open_answerer, delay)
 
     _attach(app, chosen, by, open_task, topics.truth)
 
@@ -90,7 +90,7 @@ def _attach(
     app: faust.App,
     settings: Settings,
     by: str,
-    open_task: Callable[[dict[str, int], list[int], Pulse], Task],
+    open_task: Callable[[dict[str, int], list[int], TaskHealth], Task],
     *more_topics: str,
 ) -> None:
     if not 0 < len(by) <= 100:
@@ -115,12 +115,12 @@ def _attach(
 
 
 class _Idle:
-    def __init__(self, pulse: Pulse) -> None:
-        self._pulse = pulse
+    def __init__(self, health: TaskHealth) -> None:
+        self._health = health
 
     def fetch(self) -> None:
-        self._pulse.beat()
-        self._pulse.ready = True
+        self._health.note_progress()
+        self._health.ready = True
         time.sleep(IDLE_SECONDS)
 
     async def process(self, batch: object) -> None:

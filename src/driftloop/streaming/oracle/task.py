@@ -21,7 +21,7 @@ from driftloop.streaming.oracle.requests import (
     unpack,
 )
 from driftloop.streaming.runtime.feed import in_partition_thread
-from driftloop.streaming.runtime.pulse import Pulse
+from driftloop.streaming.runtime.task_health import TaskHealth
 
 logger = logging.getLogger(__name__)
 
@@ -64,7 +64,7 @@ class OracleTask:
         by: str,
         partitions: Sequence[int],
         counts: Mapping[str, int],
-        pulse: Pulse,
+        health: TaskHealth,
         open_answerer: Callable[[], Answerer],
         delay: float = 0.0,
     ) -> None:
@@ -72,7 +72,7 @@ class OracleTask:
         self._label_partitions = counts[self._topics.answers]
         self._by = by
         self._delay = delay
-        self._pulse = pulse
+        self._health = health
         self._ledgers: dict[int, Unanswered] = {}
         group = oracle_group(settings, by)
         with ExitStack() as stack:
@@ -87,8 +87,8 @@ class OracleTask:
             self._resources = stack.pop_all()
 
     def fetch(self) -> list[LabelRequest] | None:
-        self._pulse.beat()
-        self._pulse.ready = True
+        self._health.note_progress()
+        self._health.ready = True
         busy, appetite = self._answerer.busy, self._answerer.appetite
         requests = self._take(appetite, BUSY_SECONDS if busy else IDLE_SECONDS) if appetite else []
         return requests if requests or busy else None

@@ -23,7 +23,7 @@ from mode.utils.queues import FlowControlEvent, ThrowableQueue
 from driftloop.errors import ClusterError, DriftloopError, SettingsError
 from driftloop.settings import Settings
 from driftloop.streaming.runtime.membership import Membership
-from driftloop.streaming.runtime.pulse import Pulse, Revoked
+from driftloop.streaming.runtime.task_health import Revoked, TaskHealth
 
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -69,7 +69,7 @@ def attach_feed(
     *,
     name: str,
     topic: str | Callable[[], str],
-    open_task: Callable[[list[int], Pulse], Task],
+    open_task: Callable[[list[int], TaskHealth], Task],
     prepare: Callable[[], object] | None = None,
     together: bool = False,
 ) -> "Feed":
@@ -126,7 +126,7 @@ class _Supervisor:
     """Opens the task of some assigned partitions, feeds it, and reopens it after a failure."""
 
     def __init__(self, feed: "Feed", partitions: list[int]) -> None:
-        self.pulse = Pulse(problem="is starting")
+        self.health = TaskHealth(problem="is starting")
         self._feed = feed
         self._partitions = partitions
         self._title = title_of(feed.name, partitions)
@@ -138,13 +138,13 @@ class _Supervisor:
 
     async def release(self, still_ours: bool) -> None:
         self._still_ours = still_ours
-        self.pulse.stopping = True
+        self.health.stopping = True
         self._released.set()
         await asyncio.wait([self._serving])
 
     async def _serve(self) -> None:
         _thread.set(self._thread)
-        while not self.pulse.stopping:
+        while not self.health.stopping:
             try:
                 await self._run_task()
             except Revoked:
@@ -163,15 +163,15 @@ class _Supervisor:
         self._thread.shutdown(wait=False)
 
     async def _run_task(self) -> None:
-        task = await in_partition_thread(self._feed.open_task, self._partitions, self.pulse)
+        task = await in_partition_thread(self._feed.open_task, self._partitions, self.health)
         clean, opened_at = False, time.monotonic()
         try:
-            while not self.pulse.stopping:
+            while not self.health.stopping:
                 batch = await in_partition_thread(task.fetch)
-                if batch is not None and not self.pulse.stopping:
+                if batch is not None and not self.health.stopping:
                     await self._deliver(task, batch)
                 if time.monotonic() - opened_at > SETTLED_SECONDS:
-                    self._failures, self._bugs, self.pulse.failing_since = 0, 0, None
+                    self._failures, self._bugs, self.health.failing_since = 0, 0, None
             clean = self._still_ours
         except Outdated as news:
             logger.info("%s: %s", self._title, news)
@@ -192,8 +192,8 @@ class _Supervisor:
 
     async def _pause_after(self, error: Exception, traceback: bool) -> None:
         # The health routes show this, and an unforeseen error may quote a row.
-        self.pulse.fail(f"{type(error).__name__}; see the log" if traceback else str(error))
-        outcome = "Giving it up" if self.pulse.stopping else "Starting again from the last commit"
+        self.health.fail(f"{type(error).__name__}; see the log" if traceback else str(error))
+        outcome = "Giving it up" if self.health.stopping else "Starting again from the last commit"
         logger.warning("%s: %s. %s.", self._title, error, outcome, exc_info=traceback)
         seconds = RETRY_SECONDS[min(self._failures, len(RETRY_SECONDS) - 1)]
         self._failures += 1
@@ -214,7 +214,7 @@ class Feed(Service):
         settings: Settings,
         name: str,
         topic: str | Callable[[], str],
-        open_task: Callable[[list[int], Pulse], Task],
+        open_task: Callable[[list[int], TaskHealth], Task],
         prepare: Callable[[], object] | None,
         together: bool,
     ) -> None:
@@ -233,13 +233,13 @@ class Feed(Service):
         self._membership = Membership(settings, name, topic, self._assigned, self._revoked)
 
     @property
-    def membership(self) -> Pulse:
-        return self._membership.pulse
+    def membership(self) -> TaskHealth:
+        return self._membership.health
 
-    def pulses(self) -> dict[str, Pulse]:
-        """Each task's pulse, by its title."""
+    def task_healths(self) -> dict[str, TaskHealth]:
+        """Each task's health, by its title."""
         return {
-            title_of(self.name, key): each.pulse for key, each in dict(self._supervisors).items()
+            title_of(self.name, key): each.health for key, each in dict(self._supervisors).items()
         }
 
     async def on_start(self) -> None:
@@ -279,7 +279,7 @@ class Feed(Service):
                 del self._supervisors[key]
                 logger.info("%s: released", title_of(self.name, key))
             for task in self._supervisors.values():
-                task.pulse.rebalanced = True
+                task.health.rebalanced = True
             for key in sorted(wanted - self._supervisors.keys()):
                 logger.info("%s: assigned", title_of(self.name, key))
                 self._supervisors[key] = _Supervisor(self, list(key))

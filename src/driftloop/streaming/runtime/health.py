@@ -15,7 +15,7 @@ from driftloop.errors import SettingsError
 from driftloop.settings import Settings
 from driftloop.streaming.runtime.feed import Feed, feeds_of
 from driftloop.streaming.runtime.prometheus import Sample, families, status_samples
-from driftloop.streaming.runtime.pulse import Pulse
+from driftloop.streaming.runtime.task_health import TaskHealth
 
 # A task is taken to hang once it has shown no activity for this many stall timeouts.
 HANG_STALLS = 4
@@ -38,15 +38,17 @@ def problems(app: faust.App) -> list[str]:
     return [
         f"{title}: {problem}"
         for feed in feeds_of(app)
-        for title, pulse in ({feed.name: feed.membership} | feed.pulses()).items()
-        if (problem := _stall(feed, pulse))
+        for title, health in ({feed.name: feed.membership} | feed.task_healths()).items()
+        if (problem := _stall(feed, health))
     ]
 
 
 def unready(app: faust.App) -> list[str]:
     """What has stalled, or has yet to recover."""
-    pulses = {title: pulse for feed in feeds_of(app) for title, pulse in feed.pulses().items()}
-    waiting = {title: pulse.problem for title, pulse in pulses.items() if not pulse.ready}
+    task_healths = {
+        title: health for feed in feeds_of(app) for title, health in feed.task_healths().items()
+    }
+    waiting = {title: health.problem for title, health in task_healths.items() if not health.ready}
     return problems(app) or [f"{title}: {why or 'is recovering'}" for title, why in waiting.items()]
 
 
@@ -55,16 +57,18 @@ def hangs(app: faust.App) -> list[str]:
     return [
         f"{title}: stuck for {seconds:.0f} s"
         for feed in feeds_of(app)
-        for title, pulse in feed.pulses().items()
-        if (seconds := time.monotonic() - pulse.active_at) > HANG_STALLS * feed.stall_timeout
+        for title, health in feed.task_healths().items()
+        if (seconds := time.monotonic() - health.active_at) > HANG_STALLS * feed.stall_timeout
     ]
 
 
-def _stall(feed: Feed, pulse: Pulse) -> str | None:
-    if pulse is feed.membership and not pulse.has_beaten:
-        return pulse.problem
-    if (seconds := pulse.silence()) > feed.stall_timeout:
-        return f"no progress for {seconds:.0f} s" + (f" ({pulse.problem})" if pulse.problem else "")
+def _stall(feed: Feed, health: TaskHealth) -> str | None:
+    if health is feed.membership and not health.has_progressed:
+        return health.problem
+    if (seconds := health.silence()) > feed.stall_timeout:
+        return f"no progress for {seconds:.0f} s" + (
+            f" ({health.problem})" if health.problem else ""
+        )
     return None
 
 
@@ -77,10 +81,10 @@ class _Statuses(Collector):
 
     def _samples(self) -> Iterator[Sample]:
         for feed in feeds_of(self._app):
-            for pulse in feed.pulses().values():
-                for status in pulse.statuses.values():
+            for health in feed.task_healths().values():
+                for status in health.statuses.values():
                     labels = {key: str(status[key]) for key in ("pipeline", "learner", "partition")}
-                    stalled = _stall(feed, pulse) is not None
+                    stalled = _stall(feed, health) is not None
                     yield "learner_up", labels, not stalled
                     yield from status_samples(status, labels, silent=stalled)
 

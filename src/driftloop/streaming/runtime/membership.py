@@ -10,7 +10,7 @@ from confluent_kafka import OFFSET_END, Consumer, KafkaException, TopicPartition
 from driftloop.settings import Settings
 from driftloop.streaming.kafka import clients
 from driftloop.streaming.kafka.deadline import CLOSE_SECONDS
-from driftloop.streaming.runtime.pulse import Pulse
+from driftloop.streaming.runtime.task_health import TaskHealth
 
 logger = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ class Membership(threading.Thread):
         on_revoked: Callable[[list[int], bool], None],
     ) -> None:
         super().__init__(name=f"{group} membership", daemon=True)
-        self.pulse = Pulse(problem="has not joined its consumer group")
+        self.health = TaskHealth(problem="has not joined its consumer group")
         self._settings = settings
         self._group = group
         self._topic = topic
@@ -90,11 +90,11 @@ class Membership(threading.Thread):
             if message is not None and message.error() is not None:
                 raise KafkaException(message.error())
         except KafkaException as error:
-            self.pulse.problem = error.args[0].str()
-            logger.warning("%s: %s", self._group, self.pulse.problem)
+            self.health.problem = error.args[0].str()
+            logger.warning("%s: %s", self._group, self.health.problem)
         else:
             if self._joined:
-                self.pulse.beat()
+                self.health.note_progress()
 
     def _assigned(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
         for partition in partitions:
@@ -109,6 +109,6 @@ class Membership(threading.Thread):
 
     def _lost(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
         self._joined = False
-        self.pulse.problem = "lost its place in the consumer group"
-        logger.warning("%s %s", self._group, self.pulse.problem)
+        self.health.problem = "lost its place in the consumer group"
+        logger.warning("%s %s", self._group, self.health.problem)
         self._on_revoked([each.partition for each in partitions], False)

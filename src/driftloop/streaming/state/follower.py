@@ -7,11 +7,11 @@ from driftloop.errors import ClusterError
 from driftloop.settings import Settings
 from driftloop.streaming.kafka.catalog import Catalog
 from driftloop.streaming.state.journal import Checkpoint
-from driftloop.streaming.state.log_reader import LogReader
+from driftloop.streaming.state.log_reader import StateLogReader
 from driftloop.streaming.state.recovery import Recovered, Recovery
 
 
-class Follower:
+class StateFollower:
     """Each `catch_up` brings `saved` to the shard's last commit. Not for use by two threads."""
 
     def __init__(self, settings: Settings, shard: int = 0) -> None:
@@ -20,7 +20,7 @@ class Follower:
         """In Unix seconds."""
         self._settings, self._shard, self._catalog = settings, shard, Catalog(settings)
         self._recovery = Recovery(settings, self._catalog)
-        self._reader: LogReader | None = None
+        self._reader: StateLogReader | None = None
         self._checkpoint: Checkpoint | None = None
         self._entries = 0
 
@@ -44,7 +44,7 @@ class Follower:
 
     def _read(self) -> None:
         if self._reader is None:
-            self._reader = LogReader(self._settings, self._catalog, [self._shard])
+            self._reader = StateLogReader(self._settings, self._catalog, [self._shard])
         self._reader.read_to_end()
         log = self._reader.logs[self._shard]
         latest = log.checkpoints[-1] if log.checkpoints else None
@@ -62,7 +62,7 @@ class Follower:
 
 def saved_loop(settings: Settings, shard: int) -> Recovered | None:
     """A shard's loop as of its last commit, good for its model and its status."""
-    with Follower(settings, shard) as follower:
+    with StateFollower(settings, shard) as follower:
         try:
             return follower.catch_up()
         except ClusterError:

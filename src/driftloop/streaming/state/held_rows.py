@@ -10,18 +10,18 @@ from driftloop.streaming.kafka.catalog import Catalog
 from driftloop.streaming.kafka.inputs import InputReader
 from driftloop.streaming.kafka.retention import Trimmer
 from driftloop.streaming.kafka.topics import Topics
-from driftloop.streaming.runtime.pulse import Pulse
+from driftloop.streaming.runtime.task_health import TaskHealth
 
 
 class HeldRows:
     """Opens nothing for a learner that has no `hold`."""
 
     def __init__(
-        self, settings: Settings, catalog: Catalog, shard: int, folder: Path, pulse: Pulse
+        self, settings: Settings, catalog: Catalog, shard: int, folder: Path, health: TaskHealth
     ) -> None:
         self.changelog = Topics.of(settings).held(settings.learner_name), shard
         self.trimmer = Trimmer(catalog, self.changelog)
-        self._settings, self._catalog, self._pulse = settings, catalog, pulse
+        self._settings, self._catalog, self._health = settings, catalog, health
         self._path = folder / f"{settings.learner_group}.{shard}.rows"
         self._store: RowStore | None = None
 
@@ -47,5 +47,5 @@ class HeldRows:
         start, end = self._catalog.bounds([source])[source]
         start = min(max(offset, start), end)
         with InputReader(self._settings, group, {source: start}, brief=True) as reader:
-            for record in reader.records_before(source, end, self._pulse.note_recovering):
+            for record in reader.records_before(source, end, self._health.note_recovering):
                 yield record.offset, record.value or b""

@@ -86,7 +86,7 @@ class JournalEntry(NamedTuple):
         return cls(list(map(_step, fields["steps"])), *(fields[name] for name in cls._fields[1:]))
 
 
-class Lineage(NamedTuple):
+class ShardMetadata(NamedTuple):
     """What a shard must remember beside its loop, from one snapshot to the next."""
 
     label_readers: int | None = None
@@ -109,7 +109,7 @@ class Manifest(NamedTuple):
     owner: str
     first_held: int
     """The oldest row of the row store that this snapshot needs."""
-    lineage: Lineage
+    lineage: ShardMetadata
 
     def encode(self) -> bytes:
         return _dump(self._asdict() | {"lineage": self.lineage._asdict()})
@@ -117,7 +117,7 @@ class Manifest(NamedTuple):
     @classmethod
     def decode(cls, value: bytes | None) -> "Manifest":
         fields = _load(value)
-        lineage = Lineage(**fields["lineage"])
+        lineage = ShardMetadata(**fields["lineage"])
         lineage = lineage._replace(history_ends=tuple((p, end) for p, end in lineage.history_ends))
         return cls._make([*(fields[name] for name in cls._fields[:-1]), lineage])
 

@@ -11,20 +11,20 @@ from driftloop.streaming.kafka.inputs import BUFFER_BYTES, InputReader
 from driftloop.streaming.kafka.reader import PATIENCE_SECONDS
 from driftloop.streaming.kafka.topics import Topics
 from driftloop.streaming.kafka.transaction import Outgoing, Transactions
-from driftloop.streaming.runtime.pulse import Pulse
+from driftloop.streaming.runtime.task_health import TaskHealth
 from driftloop.streaming.state.journal import Checkpoint, StateLog, claim_record
 
 
-class LogReader(InputReader):
+class StateLogReader(InputReader):
     def __init__(
         self,
         settings: Settings,
         catalog: Catalog,
         shards: Iterable[int],
-        pulse: Pulse | None = None,
+        health: TaskHealth | None = None,
     ) -> None:
         self.topic = Topics.of(settings).state(settings.learner_name)
-        self._settings, self._catalog, self._pulse = settings, catalog, pulse or Pulse()
+        self._settings, self._catalog, self._health = settings, catalog, health or TaskHealth()
         bounds = catalog.bounds([(self.topic, shard) for shard in shards])
         self.logs = {shard: StateLog(start > 0) for (_, shard), (start, _) in bounds.items()}
         starts = {source: start for source, (start, _) in bounds.items()}
@@ -66,7 +66,7 @@ class LogReader(InputReader):
     def _read_until(self, done: Callable[[], bool]) -> None:
         heard_at = time.monotonic()
         while not done():
-            self._pulse.check_owned()
+            self._health.check_owned()
             for run in self.take(BUFFER_BYTES, 0.1):
                 self.logs[run.partition].extend(run.records)
                 heard_at = time.monotonic()
@@ -76,6 +76,6 @@ class LogReader(InputReader):
 
 def last_checkpoint(settings: Settings, catalog: Catalog) -> Checkpoint | None:
     """The first shard's, which has the settings of them all."""
-    with LogReader(settings, catalog, [0]) as reader:
+    with StateLogReader(settings, catalog, [0]) as reader:
         reader.read_to_end()
     return reader.logs[0].last_intact()

@@ -12,10 +12,10 @@ from driftloop.reading.schemas import Schemas
 from driftloop.settings import Settings
 from driftloop.streaming.kafka.catalog import Catalog
 from driftloop.streaming.kafka.topics import Topics
-from driftloop.streaming.runtime.pulse import Pulse
+from driftloop.streaming.runtime.task_health import TaskHealth
 from driftloop.streaming.state.build import this_build
 from driftloop.streaming.state.held_rows import HeldRows
-from driftloop.streaming.state.journal import Checkpoint, Lineage, Offsets, StateLog
+from driftloop.streaming.state.journal import Checkpoint, Offsets, ShardMetadata, StateLog
 from driftloop.streaming.state.replay import JournalReplay
 
 
@@ -23,7 +23,7 @@ from driftloop.streaming.state.replay import JournalReplay
 class Recovered:
     loop: Loop
     offsets: Offsets
-    lineage: Lineage
+    lineage: ShardMetadata
     build: str = field(default_factory=this_build)
     snapshots: list[tuple[int, int]] = field(default_factory=list)
     """Where each good snapshot begins in the state topic, and the first held row that it needs."""
@@ -38,22 +38,22 @@ class Recovered:
 class Recovery:
     """Writes nothing to Kafka. Its loops' row stores stay open until `close`.
 
-    A worker gives its `pulse`, and has them in its `state_dir`. Others have a temporary folder.
+    A worker gives its `health`, and has them in its `state_dir`. Others have a temporary folder.
     """
 
     def __init__(
         self,
         settings: Settings,
         catalog: Catalog,
-        pulse: Pulse | None = None,
+        health: TaskHealth | None = None,
         schemas: Schemas | None = None,
     ) -> None:
-        self._settings, self._catalog, self._pulse = settings, catalog, pulse or Pulse()
+        self._settings, self._catalog, self._health = settings, catalog, health or TaskHealth()
         self._opened = opened = ExitStack()
         self._folder = settings.state_folder
-        if pulse is None:
+        if health is None:
             self._folder = Path(opened.enter_context(TemporaryDirectory()))
-        self.replay = opened.enter_context(closing(JournalReplay(settings, catalog, self._pulse)))
+        self.replay = opened.enter_context(closing(JournalReplay(settings, catalog, self._health)))
         self._topics = Topics.of(settings)
         self._topic = self._topics.state(settings.learner_name)
         self._schemas = schemas or settings.schemas()
@@ -66,7 +66,7 @@ class Recovery:
 
     def held_rows(self, shard: int) -> HeldRows:
         if shard not in self._held:
-            arguments = self._settings, self._catalog, shard, self._folder, self._pulse
+            arguments = self._settings, self._catalog, shard, self._folder, self._health
             self._held[shard] = self._opened.enter_context(closing(HeldRows(*arguments)))
         return self._held[shard]
 

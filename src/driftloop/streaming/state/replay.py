@@ -11,7 +11,7 @@ from driftloop.streaming.kafka.catalog import Catalog
 from driftloop.streaming.kafka.inputs import InputReader
 from driftloop.streaming.kafka.reader import Source, TopicReader, name_of, objects
 from driftloop.streaming.kafka.topics import Topics
-from driftloop.streaming.runtime.pulse import Pulse
+from driftloop.streaming.runtime.task_health import TaskHealth
 from driftloop.streaming.state.journal import JournalEntry, Merge, Span, Tick
 
 # A dead worker's open transaction hides what follows it until the broker has aborted it.
@@ -25,8 +25,8 @@ class JournalReplay:
     Each way returns what could not be replayed, in words.
     """
 
-    def __init__(self, settings: Settings, catalog: Catalog, pulse: Pulse) -> None:
-        self._settings, self._catalog, self._pulse = settings, catalog, pulse
+    def __init__(self, settings: Settings, catalog: Catalog, health: TaskHealth) -> None:
+        self._settings, self._catalog, self._health = settings, catalog, health
         self._reader: InputReader | None = None
         self.gone: Collection[str] = ()
         """Topics that were deleted since the journal was written, even if their names are back."""
@@ -84,7 +84,7 @@ class JournalReplay:
                     inputs = [each for each in map(read, step.spans) if each.records]
                     loop.take(inputs, step.history, step.schemas)
             asked.update(str(r["id"]) for each in loop.drain().requests for r in objects(each[1]))
-            self._pulse.note_recovering()
+            self._health.note_recovering()
         return [
             f"records of {name_of(source)} that the journal names have expired or been deleted"
             for source in incomplete

@@ -14,9 +14,9 @@ from driftloop.streaming.state.held_rows import HeldRows
 from driftloop.streaming.state.journal import (
     SNAPSHOT,
     SNAPSHOTS_KEPT,
-    Lineage,
     Manifest,
     Offsets,
+    ShardMetadata,
     chunk_records,
 )
 from driftloop.streaming.state.recovery import Recovered
@@ -37,12 +37,12 @@ def write_chunks(
     source: Source,
     transactions: Transactions,
     offsets: Offsets,
-    lineage: Lineage,
+    lineage: ShardMetadata,
     follows_journal: bool,
 ) -> Outgoing:
     """Write all of a snapshot but its manifest. It counts once the caller has committed that."""
     data = loop.snapshot()
-    chunks = chunk_records(data, transactions.allowance.record_bytes)
+    chunks = chunk_records(data, transactions.limits.record_bytes)
     for at in range(0, len(chunks), CHUNKS_PER_TRANSACTION):
         transactions.commit([Outgoing(*source, chunks[at : at + CHUNKS_PER_TRANSACTION])])
     digest, writer = hashlib.sha256(data).hexdigest(), (this_build(), transactions.id)
@@ -50,7 +50,7 @@ def write_chunks(
     return Outgoing(*source, [(SNAPSHOT, manifest.encode())])
 
 
-class Snapshots:
+class SnapshotWriter:
     def __init__(
         self,
         title: str,

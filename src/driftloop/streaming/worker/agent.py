@@ -38,6 +38,6 @@ def attach_learner(app: faust.App, settings: Settings | None = None, **changes: 
         name=settings.learner_group,
         topic=lambda: learner().layout.group_topic,
         prepare=learner,
-        open_task=lambda shards, pulse: LearnerTask(learner(), shards, pulse),
+        open_task=lambda shards, health: LearnerTask(learner(), shards, health),
         together=True,
     )

@@ -22,7 +22,7 @@ class Cost(NamedTuple):
     commit: float
 
 
-class Batching:
+class BatchSizer:
     """Batches start at least `interval` apart, unless they are full.
 
     The interval counts from the last batch, so a record that finds the pipeline idle goes at once.

@@ -4,14 +4,14 @@ import heapq
 import logging
 
 from driftloop.streaming.kafka.inputs import InputReader
-from driftloop.streaming.runtime.pulse import Pulse
+from driftloop.streaming.runtime.task_health import TaskHealth
 from driftloop.streaming.state.recovery import Recovered
 from driftloop.streaming.worker.deployment import Deployment
 
 logger = logging.getLogger(__name__)
 
 
-def catch_up(deployment: Deployment, recovered: Recovered, pulse: Pulse) -> bool:
+def catch_up(deployment: Deployment, recovered: Recovered, health: TaskHealth) -> bool:
     """True if the loop has changed. Other shards' later examples will come as input."""
     loop, settings, catalog = recovered.loop, deployment.settings, deployment.catalog
     if not (names := ", ".join(loop.untaught)):
@@ -28,6 +28,6 @@ def catch_up(deployment: Deployment, recovered: Recovered, pulse: Pulse) -> bool
     logger.info("%s: %s catches up", deployment.title(loop.partition), names)
     starts = {source: start for source, (start, end) in spans.items() if start < end}
     with InputReader(settings, settings.learner_group, starts, brief=True) as reader:
-        streams = [reader.records_before(s, spans[s][1], pulse.note_recovering) for s in starts]
+        streams = [reader.records_before(s, spans[s][1], health.note_recovering) for s in starts]
         loop.catch_up(heapq.merge(*streams, key=lambda record: record.timestamp or 0))
     return True

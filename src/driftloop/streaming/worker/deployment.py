@@ -12,14 +12,14 @@ from driftloop.loop import Loop
 from driftloop.loop.config import LoopConfig
 from driftloop.loop.snapshot import stored_config
 from driftloop.settings import Settings
-from driftloop.streaming.kafka.allowance import Allowance
 from driftloop.streaming.kafka.catalog import Catalog
 from driftloop.streaming.kafka.diagnosis import check_cluster
+from driftloop.streaming.kafka.limits import ProducerLimits
 from driftloop.streaming.kafka.retention import compaction_problem, expiry_problem
 from driftloop.streaming.kafka.topics import Topics
 from driftloop.streaming.state.log_reader import last_checkpoint
 from driftloop.streaming.state.losses import dropped_by_settings, require_accepted
-from driftloop.streaming.worker.batching import Batching
+from driftloop.streaming.worker.batching import BatchSizer
 from driftloop.streaming.worker.layout import Layout, keeping_layout
 
 logger = logging.getLogger(__name__)
@@ -62,8 +62,8 @@ class Deployment:
         with suppress(ClusterError):  # A takeover checks it all again.
             self._check_saved_settings()
         # These outlive a task, so that the next does not repeat what made it fail.
-        self.batching = Batching(settings.commit_interval)
-        self.allowance = Allowance.read(configs.values())
+        self.batching = BatchSizer(settings.commit_interval)
+        self.limits = ProducerLimits.read(configs.values())
 
     def refresh(self) -> None:
         """Take up the topics as they are now."""

@@ -13,7 +13,7 @@ STATUS_SECONDS = 1.0
 IDLE_SECONDS = 5.0
 
 
-class Reports:
+class StatusReporter:
     def __init__(self, deployment: Deployment, shards: list[Shard]) -> None:
         self.latest: dict[int, dict[str, Any]] = {}
         self.due_at = self._idle_due_at = time.monotonic()

@@ -7,12 +7,12 @@ from driftloop.streaming.kafka.reader import Source
 from driftloop.streaming.kafka.transaction import Outgoing
 from driftloop.streaming.state.journal import JOURNAL, JournalEntry, Merge, Offsets, Step, Tick
 from driftloop.streaming.state.recovery import Recovered
-from driftloop.streaming.state.snapshots import Snapshots
+from driftloop.streaming.state.snapshots import SnapshotWriter
 from driftloop.streaming.worker.answer_wait import AnswerWait
 from driftloop.streaming.worker.deployment import Deployment
-from driftloop.streaming.worker.inputs import Readers
 from driftloop.streaming.worker.lanes import Lane, Piece
 from driftloop.streaming.worker.publisher import Publisher
+from driftloop.streaming.worker.readers import Readers
 from driftloop.streaming.worker.schedule import Schedule
 
 # With this many labels waiting for their rows, labels are being read ahead of the instances.
@@ -30,7 +30,7 @@ class Shard:
         self,
         deployment: Deployment,
         recovered: Recovered,
-        snapshots: Snapshots,
+        snapshots: SnapshotWriter,
         roles: dict[Source, Role],
         readers: Readers,
     ) -> None:
@@ -53,7 +53,7 @@ class Shard:
         self._in_history = False
         self._ticked_at = -PAUSE_SECONDS
         self._clock = (0.0, time.monotonic())
-        loop.record_bytes = deployment.allowance.record_bytes
+        loop.record_bytes = deployment.limits.record_bytes
 
     @property
     def has_instances(self) -> bool:

@@ -10,17 +10,17 @@ from driftloop.loop.snapshot import stored_config
 from driftloop.loop.timeline.merge import Role
 from driftloop.streaming.kafka.reader import Source, name_of
 from driftloop.streaming.kafka.transaction import Transactions
-from driftloop.streaming.runtime.pulse import Pulse
+from driftloop.streaming.runtime.task_health import TaskHealth
 from driftloop.streaming.state.build import this_build
-from driftloop.streaming.state.journal import Lineage, Offsets, StateLog
-from driftloop.streaming.state.log_reader import LogReader, last_checkpoint
+from driftloop.streaming.state.journal import Offsets, ShardMetadata, StateLog
+from driftloop.streaming.state.log_reader import StateLogReader, last_checkpoint
 from driftloop.streaming.state.losses import dropped_by_settings, require_accepted
 from driftloop.streaming.state.recovery import Recovered, Recovery
-from driftloop.streaming.state.snapshots import Snapshots
+from driftloop.streaming.state.snapshots import SnapshotWriter
 from driftloop.streaming.worker.catch_up import catch_up
 from driftloop.streaming.worker.deployment import Deployment
 from driftloop.streaming.worker.group_offsets import GroupOffsets
-from driftloop.streaming.worker.inputs import Readers
+from driftloop.streaming.worker.readers import Readers
 from driftloop.streaming.worker.shard import Shard
 
 logger = logging.getLogger(__name__)
@@ -34,21 +34,21 @@ class Takeover:
         group: GroupOffsets,
         recovery: Recovery,
         readers: Readers,
-        pulse: Pulse,
+        health: TaskHealth,
     ) -> None:
         self._deployment, self._settings = deployment, deployment.settings
         self._layout, self._catalog = deployment.layout, deployment.catalog
         self._transactions, self._group, self._recovery = transactions, group, recovery
-        self._readers, self._pulse = readers, pulse
+        self._readers, self._health = readers, health
         self._behind: list[Source] = []
         self._label_readers: int | None = None
         self._group_offsets: Offsets | None = None
 
     def run(self, numbers: list[int]) -> list[Shard]:
-        self._pulse.check_owned()
+        self._health.check_owned()
         for number in numbers:
             logger.info("%s: recovery begins", self._deployment.title(number))
-        with LogReader(self._settings, self._catalog, numbers, self._pulse) as reader:
+        with StateLogReader(self._settings, self._catalog, numbers, self._health) as reader:
             reader.claim(self._transactions)
         reached = {s: at for log in reader.logs.values() for s, at in self._reached(log).items()}
         try:
@@ -86,10 +86,10 @@ class Takeover:
         changed |= recovered.lineage.topic_ids != self._layout.replayed_ids
         recovered.lineage = recovered.lineage._replace(topic_ids=self._layout.replayed_ids)
         changed |= self._replace_model(recovered)
-        changed |= catch_up(self._deployment, recovered, self._pulse)
+        changed |= catch_up(self._deployment, recovered, self._health)
         loop, held_rows = recovered.loop, self._recovery.held_rows(number)
         source = self._layout.state, number
-        snapshots = Snapshots(
+        snapshots = SnapshotWriter(
             title, source, self._transactions, self._catalog, recovered, held_rows
         )
         # Also after a mere replay, or else each crash would leave the next recovery more to do.
@@ -99,7 +99,7 @@ class Takeover:
             "%s: recovery ends at %d rows, model version %d (%d journal entries, %.2f s)",
             *(title, loop.rows, loop.model_version, recovered.entries, seconds),
         )
-        self._pulse.beat()
+        self._health.note_progress()
         return Shard(self._deployment, recovered, snapshots, roles, self._readers)
 
     def _begin(self, number: int, log: StateLog) -> Recovered:
@@ -117,7 +117,7 @@ class Takeover:
             offsets[source] = offset if start <= offset <= end else start
         history = [(s[1], bounds[s][1]) for s, role in roles.items() if role == "instances"]
         replacement = self._deployment.replacement
-        lineage = Lineage(
+        lineage = ShardMetadata(
             label_readers,
             replacement.identity if replacement else None,
             tuple(history) if self._settings.backfill and number < label_readers else (),

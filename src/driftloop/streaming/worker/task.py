@@ -7,13 +7,13 @@ from contextlib import ExitStack, closing
 from driftloop.errors import ClusterError
 from driftloop.streaming.kafka.transaction import Transactions
 from driftloop.streaming.runtime.feed import Outdated, in_partition_thread
-from driftloop.streaming.runtime.pulse import Pulse
+from driftloop.streaming.runtime.task_health import TaskHealth
 from driftloop.streaming.state.recovery import Recovery
 from driftloop.streaming.worker.batching import Cost
 from driftloop.streaming.worker.deployment import Deployment
 from driftloop.streaming.worker.group_offsets import GroupOffsets
-from driftloop.streaming.worker.inputs import Readers
-from driftloop.streaming.worker.reports import Reports
+from driftloop.streaming.worker.readers import Readers
+from driftloop.streaming.worker.reports import StatusReporter
 from driftloop.streaming.worker.takeover import Takeover
 
 IDLE_CHECK_SECONDS = 5.0
@@ -28,28 +28,28 @@ STATUS_GRACE_SECONDS = 0.1
 class LearnerTask:
     """All its shards share one producer and the consumers, so cost follows the traffic."""
 
-    def __init__(self, deployment: Deployment, numbers: list[int], pulse: Pulse) -> None:
+    def __init__(self, deployment: Deployment, numbers: list[int], health: TaskHealth) -> None:
         deployment.refresh()
         settings, layout = deployment.settings, deployment.layout
-        self._deployment, self._pulse = deployment, pulse
+        self._deployment, self._health = deployment, health
         partitions = len(numbers) * layout.counts[layout.topics.instances] // layout.shards
         with ExitStack() as opened:
             self._readers = opened.enter_context(closing(Readers(settings, partitions)))
             name = transactional_id(settings.learner_group, numbers)
-            transactions = Transactions(settings, name, deployment.allowance)
+            transactions = Transactions(settings, name, deployment.limits)
             self._transactions = opened.enter_context(closing(transactions))
-            recovery = Recovery(settings, deployment.catalog, pulse, deployment.config.schemas)
+            recovery = Recovery(settings, deployment.catalog, health, deployment.config.schemas)
             opened.callback(recovery.close)
             examples = deployment.topics.examples(layout.learner)
             self._group = GroupOffsets(
                 transactions, self._readers.instances.group_metadata, examples
             )
             takeover = Takeover(
-                deployment, transactions, self._group, recovery, self._readers, pulse
+                deployment, transactions, self._group, recovery, self._readers, health
             )
             self.shards = takeover.run(numbers)
             self._clients = opened.pop_all()
-        self._reports = Reports(deployment, self.shards)
+        self._reports = StatusReporter(deployment, self.shards)
         self._checked_at = time.monotonic()
         self._deleted: set[str] = set()
         self._unreachable: str | None = None
@@ -57,7 +57,7 @@ class LearnerTask:
 
     def fetch(self) -> bool:
         """Wait until there may be input, or a status is due."""
-        if self._deployment.allowance.was_throttled and not self._transactions.patient:
+        if self._deployment.limits.was_throttled and not self._transactions.patient:
             raise Outdated("a quota is in force, so transactions get more time")
         try:
             if self._took_nothing or not self._readers.instances.has_records():
@@ -71,7 +71,7 @@ class LearnerTask:
             raise
         busy = self._readers.has_records() and self._unreachable is None
         interval = BUSY_CHECK_SECONDS if busy else IDLE_CHECK_SECONDS
-        if time.monotonic() - self._checked_at > interval or self._pulse.rebalanced:
+        if time.monotonic() - self._checked_at > interval or self._health.rebalanced:
             self._check_topics()
         return True
 
@@ -81,9 +81,9 @@ class LearnerTask:
     def _take_turn(self) -> None:
         ends_at = time.monotonic() + TURN_SECONDS
         self.run_batch()
-        while time.monotonic() < ends_at and not self._pulse.stopping:
+        while time.monotonic() < ends_at and not self._health.stopping:
             self.fetch()
-            if not self._pulse.stopping:
+            if not self._health.stopping:
                 self.run_batch()
 
     def run_batch(self) -> None:
@@ -129,15 +129,15 @@ class LearnerTask:
                 shard.snapshots.trim_is_failing(patience=2.0)
 
     def _show_progress(self) -> None:
-        self._pulse.statuses, self._pulse.ready = dict(self._reports.latest), True
+        self._health.statuses, self._health.ready = dict(self._reports.latest), True
         if self._unreachable is None:
-            self._pulse.beat()
+            self._health.note_progress()
         else:
-            self._pulse.problem, self._pulse.active_at = self._unreachable, time.monotonic()
+            self._health.problem, self._health.active_at = self._unreachable, time.monotonic()
 
     def _check_topics(self) -> None:
         """See if the instances can be reached, and if topics have grown or been deleted."""
-        self._checked_at, self._pulse.rebalanced = time.monotonic(), False
+        self._checked_at, self._health.rebalanced = time.monotonic(), False
         catalog, layout = self._deployment.catalog, self._deployment.layout
         try:
             found = catalog.describe(layout.ids, timeout=1.0)

@@ -5,8 +5,8 @@ import shutil
 from collections.abc import Iterator
 
 from driftloop.settings import Settings
-from driftloop.streaming.kafka.allowance import RECORD_BYTES, SMALLEST_RECORD_BYTES
 from driftloop.streaming.kafka.catalog import Catalog
+from driftloop.streaming.kafka.limits import RECORD_BYTES, SMALLEST_RECORD_BYTES
 from driftloop.streaming.kafka.retention import compaction_problem, expiry_problem
 from driftloop.streaming.kafka.topics import Topics, learners_of, longest_wait
 from driftloop.tools.doctor.findings import Finding

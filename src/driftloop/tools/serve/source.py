@@ -71,12 +71,12 @@ class ModelSource:
 
 def _follow(settings: Settings, shard: int, connection: Connection) -> None:
     """Ends when the other end of `connection` closes, as it does however the server dies."""
-    from driftloop.streaming.state.follower import Follower
+    from driftloop.streaming.state.follower import StateFollower
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     last: ModelCopy | None = None
-    with Follower(settings, shard) as follower, suppress(EOFError, ConnectionError):
+    with StateFollower(settings, shard) as follower, suppress(EOFError, ConnectionError):
         while True:
             connection.recv()
             try:

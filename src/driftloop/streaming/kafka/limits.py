@@ -13,7 +13,7 @@ _LONGEST_PAUSE_SECONDS = 20.0
 
 
 @dataclass
-class Allowance:
+class ProducerLimits:
     record_bytes: int = RECORD_BYTES
     was_throttled: bool = False
     _resume_at: float = 0.0

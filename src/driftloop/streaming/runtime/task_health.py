@@ -10,8 +10,8 @@ class Revoked(Exception):
 
 
 @dataclass
-class Pulse:
-    beaten_at: float = field(default_factory=time.monotonic)
+class TaskHealth:
+    progress_at: float = field(default_factory=time.monotonic)
     active_at: float = field(default_factory=time.monotonic)
     """When it last did anything, even fail."""
     problem: str | None = None
@@ -20,16 +20,16 @@ class Pulse:
     """The last status published for each partition, if the task publishes any."""
     ready: bool = False
     """Whether the task has recovered, and is serving."""
-    has_beaten: bool = False
+    has_progressed: bool = False
     failing_since: float | None = None
-    """Set while attempts keep failing: each may beat before it meets the same bad record."""
+    """Set while attempts keep failing: each may progress before it meets the same bad record."""
     stopping: bool = False
     rebalanced: bool = False
     """Set when the group has changed, as it does when a topic grows."""
 
-    def beat(self) -> None:
-        self.beaten_at = self.active_at = time.monotonic()
-        self.has_beaten = True
+    def note_progress(self) -> None:
+        self.progress_at = self.active_at = time.monotonic()
+        self.has_progressed = True
         if self.failing_since is None:
             self.problem = None
 
@@ -39,11 +39,11 @@ class Pulse:
         self.failing_since = self.failing_since or time.monotonic()
 
     def silence(self) -> float:
-        return time.monotonic() - min(self.beaten_at, self.failing_since or self.beaten_at)
+        return time.monotonic() - min(self.progress_at, self.failing_since or self.progress_at)
 
     def note_recovering(self) -> None:
         self.check_owned()
-        self.beat()
+        self.note_progress()
 
     def check_owned(self) -> None:
         if self.stopping:
