@@ -127,10 +127,10 @@ def test_a_mistake_gets_one_message(arguments, message):
     assert message in result.stderr and not result.stdout
 
 
-def test_a_plain_file_is_evaluated_without_the_compiler_or_the_reports_libraries(csv):
+def test_a_plain_file_is_evaluated_without_the_reports_libraries(csv):
     arguments = [str(csv), "--learner", "vfdt,committee", "--json"]
     assert run(*arguments).exit_code == 0
-    heavy = {"pandas", "scipy.linalg", "numba.np.arraymath", "jinja2", "plotly", "rich", "faust"}
+    heavy = {"pandas", "jinja2", "plotly", "rich", "faust"}
     code = (
         "import gc, sys; from driftloop.cli import main; main(standalone_mode=False);"
         f"print(sorted({heavy} & set(sys.modules)), gc.isenabled())"

@@ -7,6 +7,7 @@ import base64
 import gzip
 import json
 import random
+import re
 import tempfile
 import time
 from datetime import UTC, datetime
@@ -214,5 +215,6 @@ def _write(producer, source, records, later, renaming):
         key, value, expected = _bytes(key), _bytes(value), offset + 1
         if key in (b"journal", b"snapshot"):
             value = value.replace(*renaming).replace(b'"build":"', b'"build":"released ')
+            value = re.sub(rb'"topic_ids":{[^}]*}', b'"topic_ids":null', value)
         producer.produce(topic, value, key, partition=partition, timestamp=timestamp + later)
     producer.commit_transaction(60)

@@ -10,7 +10,6 @@ from typing import Any
 
 import orjson
 from confluent_kafka import KafkaError, KafkaException
-from confluent_kafka.cimpl import NewTopic
 from pydantic import ValidationError
 
 from driftloop.dashboard.figures.reports import Score
@@ -22,7 +21,7 @@ from driftloop.errors import ClusterError
 from driftloop.settings import Settings
 from driftloop.streaming.kafka import clients
 from driftloop.streaming.kafka.reader import PATIENCE_SECONDS, TopicReader, time_of
-from driftloop.streaming.kafka.topics import CLUSTER_DEFAULT, Topics, partition_count
+from driftloop.streaming.kafka.topics import Topics, create_topic, partition_count
 
 log = logging.getLogger(__name__)
 
@@ -145,11 +144,9 @@ class Sender(threading.Thread):
         settings = self._pipeline.settings
         if self._has_classes_topic:
             return
-        replicas, client = settings.replication or CLUSTER_DEFAULT, clients.admin(settings)
-        topic = NewTopic(classes_topic(settings), 1, replicas, config={"cleanup.policy": "compact"})
         # It may be there already, made by someone who has the right to. The write will tell.
-        with suppress(KafkaException):
-            client.create_topics([topic], request_timeout=PATIENCE_SECONDS)[topic.topic].result()
+        with suppress(ClusterError):
+            create_topic(settings, classes_topic(settings), {"cleanup.policy": "compact"})
         self._has_classes_topic = True
 
     def _stored(self, error: KafkaError | None, _: object) -> None:

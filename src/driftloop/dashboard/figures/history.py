@@ -6,7 +6,7 @@ from typing import Any, Generic, TypeVar
 
 from pydantic import ValidationError
 
-from driftloop.dashboard.figures.recency import LastLabel, RecentRows
+from driftloop.dashboard.figures.recency import RecentRows
 from driftloop.dashboard.figures.reports import (
     Event,
     Heartbeat,
@@ -16,6 +16,7 @@ from driftloop.dashboard.figures.reports import (
     parse_report,
 )
 from driftloop.dashboard.figures.totals import Part, Point, point_of, summary_of
+from driftloop.streaming.runtime.prometheus import LastLabel
 
 DAY = 86_400
 # Seconds shown -> seconds a point. A point is the last report of its interval.
@@ -79,7 +80,7 @@ class LearnerHistory:
         if int(status.time) != int(self._unplotted or 0):
             self._plot()
         self._drop_other_layouts(status)
-        partition, labels = status.partition, LastLabel.count_of(status)
+        partition, labels = status.partition, status.labels_scored
         previous = self.partitions.get(partition)
         if previous is None or previous.offsets != status.offsets or not status.lag:
             self._moved_at[partition] = status.time
@@ -103,7 +104,9 @@ class LearnerHistory:
         for partition, status in self.partitions.items():
             silent = now - status.time > SILENT_AFTER
             lag = _lag(status, self._ends if ends is None else ends) if silent else status.lag
-            overdue = self.last_labels[partition].is_overdue(status, status.time)
+            overdue = self.last_labels[partition].is_overdue(
+                status.rows, status.requests, status.time
+            )
             parts.append(Part(status, self._recent.counts[partition], silent, overdue, lag))
         return parts
 

@@ -21,11 +21,8 @@ DASHBOARD_HELP = HELP | {
     "learner_recall_ratio": "Estimated recall over all the learner's rows, by class and bound.",
     "learner_precision_ratio": "Estimated precision over all its rows, by class and bound.",
     "challenger_lead_ratio": "A challenger's accuracy less the champion's, by model and bound.",
-    "labels_overdue": "1 if rows keep coming to the partition and labels do not.",
     "last_label_timestamp_seconds": "When the partition last reported a further label.",
 }
-# Of a partition that has stopped reporting, only these stay true.
-_LASTING = ("_total", "last_report_timestamp_seconds", "label_budget_ratio")
 
 
 class PipelineCollector(Collector):
@@ -79,11 +76,7 @@ def _of_partitions(learner: LearnerHistory, own: dict[str, str], now: float) -> 
         labels = own | {"partition": str(partition)}
         yield "learner_up", labels, learner.partition_state(partition, now) in ("running", "idle")
         yield "lag_records", labels, part.lag
-        yield "labels_overdue", labels, None if part.silent else part.unlabelled
         last = learner.last_labels[partition]
         yield "last_label_timestamp_seconds", labels, last.time if last.labels else None
-        status = part.status.model_dump() | {"lag": None}
-        if part.unlabelled:
-            status |= {"estimates": None, "label_delay": None}
-        samples = status_samples(status, labels)
-        yield from (each for each in samples if not part.silent or each[0].endswith(_LASTING))
+        status = part.status.model_dump() | {"lag": None, "labels_overdue": part.unlabelled}
+        yield from status_samples(status, labels, part.silent)

@@ -1,16 +1,10 @@
-"""Which partitions the latest rows went to, and how long each has gone without a label."""
+"""Which partitions the latest rows went to."""
 
 from collections import Counter, deque
-from dataclasses import dataclass
-
-from driftloop.dashboard.figures.reports import Status
 
 RECENT_ROWS = 1_000
 # Long enough for every busy partition to have reported.
 RECENT_SECONDS = 3.0
-# An estimate is old once, for this long, rows have come that used to bring this many labels.
-OLD_AFTER_SECONDS = 10.0
-OLD_AFTER_LABELS = 20
 
 
 class RecentRows:
@@ -36,25 +30,3 @@ class RecentRows:
             self._total -= cut
             if cut < count:
                 self._arrivals.appendleft((when, oldest, count - cut))
-
-
-@dataclass(frozen=True)
-class LastLabel:
-    """A partition's counts when it last reported a further label."""
-
-    time: float
-    rows: int
-    labels: int
-
-    @staticmethod
-    def count_of(status: Status) -> int:
-        """Those scored, since a shard also learns the labels of other shards' rows."""
-        scored = status.estimates.labels
-        return status.model_version if scored is None else scored
-
-    def is_overdue(self, status: Status, now: float) -> bool:
-        if self.labels:
-            missed = (status.rows - self.rows) * self.labels / max(self.rows, 1)
-        else:
-            missed = status.requests
-        return missed >= OLD_AFTER_LABELS and now - self.time >= OLD_AFTER_SECONDS

@@ -87,6 +87,16 @@ class Status(_Report):
     champion: str | None = None
     promote: str = "manual"
     challengers: list[dict[str, Any]] = Field(default_factory=list)
+    labels: dict[str, int] = Field(default_factory=dict)
+    labels_stopped: bool | None = None
+    misdated: int | None = None
+    in_doubt: int | None = None
+    trim_failing: bool | None = None
+
+    @property
+    def labels_scored(self) -> int:
+        """Not those learned, since a shard also learns the labels of other shards' rows."""
+        return self.model_version if self.estimates.labels is None else self.estimates.labels
 
     @property
     def inputs(self) -> list[int]:
