@@ -3,6 +3,7 @@
 import random
 import shutil
 import signal
+import threading
 import time
 from collections import Counter
 from contextlib import ExitStack, closing
@@ -23,12 +24,12 @@ from tests.support.kafka import wait_until
 MOST_WORKERS = 3
 # Each fault, and its weight in a random run.
 FAULTS = {
-    "kill_in_batch": 24,
-    "kill_in_snapshot": 12,
-    "kill_in_recovery": 10,
-    "freeze": 8,
-    "join_or_leave": 16,
-    "kill_oracle": 12,
+    "kill_in_batch": 32,
+    "kill_in_snapshot": 10,
+    "kill_in_recovery": 6,
+    "freeze": 5,
+    "join_or_leave": 14,
+    "kill_oracle": 20,
     "kill_brokers": 0.5,
     "add_partition": 1,
 }
@@ -161,13 +162,13 @@ class Harness:
         # The journal is copied from the state topic's first partitions, which only shards keep.
         weights |= {} if self._learners[0].models == "shared" else {"add_partition": 0}
         for fault in plan.choices(list(weights), list(weights.values()), k=faults):
-            self.inject(fault, settle=plan.random() < 0.2)
+            self.inject(fault, settle=plan.random() < 0.15)
             yield fault
 
     def _victim(self):
         def holders():
             self._supervise()
-            return [each for each in self._workers if each.assigned.is_set()]
+            return [each for each in self._workers if each.tasks]
 
         return self._random.choice(wait_until(holders, "a worker with a partition", PATIENCE))
 
@@ -180,14 +181,18 @@ class Harness:
         self._replace(self._victim())
 
     def _kill_in_snapshot(self):
-        victim = self._victim()
-        victim.kill_at(b"snapshot begins")
-        wait_until(lambda: not victim.running, "a snapshot", PATIENCE)
-        self._replace(victim)
+        """Whichever worker begins one first, since shards may be moving."""
+        self._supervise()
+        struck = threading.Lock()
+        for worker in self._workers:
+            worker.kill_at(b"snapshot begins", struck)
+        wait_until(struck.locked, "a snapshot", PATIENCE)
+        wait_until(lambda: not all(each.running for each in self._workers), "its end", PATIENCE)
+        self._supervise()
 
     def _kill_in_recovery(self):
         # A spare would have nothing to recover.
-        if len(self._workers) >= self._shards:
+        while len(self._workers) >= self._shards:
             self._leave()
         doomed = self._start_worker(kill_at=b"recovery begins")
         wait_until(lambda: not doomed.running, "a recovery", PATIENCE)

@@ -28,10 +28,10 @@ def _die_with_harness():
 
 class Process:
     def __init__(self, arguments, log, module="driftloop.cli", kill_at=None):
-        self.joined, self.assigned = threading.Event(), threading.Event()
+        self.joined, self.tasks = threading.Event(), 0
         # Whether it ended because the harness meant it to.
         self.ended_on_purpose = False
-        self._kill_at, self.log, self.folder = kill_at, log, None
+        self._kill_at, self.log, self.folder = (kill_at, threading.Lock()), log, None
         self._output, writer = _CONTEXT.Pipe(duplex=False)
         self._process = _CONTEXT.Process(target=_run, args=(module, [*map(str, arguments)], writer))
         self._process.start()
@@ -46,12 +46,12 @@ class Process:
             self.log.open("wb", buffering=0) as log,
         ):
             for line in lines:
-                if self._kill_at and self._kill_at in line:
+                text, once = self._kill_at
+                if text and text in line and once.acquire(blocking=False):
                     self.signal(signal.SIGKILL)
                 if b"joining its consumer group" in line:
                     self.joined.set()
-                if b"]: assigned" in line:
-                    self.assigned.set()
+                self.tasks += (b"]: assigned" in line) - (b"]: released" in line)
                 log.write(line)
 
     @property
@@ -59,8 +59,9 @@ class Process:
         # Its output closes when it ends.
         return self._reader.is_alive()
 
-    def kill_at(self, text):
-        self._kill_at = text
+    def kill_at(self, text, once):
+        """Of the processes that share the lock `once`, only the first to log `text` is killed."""
+        self._kill_at = text, once
 
     def signal(self, number):
         self.ended_on_purpose |= number in (signal.SIGKILL, signal.SIGTERM)
