@@ -99,7 +99,6 @@ def test_no_topic_log_route_or_file_holds_the_marker(broker, pipeline, tmp_path)
             "oracle", *config, "--function", f"{__name__}:refuse", "--retries", 0, stderr=logged
         ),
         run_dashboard(broker.bootstrap, pipeline, *config, stderr=logged) as dashboard,
-        running("serve", *config, "--port", 0, stdout=subprocess.PIPE, stderr=logged) as serving,
     ):
         for topic, causes in ((topics.instances, BAD_EVENTS), (topics.labels, BAD_LABELS)):
             for cause in causes:
@@ -109,10 +108,7 @@ def test_no_topic_log_route_or_file_holds_the_marker(broker, pipeline, tmp_path)
         seen["metrics"] = dashboard.fetch("metrics")[1].encode()
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         seen["worker's metrics"] = opener.open(f"http://127.0.0.1:{port}/metrics").read()
-        server = Dashboard(serving)
-        wait_until(lambda: server.fetch("", event(1), Origin=None)[0] == 200, "a served model")
-        for number, body in enumerate([event(1), *BAD_EVENTS.values()]):
-            seen[f"served {number}"] = server.fetch("", body, Origin=None)[1].encode()
+        seen |= served(config, logged)
         for command in (["export", "model"], ["labels", "export", "labels.jsonl"], ["doctor"]):
             named = [str(tmp_path / command[-1])] if len(command) > 1 else []
             done = CliRunner().invoke(
@@ -129,6 +125,16 @@ def test_no_topic_log_route_or_file_holds_the_marker(broker, pipeline, tmp_path)
         assert b"anon-" in seen[name], name
     assert b"anon-" in seen[str(tmp_path / "labels.jsonl")] and b"anon-" in seen["served 0"]
     assert [name for name, data in seen.items() if MARKER.encode() in data] == []
+
+
+def served(config, log):
+    with running("serve", *config, "--port", 0, stdout=subprocess.PIPE, stderr=log) as process:
+        server = Dashboard(process)
+        wait_until(lambda: server.fetch("", event(1), Origin=None)[0] == 200, "a served model")
+        bodies = enumerate([event(1), *BAD_EVENTS.values()])
+        return {
+            f"served {n}": server.fetch("", body, Origin=None)[1].encode() for n, body in bodies
+        }
 
 
 def has_letter(settings, topic, cause):
