@@ -119,13 +119,6 @@ def test_unlabelled_rows_take_the_default_label_after_the_timeout():
     assert engine.answer([4], [1]).tolist() == [CORRECTED]
 
 
-def test_a_row_that_leaves_the_window_takes_the_default_label_early():
-    engine = engine_with(budget=0, label_timeout=10, window=5)
-    engine.default_label = 0
-    engine.arrive(stream(30)[0])
-    assert (engine.version, engine.status()["bounds"]) == (25, ["window"])
-
-
 @pytest.mark.parametrize("threshold", [0.1, 0.9])
 def test_the_threshold_decides_the_positive_class(threshold):
     engine = engine_with(threshold=threshold)

@@ -260,11 +260,6 @@ def test_only_positives_without_a_default_label_is_warned_of_once():
     assert ["default_label" in warning for warning in driver.warnings] == [True]
 
 
-def test_a_window_shorter_than_the_label_timeout_is_warned_of():
-    driver = with_rows(30, default_label=0, policy={"label_timeout": 5, "window": 10})
-    assert ["--window" in warning for warning in driver.warnings] == [True]
-
-
 def test_with_no_labels_for_hours_requests_expire_and_asking_goes_on():
     driver = Driver(budget=0.1, policy={"max_open": 10, "request_timeout": 3600})
     for hour in range(4):
@@ -297,10 +292,10 @@ def test_labels_give_the_same_result_together_and_one_by_one(seed):
     )
     config = config_for("vfdt", 0.02, {"window": 300}, mapping=mapping, shared=seed < 2)
     rng, together, singly, taken = random.Random(seed), Loop(config), Loop(config), []
-    singly._reader.plain_labels = lambda records: None
+    singly._desk._joiner.join_plain = lambda plain, times: False
     join = together._desk._joiner.join_plain
-    together._desk._joiner.join_plain = lambda p: (
-        taken.append((bool(p.answered), join(p))) or taken[-1][1]
+    together._desk._joiner.join_plain = lambda p, times: (
+        taken.append((bool(p.answered), join(p, times))) or taken[-1][1]
     )
     odd, open_requests = [None, "", 1.0, [1], "new", "x" * 300], []
 

@@ -23,6 +23,7 @@ def settle(drivers):
     deliver(drivers)
     for driver in drivers:
         driver.tick(0, 100)
+    deliver(drivers)
     return [driver.version for driver in drivers]
 
 
@@ -56,11 +57,23 @@ def test_a_label_that_is_both_astray_and_early_reaches_its_row(partitions):
     assert settle(partitions) == [0, 1, 0]
 
 
-def test_a_miss_on_every_partition_is_only_counted_or_learned_where_it_landed(partitions):
+def test_a_miss_on_every_partition_is_one_dead_letter_or_learned_where_it_landed(partitions):
     partitions[1].label({"id": "a", "label": "x"}, {"id": "b", "label": "x", "features": {"a": 1}})
     assert settle(partitions) == [0, 1, 0]
     assert partitions[1].counts == {"routed": 2, "unknown": 1, "unjoined": 1}
-    assert not any(driver.dead_letters for driver in partitions)
+    assert [letter["id"] for driver in partitions for letter in driver.dead_letters] == ["a"]
+
+
+@pytest.mark.parametrize("row_comes", [True, False])
+def test_a_partition_that_is_behind_has_its_say_before_a_label_is_given_up(partitions, row_comes):
+    partitions[0].label({"id": "slow", "label": "x"})
+    deliver(partitions)
+    for driver in partitions[:2]:
+        driver.tick(0, 100)
+    deliver(partitions)
+    partitions[2].send([{"id": "slow", "features": {"a": 1}}] * row_comes)
+    assert settle(partitions) == [0, 0, row_comes]
+    assert sum(len(driver.dead_letters) for driver in partitions) == (not row_comes)
 
 
 def test_a_miss_on_the_named_partition_is_a_dead_letter_about_the_original_record(partitions):

@@ -15,6 +15,7 @@ from driftloop.kernels.labelling.engine import (
     CORRECTED,
     LABEL_FOLLOWS,
     LEARNED,
+    OUTDATED,
     REPEATED,
     RETRACTED,
     SEEN_BEFORE,
@@ -27,6 +28,7 @@ from driftloop.kernels.labelling.requests import REASONS
 from driftloop.kernels.labelling.trial import Trial
 from driftloop.kernels.labelling.window import NO_LABEL
 from driftloop.kernels.model import Model
+from driftloop.labelling.arrival_times import UncertainArrivals
 from driftloop.labelling.arrivals import Arrivals, Asked
 from driftloop.labelling.explaining import Explaining
 from driftloop.labelling.policy import Policy
@@ -35,6 +37,7 @@ from driftloop.labelling.status import status_of
 __all__ = [
     "CORRECTED",
     "LEARNED",
+    "OUTDATED",
     "REASONS",
     "REPEATED",
     "RETRACTED",
@@ -55,6 +58,8 @@ class Engine:
     explaining: Explaining | None = None
     # While set, only these models learn unjoined labels.
     pupils: Sequence[Model] = ()
+    # Timeouts that end after this time, on the ledger's clock, give no row the default yet.
+    settles_until = math.inf
     # The numbers of features and classes that the shelves fit.
     _widened_to: tuple[int, int] | None = None
     _no_requests: Asked | None = None
@@ -68,6 +73,8 @@ class Engine:
         self._cardinalities: Codes = np.zeros(0, np.int32)
         self._n_classes = 0
         self._first_tick = np.nan
+        timeout = policy.label_timeout or policy.request_timeout
+        self.uncertain = UncertainArrivals(timeout / 100, 2 * max(timeout, policy.hold or 0))
 
     @property
     def model(self) -> Model:
@@ -160,14 +167,15 @@ class Engine:
         """Predict each row, then learn it if its label is not -1, or else consider asking.
 
         With `ask=False`, unlabelled rows are those whose label the caller is about to `answer`.
-        `repeats` are labelled rows that have come before: they are neither learned nor scored.
+        `repeats` are rows that have come before: they are neither learned nor scored.
         """
         count, first = len(rows), self.rows_seen
         codes = np.full(count, NO_LABEL, np.int32) if labels is None else self._codes(labels, -1)
         if not ask:
             codes = np.where(codes < 0, np.int32(LABEL_FOLLOWS), codes)
         if repeats is not None:
-            codes = np.where(repeats & (codes >= 0), SEEN_BEFORE - codes, codes)
+            known = np.where(codes == NO_LABEL, np.int32(self.default_label), codes)
+            codes = np.where(repeats & (known >= 0), SEEN_BEFORE - known, codes)
         rows = self.checked(rows, len(codes))
         decisions = np.empty((3, count), np.int64)
         shares = np.empty((count, self._n_classes))
@@ -228,19 +236,22 @@ class Engine:
         numbers: Ints | Sequence[int],
         labels: Codes | Sequence[int],
         patient: Sequence[bool] | bool = False,
+        times: Sequence[float] | float = math.nan,
     ) -> Bytes:
         """Learn late labels. Each is LEARNED, REPEATED, CORRECTED or for an UNKNOWN row.
 
         A label of -1 is RETRACTED. With a default label, `patient` ones await their rows' timeout.
+        One whose time is before that of the row's last is OUTDATED.
         """
         numbers, codes = np.ascontiguousarray(numbers, np.int64), self._codes(labels, -1)
         if len(numbers) != len(codes):
             raise ValueError(f"{len(numbers)} rows but {len(codes)} labels")
         outcomes = np.empty(len(numbers), np.uint8)
         done, waits = 0, np.full(len(numbers), patient, np.bool_)
+        dates = np.full(len(numbers), times, np.float64)
         self.core._lessons.reserve(len(numbers))
         while done < len(numbers):
-            done = self.core.answer_all(numbers, codes, waits, done, outcomes)
+            done = self.core.answer_all(numbers, codes, waits, dates, done, outcomes)
             self.upkeep()
         return outcomes
 
@@ -298,10 +309,24 @@ class Engine:
         return np.concatenate([rows for shelf in shelves for rows in shelf.blocks()])
 
     def tick(self, now: float) -> None:
-        """Move time on to `now`, in seconds. It counts from the first tick, and never goes back."""
-        clock = float(max(self.since_first_tick(now), self.ledger.clock))
-        self.ledger.advance(clock, float(self.policy.request_timeout))
+        self.advance(now)
         self.settle()
+
+    def advance(self, now: float, elapsed: bool = True, in_doubt: bool = False) -> None:
+        """Move time on to `now`, in seconds. It counts from the first tick, and never goes back.
+
+        Unless that time has `elapsed`, the present is only renamed. While it is `in_doubt`, rows
+        may really be coming later, and their waits do not start.
+        """
+        ledger, uncertain = self.ledger, self.uncertain
+        if not elapsed:
+            self._first_tick = now - ledger.clock
+        clock = float(max(self.since_first_tick(now), ledger.clock))
+        if in_doubt and not uncertain.is_open:
+            uncertain.begin(clock := math.nextafter(clock, math.inf))
+        elif uncertain.is_open and not in_doubt:
+            uncertain.end(clock)
+        ledger.advance(clock, uncertain.latest_stamp(clock - self.policy.request_timeout))
 
     def since_first_tick(self, now: float) -> float:
         if math.isnan(self._first_tick):
@@ -317,9 +342,9 @@ class Engine:
     def due(self) -> float:
         """Rows that arrived by this time have reached their timeout."""
         timeout = self.policy.label_timeout
-        return (
-            -math.inf if timeout is None or self.default_label < 0 else self.ledger.clock - timeout
-        )
+        if timeout is None or self.default_label < 0:
+            return -math.inf
+        return self.uncertain.latest_stamp(min(self.ledger.clock, self.settles_until) - timeout)
 
     def settle(self) -> None:
         """Learn the window's rows that have reached their timeout."""
@@ -348,6 +373,7 @@ class Engine:
     def export(self) -> Arrays:
         """The whole state, the model's under `model.`."""
         arrays = self.core.export() | {"first_tick": np.asarray(self._first_tick, np.float64)}
+        arrays["uncertain_arrivals"] = self.uncertain.export()
         return arrays | self.explaining.export() if self.explaining else arrays
 
     def restore(self, arrays: Mapping[str, NDArray[Any]]) -> None:
@@ -358,6 +384,7 @@ class Engine:
         core.require(first_tick.shape == () and first_tick.dtype == float, "its clock is missing")
         self._first_tick = float(first_tick)
         core.require(not np.isinf(self._first_tick), "its clock is out of range")
+        self.uncertain.restore(arrays["uncertain_arrivals"])
         for shelf in (ledger.recent, ledger.overdue):
             shelf.check_codes(self._n_classes, self._cardinalities)
         shapes = (

@@ -13,8 +13,6 @@ def status_of(core: Core, classes: Sequence[Label]) -> dict[str, Any]:
     bounds = list(details.pop("bounds", ()))
     if ledger.crowded_out:
         bounds.append("open_requests")
-    if core.defaulted_early:
-        bounds.append("window")
     closed = ledger.answered + ledger.open + ledger.expired
     return {
         "rows": ledger.rows,

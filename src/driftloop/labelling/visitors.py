@@ -16,10 +16,16 @@ class Visitors:
         self._engine, self._visits = engine, Visits(engine.core)
 
     def join(
-        self, rows: Floats2, facts: Floats2, opinions: Bytes2, label: int, patient: bool
+        self,
+        rows: Floats2,
+        facts: Floats2,
+        opinions: Bytes2,
+        label: int,
+        patient: bool,
+        time: float,
     ) -> int:
         """As `Engine.answer`, for one stored row, whose facts are brought up to date."""
-        outcome = self._visits.join(self._ready(rows, facts), facts, opinions, label, patient)
+        outcome = self._visits.join(self._ready(rows, facts), facts, opinions, label, patient, time)
         self._engine.upkeep()
         return outcome
 

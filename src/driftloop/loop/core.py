@@ -22,6 +22,7 @@ from driftloop.loop.learner import Learner
 from driftloop.loop.lookback import Lookback
 from driftloop.loop.outputs import Outbox, Output
 from driftloop.loop.snapshot import continuing, describe_config, saved_config
+from driftloop.loop.timeline.clock import Move
 from driftloop.loop.timeline.merge import Input, Timeline
 from driftloop.loop.transplant import transplant
 from driftloop.reading.batch import RowBatch
@@ -161,7 +162,7 @@ class Loop:
         asking = self._learner.engine.not_asking() if history else nullcontext()
         with asking, self._reader.known.step(schemas) as notes:
             for piece in self.timeline.merge(inputs):
-                if isinstance(piece, float):
+                if isinstance(piece, Move):
                     self._advance(piece)
                 elif piece.role == "examples":
                     self.examples(piece.topic, piece.records)
@@ -195,8 +196,8 @@ class Loop:
             self._desk.read(topic, records)
         self._outbox.seal()
 
-    def _advance(self, now: float) -> None:
-        self._keeper.tick(now)
+    def _advance(self, move: Move) -> None:
+        self._desk.advance(move)
         self._contest.tick()
 
     @property
@@ -233,8 +234,8 @@ class Loop:
 
         Under event time, that is all that it times.
         """
-        if not self.timeline.timed:
-            self._advance(now)
+        if move := self.timeline.tick(now):
+            self._advance(move)
         self._desk.tick(now, caught_up)
         self._outbox.seal()
 
@@ -294,6 +295,9 @@ class Loop:
             "classes": list(classes.values),
             "stream_time": self.timeline.clock.now,
             "untimed": self.timeline.clock.untimed,
+            "misdated": self.timeline.clock.misdated,
+            "in_doubt": len(self.timeline.clock.ahead),
+            "labels_stopped": self._desk.feed.stopped_at is not None,
             "dead_letters": self._outbox.dead_letter_count,
             "labels": self._desk.counts | {"waiting": self.early_labels},
             "skipped": dict(self._reader.skipped),
@@ -315,6 +319,7 @@ class Loop:
             "config": describe_config(self.config),
             "partition": self.partition,
             "stream_time": self.timeline.clock.export(),
+            "label_feed": self._desk.feed.export(),
             "index": self._desk.index.export(),
             "waiting": self._desk.waiting.export(),
             "lookback": self._intake.lookback.export(),
@@ -367,6 +372,7 @@ class Loop:
         loop._learner.features.restore_rows(document.get("raw_rows", ()), engine.held_rows)
         loop._keeper.restore(contents, loop._desk.index)
         loop.timeline.clock.restore(document["stream_time"])
+        loop._desk.feed.restore(document["label_feed"])
         loop._desk.waiting.restore(document["waiting"])
         loop._intake.lookback.restore(document["lookback"])
         loop._intake.restore(document["intake"])

@@ -27,7 +27,7 @@ def bounds(desk: LabelDesk) -> list[str]:
 
 def warnings(desk: LabelDesk, config: LoopConfig, reader: Reader) -> list[str]:
     learner = desk.learner
-    found = [*_about_labels(learner, config), *_about_use(learner, reader)]
+    found = [*desk.feed.warnings(), *_about_labels(learner, config), *_about_use(learner, reader)]
     return (found + about_features(learner, config) + learner.classes.warnings())[:_MOST_WARNINGS]
 
 
@@ -50,11 +50,6 @@ def _about_labels(learner: Learner, config: LoopConfig) -> Iterator[str]:
                 "Every label is of one class, so no other can be predicted. If only positives are "
                 "reported, as with chargebacks, set default_label and label_timeout."
             )
-    if engine.core.defaulted_early:
-        yield (
-            "Rows have left the join window before label_timeout, and took default_label early. "
-            "Raise --window to the number of rows that arrive within label_timeout."
-        )
     unseen = config.positive_label is not None and classes.known(config.positive_label) is None
     if unseen and len(classes) >= 2:
         yield f"No label has been {config.positive_label!r}, which positive_label names."

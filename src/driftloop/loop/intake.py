@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import orjson
 
-from driftloop.encoding.classes import NO_LABEL
+from driftloop.encoding.classes import MAX_CLASSES, NO_LABEL
 from driftloop.errors import InvalidValue
 from driftloop.kernels.arrays import Codes, Flags, Floats2
 from driftloop.labelling.engine import Asked
@@ -57,7 +57,7 @@ class Intake:
         """Predict each row, learn it or hold it, and publish what was decided."""
         self.shifts.add(rows)
         arrivals = self._learner.engine.arrive(rows, codes, ask, repeats)
-        self._desk.admit(batch, arrivals.first)
+        self._desk.admit(batch, arrivals.first, repeats)
         self._outbox.predict(arrivals, batch)
         if (asks := len(arrivals.requests.numbers)) or self.lookback.size:
             self.lookback.add(batch)
@@ -150,6 +150,9 @@ class Intake:
             # Such an encoder's row only says where it keeps the features.
             texts = (orjson.dumps(x, option=orjson.OPT_SORT_KEYS) for x in batch.features.rows())
             rows = np.array([[zlib.crc32(text)] for text in texts], float)
+        if self._learner.engine.default_label >= 0:
+            # Or one copy would take the label that is reported, and the other the default.
+            codes = np.where(codes == NO_LABEL, np.int32(MAX_CLASSES), codes)
         return self.repeats.find(self._learner.engine.rows_seen, batch.ids, rows, codes)
 
     def _ask(self, asked: Asked, first: int, batch: RowBatch) -> None:
@@ -174,7 +177,7 @@ class Intake:
             elif self._learns:
                 self._count("label")
                 label = self._reader.label_of(row, record, index)
-                self._desk.accept(label, self._topic, record, index, row, of_label=False)
+                self._desk.accept(label, self._topic, odd, of_label=False)
                 self._desk.flush()
         except InvalidValue as error:
             self._refuse(error, odd)

@@ -1,27 +1,34 @@
 """Takes each label to its row, wherever and whenever that is."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Iterator
 from typing import Any
 
+import numpy as np
+
 from driftloop.encoding.columns import Label
+from driftloop.encoding.table import RowTable
 from driftloop.encoding.values import flatten
 from driftloop.errors import InvalidValue
+from driftloop.kernels.arrays import Flags
 from driftloop.loop.config import LoopConfig
 from driftloop.loop.holding.keeper import Keeper
 from driftloop.loop.joining.joiner import Joiner
 from driftloop.loop.joining.row_index import RowIndex
-from driftloop.loop.joining.strays import CLAIM, COPY, OWN, SHARED, Stray, Waiting
+from driftloop.loop.joining.strays import CLAIM, COPY, OWN, SEARCH, SHARED, Stray, Waiting
 from driftloop.loop.learner import Learner
 from driftloop.loop.outputs import Outbox
+from driftloop.loop.timeline.clock import Move
+from driftloop.loop.timeline.feed import LabelFeed
 from driftloop.reading.batch import RowBatch, shortened
 from driftloop.reading.excerpts import origin_of
-from driftloop.reading.labels import LabelRow
-from driftloop.reading.mapping import Provenance, Reader
+from driftloop.reading.labels import LabelRow, is_answer
+from driftloop.reading.mapping import OddRow, Provenance, Reader
 from driftloop.reading.record_columns import Records
 from driftloop.reading.records import RecordLike
 
 COUNTS = (
-    *("repeated", "corrected", "retracted", "early", "unjoined", "unknown"),
+    *("repeated", "corrected", "retracted", "outdated", "early", "unjoined", "unknown"),
     *("routed", "routed_missed", "examples"),
 )
 # One label that needs care sends this many the slower way.
@@ -39,50 +46,71 @@ class LabelDesk:
         self.learner, self.index = learner, RowIndex(learner)
         self.keeper = Keeper(learner, config, partition, outbox)
         self.waiting = Waiting(config.early_label_timeout)
+        self._dated = config.mapping.label_time_field is not None
         self.counts = dict.fromkeys(COUNTS, 0)
-        self._joiner = Joiner(learner, self.index, self.keeper, self.counts)
+        self.feed = LabelFeed(None if config.default_label is None else config.policy.label_timeout)
+        self._joiner = Joiner(learner, self.index, self.keeper, self.feed, self.counts)
         self._join, self.flush = self._joiner.join, self._joiner.flush
 
-    def admit(self, batch: RowBatch, first: int) -> None:
+    def admit(self, batch: RowBatch, first: int, repeats: Flags | None) -> None:
         """Take note of rows that the engine has just been given."""
-        self.index.add(batch.ids, first)
-        self.keeper.admit(batch)
+        ids: list[Any] = batch.ids
+        if repeats is not None and self.learner.engine.default_label >= 0:
+            # Labels must find the row that waits for them, and not its copy.
+            ids = [None if again else each for each, again in zip(ids, repeats, strict=True)]
+        self.index.add(ids, first)
+        self.keeper.admit(batch, ids)
 
     def read(self, topic: str, records: Iterable[RecordLike]) -> None:
         given, labels = Records.of(records), self._reader.labels(topic)
         for start in range(0, len(given), _CHUNK_RECORDS):
             some = given[start : start + _CHUNK_RECORDS]
             plain = labels.plain(rows := labels.events.rows(some), some)
+            times = self._times(topic, some, rows)
             owners = map(self._owner, plain.answered.partitions) if plain and plain.answered else ()
             ours = {None, self._partition}.issuperset(owners)
-            if not (plain and ours and self._joiner.join_plain(plain)):
-                self._read_each(topic, some, rows)
+            if not (plain and ours and self._joiner.join_plain(plain, times)):
+                self._read_each(topic, some, rows, iter(times))
         self.flush()
 
-    def _read_each(self, topic: str, records: Records, rows: list[list[Any]]) -> None:
+    def _times(self, topic: str, records: Records, rows: list[list[Any]]) -> list[float]:
+        """Each row's own, or NaN."""
+        every = [row if type(row) is dict else {} for its_rows in rows for row in its_rows]
+        if not (self._dated and every):
+            return [math.nan] * len(every)
+        sources = records.pick(np.repeat(np.arange(len(rows)), list(map(len, rows))))
+        found = self._reader.labels(topic).events.row_times(RowTable(every), sources)
+        lacking = (every[at] for at in np.flatnonzero(np.isnan(found)))
+        self.feed.untimed |= any(row and not is_answer(row) for row in lacking)
+        times: list[float] = found.tolist()
+        return times
+
+    def _read_each(
+        self, topic: str, records: Records, rows: list[list[Any]], times: Iterator[float]
+    ) -> None:
         reader = self._reader
         for record, its_rows in zip(records, rows, strict=True):
-            for index, row in enumerate(its_rows):
+            for (index, row), time in zip(enumerate(its_rows), times, strict=False):
                 try:
                     if not reader.skips(row) and (label := reader.labels(topic).label(row, record)):
-                        self.accept(label, topic, record, index, row, of_label=True)
+                        self.accept(label, topic, OddRow(record, index, row), True, time)
                 except InvalidValue as error:
                     source = reader.provenance(topic, record, index, row, of_label=True)
                     self._outbox.refuse(error, source, alone=False)
 
     def accept(
-        self, label: LabelRow, topic: str, record: RecordLike, index: int, row: Any, of_label: bool
+        self, label: LabelRow, topic: str, row: OddRow, of_label: bool, time: float = math.nan
     ) -> None:
         """Take one label. `flush` must follow before the next row is predicted."""
         owner = self._owner(label.partition)
-        if owner not in (None, self._partition) or not self._join(label):
-            source = self._reader.provenance(topic, record, index, row, of_label)
-            self._place(self._stray(label, source), owner)
+        if owner not in (None, self._partition) or not self._join(label, time):
+            stray = self._stray(label, self._reader.provenance(topic, *row, of_label))
+            self._place(stray if math.isnan(time) else stray._replace(time=time), owner)
 
     def adopt(self, strays: list[Stray]) -> None:
         """Take over labels that were waiting for their rows in another loop."""
         for stray in strays:
-            if not self._join(stray):
+            if not self._join(stray, stray.time):
                 self._place(stray._replace(role=OWN, sender=self._partition), None)
         self.flush()
 
@@ -100,13 +128,20 @@ class LabelDesk:
                 self._refuse(stray, error)
         self.flush()
 
+    def advance(self, move: Move) -> None:
+        """Move the engine's time on, and settle the rows whose labels have had their chance."""
+        engine = self.learner.engine
+        engine.advance(*move)
+        engine.settles_until = self.feed.heard_until(engine.rows_seen, engine.ledger.clock)
+        self.keeper.settle()
+
     def tick(self, now: float, caught_up: bool) -> None:
         self.waiting.tick(now, caught_up)
         self._give_up_waiting()
 
     def collect(self, identifier: str) -> list[Stray]:
         """The labels that were waiting for a row that has now come."""
-        strays = self.waiting.take(identifier)
+        strays = [stray for stray in self.waiting.take(identifier) if stray.role != SEARCH]
         self.counts["early"] += len(strays)
         for stray in strays:
             self._claim(stray)
@@ -118,7 +153,7 @@ class LabelDesk:
             self._joiner.queue(number, self._joiner.code(label))
         for stray in strays:
             try:
-                self._joiner.queue(number, self._joiner.code(stray.label), stray)
+                self._joiner.queue(number, self._joiner.code(stray.label), stray, stray.time)
             except InvalidValue as error:
                 self._refuse(stray, error)
         self.flush()
@@ -161,10 +196,26 @@ class LabelDesk:
             for held in self.waiting.take(str(stray.id)):
                 if held.role != SHARED:
                     self.waiting.hold(held)
-        elif self._join(stray):
+        elif stray.role == SEARCH:
+            self._search(stray)
+        elif self._join(stray, stray.time):
             self._claim(stray)
         else:
             self._await_row(stray, answers_request=stray.addressed and stray.role == OWN)
+
+    def _search(self, stray: Stray) -> None:
+        if self._joiner.has_row(str(stray.id)):
+            return
+        if stray.sender == self._partition or stray.sender not in self._partitions:
+            self._settle(stray._replace(role=OWN))
+        elif str(stray.id) in self.waiting.by_id:
+            self.waiting.hold(stray)
+        else:
+            self._pass_on(stray)
+
+    def _pass_on(self, stray: Stray) -> None:
+        following = (self._partition + 1) % len(self._partitions)
+        self._outbox.route(following, stray.key, stray._replace(role=SEARCH).to_bytes())
 
     def _claim(self, stray: Stray) -> None:
         if stray.role == COPY and stray.sender in self._partitions:
@@ -186,6 +237,9 @@ class LabelDesk:
 
     def _settle(self, stray: Stray) -> None:
         """Decide the fate of a label whose row will not be found."""
+        if stray.label_id is None and stray.time is not None:
+            # Its row cannot tell that it is older than a correction, but it can be known again.
+            stray = stray._replace(label_id=f"{stray.time} {stray.label}"[:100])
         earlier = None if stray.id is None else self.index.learned.get(str(stray.id))
         same = earlier is not None and earlier == self.learner.classes.known(stray.label)
         if same or self.index.is_repeat(stray):
@@ -198,10 +252,12 @@ class LabelDesk:
                 self._refuse(stray, error)
         elif stray.role == COPY:
             self.counts["routed_missed"] += 1
+        elif stray.role != OWN:
+            self._pass_on(stray)
         else:
             self.counts["unknown"] += 1
             # A reviewer may take back an answer that never came.
-            if stray.role == OWN and not (stray.addressed and stray.label is None):
+            if not (stray.addressed and stray.label is None):
                 self._refuse(stray, InvalidValue(self._likely_cause(), "id"))
 
     def _likely_cause(self) -> str:

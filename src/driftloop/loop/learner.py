@@ -31,6 +31,7 @@ class Learner:
             estimator.classes,
         )
         self.has_plain_encoder = type(self.features) is FeatureEncoder
+        self.has_event_time = config.mapping.time_field is not None
         shards = config.partitions if config.shared else 1
         self.engine = Engine(estimator.model, config.policy, config.learner.seed, shards)
         if count := config.mapping.explain:

@@ -96,14 +96,14 @@ def test_one_wild_or_missing_time_does_no_harm(place, wild):
     status = defaulted([*times[:place], wild, *times[place:]])
     assert status["stream_time"] == times[-1]
     assert 4 <= status["defaulted"] <= 6
-    assert bool(status["warnings"]) == (status["untimed"] == 1) == (not isinstance(wild, int))
+    assert (status["untimed"] == 1) == (not isinstance(wild, int))
 
 
 @given(st.lists(st.floats(0, 1e6)), st.integers(0, 20))
-def test_the_clock_never_goes_back_and_does_not_depend_on_batching(times, cut):
+def test_no_time_elapses_backwards_and_the_clock_does_not_depend_on_batching(times, cut):
     whole, first, second = (StreamClock(1000) for _ in range(3))
-    ticks = [now for _, now in whole.ticks(times)]
-    in_two = [now for _, now in first.ticks(times[:cut])]
+    moves = [move for _, move in whole.ticks(times, times)]
+    in_two = [move for _, move in first.ticks(times[:cut], times[:cut])]
     second.restore(first.export())
-    assert in_two + [now for _, now in second.ticks(times[cut:])] == ticks
-    assert all(earlier < later for earlier, later in pairwise(ticks))
+    assert in_two + [move for _, move in second.ticks(times[cut:], times[cut:])] == moves
+    assert all(a.now <= b.now or not b.elapsed for a, b in pairwise(moves))

@@ -12,6 +12,7 @@ import numpy as np
 import orjson
 
 from driftloop.encoding.columns import Label, as_values
+from driftloop.encoding.times import doubt_days
 from driftloop.errors import InvalidValue, SourceError
 from driftloop.evaluation.inputs.events import EventFile
 from driftloop.evaluation.inputs.mapped import labels_of
@@ -109,25 +110,28 @@ class LabelledPast:
             self.rows += len(rows)
 
     def _add_labels(self, file: EventFile) -> None:
-        reader, time, timed, records = self._reader, math.inf, 0, file.records()
+        reader, time, records = self._reader, math.inf, file.records()
         while len(some := Records.of(islice(records, _CHUNK_RECORDS))):
             times = reader.times(some, of_label=True).tolist()
             for record, own, rows in zip(
                 some, times, reader.labels().events.rows(some), strict=True
             ):
                 # A label with no time of its own comes with the one before it in the file.
-                time, timed = (own, timed + 1) if own == own else (time, timed)
+                time = own if own == own else time
                 values = record.offset, time, record.value
                 self._database.execute("INSERT INTO label_records VALUES (?, ?, ?)", values)
                 for row in rows:
                     with suppress(InvalidValue):
                         self._add_label(reader.labels().label(row, record), time)
-        self._require_times(file, timed, reader.mapping.label_time_field, "labels")
-        timed = self._one("SELECT count(time) FROM records")
-        self._require_times(self._events, timed, reader.mapping.time_field, "instances")
+        self._require_times(file, "label_records", reader.mapping.label_time_field, "labels")
+        self._require_times(self._events, "records", reader.mapping.time_field, "instances")
 
-    def _require_times(self, file: EventFile, timed: int, path: str | None, table: str) -> None:
-        if not timed:
+    def _require_times(self, file: EventFile, records: str, path: str | None, table: str) -> None:
+        query = f"SELECT min(time), max(time) FROM {records} WHERE time < 9e999"
+        earliest, latest = self._database.execute(query).fetchone()
+        if earliest is not None and (doubt := doubt_days(earliest, latest, path or "")):
+            raise SourceError(f"{file.source.name}: {doubt}")
+        if earliest is None:
             raise SourceError(
                 f"{file.source.name} has no readable time in {path!r}. Set [{table}] time to a "
                 "field that holds an ISO time or an epoch."
@@ -148,7 +152,7 @@ class LabelledPast:
         part, label, self.too_recent = records.fetchmany(_CHUNK_RECORDS), labels.fetchone(), 0
         while part:
             following, due = records.fetchmany(_CHUNK_RECORDS), []
-            times = np.array([time for _, time, _ in [*part, *following[:1]]], np.float64)
+            times = np.array([time for _, time, _ in [*part, *following]], np.float64)
             end = ascending(times)[len(part) - 1]
             while label and label[1] < end:
                 due.append(_record(label))
@@ -164,12 +168,22 @@ class LabelledPast:
 
     def _settled(self, timeout: float) -> float:
         """The time of the last row whose label, if it has one, is sure to be in the file."""
-        # The last but one of each file's times, since one may be wild.
-        latest = "SELECT time FROM {} WHERE time < 9e999 ORDER BY time DESC LIMIT 1 OFFSET 1"
-        ends = [self._one(latest.format(table)) for table in ("records", "label_records")]
+        ends = [self._end(table, timeout) for table in ("records", "label_records")]
         longest = self._one("SELECT max(labels.time - rows.time) FROM rows JOIN labels USING (id)")
         wait = timeout if longest is None else min(timeout, longest)
         return float(max((end for end in ends if end is not None), default=math.inf) - wait)
+
+    def _end(self, table: str, timeout: float) -> float | None:
+        """A file's latest time, but for any tenth or less that lies beyond a gap of `timeout`."""
+        times = f"FROM {table} WHERE time < 9e999"
+        skipped = max(self._one(f"SELECT count(*) {times}") * 9 // 10 - 1, 0)
+        end: float | None = None
+        query = f"SELECT time {times} ORDER BY time LIMIT -1 OFFSET ?"
+        for (time,) in self._database.execute(query, (skipped,)):
+            if end is not None and time - end > timeout:
+                break
+            end = time
+        return end
 
     def _truths(
         self, first: int, last: int, default: Label | None, settled: float

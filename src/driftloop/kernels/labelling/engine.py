@@ -4,6 +4,7 @@ Methods that learn stop as soon as the model needs `upkeep()`, set `_upkeep_due`
 to go on from.
 """
 
+import math
 from typing import Any
 
 from driftloop.kernels.arrays import Bytes, Codes, Flags, Floats, Floats2, Ints, Ints2
@@ -14,6 +15,7 @@ from driftloop.kernels.labelling.jury import Jury, decide
 from driftloop.kernels.labelling.ledger import Ledger
 from driftloop.kernels.labelling.tally import GIVEN, LEFT_OUT, REST
 from driftloop.kernels.labelling.window import (
+    DATED,
     NO_LABEL,
     OPEN,
     UNASKED,
@@ -25,7 +27,7 @@ from driftloop.kernels.model import Model
 
 LEAN = True
 
-LEARNED, REPEATED, CORRECTED, UNKNOWN, RETRACTED = range(5)
+LEARNED, REPEATED, CORRECTED, UNKNOWN, RETRACTED, OUTDATED = range(6)
 # In place of a row's label: it has one, which `answer` will bring next, so it is not asked for.
 LABEL_FOLLOWS = -2
 # Less a class's code: the row has come before with that label, so it is only predicted.
@@ -41,7 +43,6 @@ class Core(State):
     # Rows before this one have had their chance of the default label.
     settled: int
     defaulted: int
-    defaulted_early: int
 
     _default_label: int
     _threshold_class: int
@@ -108,12 +109,6 @@ class Core(State):
     def clear_way(self) -> bool:
         """Get the window ready for another row. False if upkeep must come first."""
         ledger = self.ledger
-        while self._default_label >= 0 and self.settled <= ledger.rows - ledger.recent.size:
-            if ledger._leaving.wanted:
-                break
-            self.defaulted_early += self._settle_oldest()
-            if self._upkeep_due:
-                return False
         self._cramped = not (ledger.recent.has_room() and ledger.overdue.has_room())
         return not self._cramped
 
@@ -155,11 +150,10 @@ class Core(State):
             self._score(self.ledger.recent, slot, True, True)
 
     @method
-    def settle(self, shelf: Shelf, slot: int) -> int:
-        """At a row's timeout, learn the label that waited, or the default. 1 for the default."""
+    def settle(self, shelf: Shelf, slot: int) -> None:
+        """At a row's timeout, learn the label that waited, or the default."""
         self.settled = shelf.number[slot] + 1
-        unlabelled = shelf.label[slot] == NO_LABEL
-        if unlabelled:
+        if shelf.label[slot] == NO_LABEL:
             if shelf.request[slot] == OPEN:
                 self.ledger.give_up(shelf, slot)
             self.defaulted += 1
@@ -168,13 +162,6 @@ class Core(State):
             self._teach(shelf, slot, int(shelf.label[slot]), f.VOLUNTEERED, NO_LABEL)
         # Scored now rather than when labelled, or the early positives would skew the estimates.
         self._score(shelf, slot, True, True)
-        return 1 if unlabelled else 0
-
-    @inner
-    def _settle_oldest(self) -> int:
-        ledger = self.ledger
-        number = max(self.settled, ledger.rows - ledger.recent.used())
-        return self.settle(ledger.recent, ledger.recent_slot(number))
 
     @method
     def settle_until(self, arrived_by: float) -> None:
@@ -189,7 +176,7 @@ class Core(State):
             if lessons.wanted and lessons.count == len(lessons.facts):
                 self._cramped = True
                 return
-            self._settle_oldest()
+            self.settle(ledger.recent, ledger.recent_slot(self.settled))
 
     @inlined
     def _report(self, shelf: Shelf, slot: int, source: int, was: int) -> None:
@@ -221,7 +208,22 @@ class Core(State):
             self.model.recall(shelf.opinion[slot])
 
     @method
-    def join(self, shelf: Shelf, slot: int, label: int, patient: bool) -> int:
+    def join(self, shelf: Shelf, slot: int, label: int, patient: bool, time: float) -> int:
+        """`_relabel`, unless the row has had a newer label. `time` is NaN if it is not known."""
+        dated = shelf.flags[slot] & DATED != 0
+        if dated and time < shelf.asked_at[slot]:
+            return OUTDATED
+        outcome = self._relabel(shelf, slot, label, patient)
+        if not math.isnan(time) and (outcome != REPEATED or shelf.label[slot] != NO_LABEL):
+            shelf.flags[slot] |= DATED
+            shelf.asked_at[slot] = time
+        elif dated and outcome != REPEATED:
+            # Newer than the label that it corrects, is all that is known.
+            shelf.asked_at[slot] += 1e-3
+        return outcome
+
+    @inner
+    def _relabel(self, shelf: Shelf, slot: int, label: int, patient: bool) -> int:
         """Give a row a label, or retract it with NO_LABEL. A `patient` one awaits the timeout.
 
         A feed of positives runs ahead of the default labels. Learned as it came, it would teach
@@ -267,24 +269,32 @@ class Core(State):
             self._report(shelf, slot, f.RETRACTION, was)
 
     @inner
-    def _find_and_join(self, number: int, label: int, patient: bool) -> int:
+    def _find_and_join(self, number: int, label: int, patient: bool, time: float) -> int:
         ledger = self.ledger
         shelf, slot = ledger.recent, ledger.recent_slot(number)
         if slot < 0:
             shelf, slot = ledger.overdue, ledger.overdue.search(number)
-        return UNKNOWN if slot < 0 else self.join(shelf, slot, label, patient)
+        return UNKNOWN if slot < 0 else self.join(shelf, slot, label, patient, time)
 
     @method
     def answer(self, number: int, label: int) -> int:
         """Join a label to its row, and say what became of it."""
-        return self._find_and_join(number, label, False)
+        return self._find_and_join(number, label, False, math.nan)
 
     @method
     def answer_all(
-        self, numbers: Ints, labels: Codes, patient: Flags, start: int, outcomes: Bytes
+        self,
+        numbers: Ints,
+        labels: Codes,
+        patient: Flags,
+        times: Floats,
+        start: int,
+        outcomes: Bytes,
     ) -> int:
         while start < len(numbers) and not self._upkeep_due:
-            outcomes[start] = self._find_and_join(numbers[start], labels[start], patient[start])
+            outcomes[start] = self._find_and_join(
+                numbers[start], labels[start], patient[start], times[start]
+            )
             start += 1
         return start
 

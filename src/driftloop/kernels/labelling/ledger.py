@@ -246,17 +246,17 @@ class Ledger(Requests):
         self.mean_delay += (delay - self.mean_delay) / min(self.answered, 100)
 
     @method
-    def advance(self, clock: float, request_timeout: float) -> None:
-        """Move time on: the hourly budget refills, and old requests expire."""
+    def advance(self, clock: float, asked_by: float) -> None:
+        """Move time on: the hourly budget refills, and requests made by `asked_by` expire."""
         refill = (clock - self.clock) * self.per_second
         self.hourly_credit = min(self.hourly_credit + refill, self.burst)
         self.clock = clock
-        if self.oldest_open > clock - request_timeout:
+        if self.oldest_open > asked_by:
             return
         self.oldest_open = clock
         if self.open:
-            self._expire(self.recent, clock - request_timeout)
-            self._expire(self.overdue, clock - request_timeout)
+            self._expire(self.recent, asked_by)
+            self._expire(self.overdue, asked_by)
 
     @inner
     def _expire(self, shelf: Shelf, asked_by: float) -> None:

@@ -57,11 +57,17 @@ class Visits(State):
 
     @method
     def join(
-        self, rows: Floats2, facts: Floats2, opinions: Bytes2, label: int, patient: bool
+        self,
+        rows: Floats2,
+        facts: Floats2,
+        opinions: Bytes2,
+        label: int,
+        patient: bool,
+        time: float,
     ) -> int:
         """`Core.join` for the one row, whose facts are brought up to date."""
         self._enter(rows, facts, opinions, 0)
-        outcome = self.core.join(self.guest, 0, label, patient)
+        outcome = self.core.join(self.guest, 0, label, patient, time)
         self._leave()
         write_facts(self.guest, 0, facts, 0)
         return outcome

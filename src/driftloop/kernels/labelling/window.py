@@ -19,7 +19,8 @@ UNASKED, OPEN, CLOSED = range(3)
 NO_LABEL = -1
 # A row's flags. WAITING: its label is learned only at its timeout. SCORED: the estimates count it.
 # WITHDRAWN: a label was retracted. SPARED: it came from another loop, and is not asked about.
-WAITING, SCORED, WITHDRAWN, SPARED = 1, 2, 4, 8
+# DATED: it can have no request any more, and `asked_at` is the time of its newest label.
+WAITING, SCORED, WITHDRAWN, SPARED, DATED = 1, 2, 4, 8, 16
 
 Bytes2: TypeAlias = Annotated[NDArray[np.uint8], 2]
 
@@ -109,6 +110,13 @@ class Shelf(State):
 
     def numbers(self) -> Ints:
         return self.number[self._order()]
+
+    def arrivals(self, numbers: Ints) -> Floats:
+        """When rows came, on a shelf that has had every row. NaN for those that have left."""
+        ages = self.number[self._next - 1 if self._next else self.size - 1] + 1 - numbers
+        return np.where(
+            ages <= self.used(), self.arrived_at[(self._next - ages) % self.used()], np.nan
+        )
 
     def _order(self) -> Ints:
         return np.arange(self.count - self.used(), self.count) % self.size

@@ -152,29 +152,35 @@ class Archive:
         """Remember a label of a row in the window, in case it comes again weeks later."""
         self.store.add_mark(number, token, b"")
 
-    def join(self, number: int, code: int, patient: bool, token: bytes, by: str | None) -> int:
+    def join(
+        self, number: int, code: int, patient: bool, time: float, token: bytes, by: str | None
+    ) -> tuple[int, float]:
+        """What became of a label, and when its row came."""
         block, at = self._block(number)
         (sent, facts, opinions), tokens = self._current(block, slice(at, at + 1))
         if token and token in tokens:
-            return REPEATED
+            return REPEATED, math.nan
         rows = self._learner.encode_again(sent.parsed())
-        outcome = self._learner.visitors.join(rows, facts, opinions, code, patient)
+        before = facts.copy()
+        outcome = self._learner.visitors.join(rows, facts, opinions, code, patient, time)
         self._examples.collect(lambda _: sent, {number: by})
-        if token or outcome != REPEATED:
+        if token or not np.array_equal(facts, before):
             self.store.add_mark(number, token, self._stored(facts).astype("<f8").tobytes())
-        return outcome
+        return outcome, float(facts[0, f.ARRIVED_AT])
 
     def tick(self) -> None:
         store, core, due = self.store, self._engine.core, self._engine.due
         if due > -math.inf and due >= self._next_to_settle:
             self._settle(due)
         self._ticked_at_row = self._engine.rows_seen
-        while self._next_to_expire <= self._engine.ledger.clock - self._hold:
-            if self.first == store.tips[SEGMENTS].stop:
-                break
+        engine = self._engine
+        expired = engine.uncertain.latest_stamp(engine.ledger.clock - self._hold)
+        # Rows that wait for a feed that has stopped are let go in the end, with nothing learned.
+        abandoned = expired - self._hold if engine.settles_until < math.inf else -math.inf
+        while self._next_to_expire <= expired and self.first < store.tips[SEGMENTS].stop:
             stop, self._next_to_expire = store.span(self.first)
             unsettled = due > -math.inf and core.settled < stop
-            if unsettled or self._next_to_expire > self._engine.ledger.clock - self._hold:
+            if self._next_to_expire > (abandoned if unsettled else expired):
                 break
             self.first, self._next_to_expire = stop, -math.inf
             if store.database.path is None:

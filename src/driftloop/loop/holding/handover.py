@@ -9,11 +9,11 @@ import numpy as np
 
 from driftloop.kernels.arrays import Floats2
 from driftloop.kernels.labelling import facts as f
-from driftloop.kernels.labelling.window import SPARED
+from driftloop.kernels.labelling.window import DATED, SPARED
 from driftloop.labelling.engine import REASONS
 from driftloop.loop.holding.blocks import Sent
 from driftloop.loop.holding.originals import Originals
-from driftloop.loop.joining.strays import OWN, SHARED, Stray
+from driftloop.loop.joining.strays import OWN, SEARCH, SHARED, Stray
 from driftloop.loop.labels import LabelDesk
 from driftloop.loop.learner import Learner
 from driftloop.reading.records import as_json
@@ -35,10 +35,11 @@ def held_rows(desk: LabelDesk, partition: int) -> Iterator[HeldRow]:
         ):
             if row[0] is not None:
                 origin = dict(zip(("id", "partition", "features"), row, strict=True))
+                known[f.ARRIVED_AT] = learner.engine.uncertain.time_of(known[f.ARRIVED_AT])
                 yield origin | _described(known, classes, zero)
     for _, values in desk.waiting.by_id.values():
         for value in values:
-            if (stray := Stray.from_bytes(value)).role in (OWN, SHARED):
+            if (stray := Stray.from_bytes(value)).role in (OWN, SHARED, SEARCH):
                 when = {
                     "partition": stray.origin.partition,
                     "time": zero + learner.engine.ledger.clock,
@@ -79,7 +80,7 @@ def _described(facts: list[float], classes: list[Any], zero: float) -> HeldRow:
         "flags": flags,
         "weight": facts[f.WEIGHT],
         "time": float(zero + facts[f.ARRIVED_AT]),
-        "asked_at": float(zero + facts[f.ASKED_AT]),
+        "asked_at": float(facts[f.ASKED_AT] + (0 if flags & DATED else zero)),
     }
 
 
@@ -108,5 +109,6 @@ def _adopt_rows(desk: LabelDesk, rows: list[HeldRow]) -> None:
 def _facts(row: HeldRow, learner: Learner) -> list[float]:
     classes = learner.code(row["prediction"]), learner.code(row["label"])
     request = _REQUESTS.index(row["request"]), REASONS.index(row["reason"])
-    times = map(learner.engine.since_first_tick, (row["time"], row["asked_at"]))
+    arrived, asked = map(learner.engine.since_first_tick, (row["time"], row["asked_at"]))
+    times = arrived, row["asked_at"] if row["flags"] & DATED else asked
     return [0, *classes, *request, row["stratum"], row["flags"] | SPARED, row["weight"], *times]

@@ -30,10 +30,10 @@ class Keeper:
         self.active = holds or config.shared
         self._changes: list[Message] = []
 
-    def admit(self, batch: RowBatch) -> None:
+    def admit(self, batch: RowBatch, ids: list[Any]) -> None:
         """Take note of rows that the engine has just been given."""
         if self.active:
-            self.originals.add_batch(batch, all_needed=self.archive is not None)
+            self.originals.add_batch(batch, ids, all_needed=self.archive is not None)
             self._follow_engine()
 
     def add(self, rows: Sent) -> None:
@@ -50,9 +50,9 @@ class Keeper:
     def collect(self, by: Mapping[int, str | None] | None = None) -> None:
         self.examples.collect(self.originals.pick, by)
 
-    def tick(self, now: float) -> None:
-        """Move the engine's time on, and that of the rows held for it."""
-        self._learner.engine.tick(now)
+    def settle(self) -> None:
+        """Deal with the rows whose time is up."""
+        self._learner.engine.settle()
         self.collect()
         if self.archive:
             self.archive.tick()

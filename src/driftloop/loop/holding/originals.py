@@ -43,7 +43,7 @@ class Originals:
         for kept, new in zip(self._rows, rows, strict=True):
             kept.extend(new)  # type: ignore[attr-defined]
 
-    def add_batch(self, batch: RowBatch, all_needed: bool) -> None:
+    def add_batch(self, batch: RowBatch, ids: list[Any], all_needed: bool) -> None:
         features: list[Any]
         if (
             all_needed
@@ -53,7 +53,7 @@ class Originals:
             features = features_as_json(batch.features)
         else:
             features = [_Uncut(self._first + len(self._rows.ids), batch.features)] * len(batch)
-        self.add(Sent(batch.ids, batch.partitions.tolist(), features))  # type: ignore[arg-type]
+        self.add(Sent(ids, batch.partitions.tolist(), features))
 
     def span(self, first: int, stop: int) -> Sent:
         rows = self._rows.part(slice(first - self._first, stop - self._first))

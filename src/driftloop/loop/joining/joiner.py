@@ -1,5 +1,6 @@
 """Joins labels to the rows that this loop holds, in the engine or in the row store."""
 
+import math
 from hashlib import blake2b
 from itertools import repeat
 from typing import Any
@@ -9,26 +10,39 @@ import numpy as np
 from driftloop.encoding.classes import NO_LABEL
 from driftloop.encoding.columns import Label
 from driftloop.errors import InvalidValue
-from driftloop.labelling.engine import CORRECTED, REPEATED, RETRACTED
+from driftloop.labelling.engine import CORRECTED, OUTDATED, REPEATED, RETRACTED
 from driftloop.loop.holding.blocks import Sent
 from driftloop.loop.holding.keeper import Keeper
 from driftloop.loop.joining.row_index import RowIndex, mark_of
 from driftloop.loop.joining.strays import Stray
 from driftloop.loop.learner import Learner
+from driftloop.loop.timeline.clock import LONGEST_GAP
+from driftloop.loop.timeline.feed import LabelFeed
 from driftloop.reading.labels import LabelRow, PlainLabels
 from driftloop.reading.records import as_json
 
-_COUNTED = {REPEATED: "repeated", CORRECTED: "corrected", RETRACTED: "retracted"}
+_COUNTED = {
+    REPEATED: "repeated",
+    CORRECTED: "corrected",
+    RETRACTED: "retracted",
+    OUTDATED: "outdated",
+}
 
 
 class Joiner:
     """Labels for the engine's own rows are queued, and reach it together at the next `flush`."""
 
     def __init__(
-        self, learner: Learner, index: RowIndex, keeper: Keeper, counts: dict[str, int]
+        self,
+        learner: Learner,
+        index: RowIndex,
+        keeper: Keeper,
+        feed: LabelFeed,
+        counts: dict[str, int],
     ) -> None:
         self._learner, self._index, self._keeper, self._counts = learner, index, keeper, counts
-        self._queued: list[tuple[int, int, bool]] = []
+        self._feed = feed
+        self._queued: list[tuple[int, int, bool, float]] = []
         self._by: dict[int, str | None] = {}
         self._oldest = 0
 
@@ -39,7 +53,7 @@ class Joiner:
         self._index.note_applied(label)
         return not repeat
 
-    def join(self, label: LabelRow | Stray) -> bool:
+    def join(self, label: LabelRow | Stray, time: float | None) -> bool:
         """False if the label's row is not here."""
         index, archive = self._index, self._keeper.archive
         # First, so that a class past the limit is refused before anything changes.
@@ -57,16 +71,18 @@ class Joiner:
         code = self.code(label.label) if code is None else code
         if archive and archive.holds(number):
             self.flush()
-            outcome = archive.join(number, code, not label.addressed, _token(label), label.by)
+            patient, time = not label.addressed, self._plausible(time)
+            outcome, arrived = archive.join(number, code, patient, time, _token(label), label.by)
             self._count([outcome])
+            self._tell_feed([time - arrived] * patient)
         else:
-            self.queue(number, code, label)
+            self.queue(number, code, label, time)
         # An answer's repeat may bring features, and come after the row has left the window.
         if label.addressed or number < self._oldest or identifier in index.learned:
             index.remember(identifier, code)
         return True
 
-    def join_plain(self, plain: PlainLabels) -> bool:
+    def join_plain(self, plain: PlainLabels, times: list[float]) -> bool:
         """Join all at once, if each needs only a known class and a row in the window."""
         index, oldest = self._index, self._learner.oldest_recent
         try:
@@ -84,11 +100,22 @@ class Joiner:
         if numbers is None:
             return False
         self.flush()
-        self._queued += zip(numbers, codes, repeat(answered is None))
+        self._queued += zip(numbers, codes, repeat(answered is None), map(self._plausible, times))
         if answered and self._keeper.active:
             self._by = dict(zip(numbers, answered.by, strict=True))
         self.flush()
         return True
+
+    def has_row(self, identifier: str) -> bool:
+        archive, oldest = self._keeper.archive, self._learner.oldest_in_memory
+        found = self._index.latest(identifier, oldest), archive and archive.find(identifier)
+        return found != (None, None) or identifier in self._index.learned
+
+    def _plausible(self, time: float | None) -> float:
+        """A label from the far future would outdate every correction, so it counts as undated."""
+        engine = self._learner.engine
+        latest = engine.first_tick + engine.ledger.clock + LONGEST_GAP
+        return math.nan if time is None or time > latest else time
 
     def _find(self, identifier: str, label: LabelRow | Stray) -> int | None:
         index, archive = self._index, self._keeper.archive
@@ -108,7 +135,13 @@ class Joiner:
             code = self._learner.code(label)
         return code
 
-    def queue(self, number: int, code: int, label: LabelRow | Stray | None = None) -> None:
+    def queue(
+        self,
+        number: int,
+        code: int,
+        label: LabelRow | Stray | None = None,
+        time: float | None = None,
+    ) -> None:
         """A label that is neither an answer nor inline may be from a one-sided feed."""
         if label is not None and self._keeper.active:
             if number in self._by:
@@ -116,14 +149,28 @@ class Joiner:
             self._by[number] = label.by
             if self._keeper.archive and (token := _token(label)):
                 self._keeper.archive.note(number, token)
-        self._queued.append((number, code, label is not None and not label.addressed))
+        patient = label is not None and not label.addressed
+        self._queued.append((number, code, patient, self._plausible(time)))
 
     def flush(self) -> None:
         if self._queued:
-            numbers, codes, patient = zip(*self._queued, strict=True)
-            self._count(self._learner.engine.answer(numbers, codes, patient).tolist())
+            engine = self._learner.engine
+            numbers, codes, patient, times = zip(*self._queued, strict=True)
+            self._count(engine.answer(numbers, codes, patient, times).tolist())
+            if any(patient):
+                arrived = engine.ledger.recent.arrivals(np.array(numbers))
+                self._tell_feed((np.array(times) - arrived)[np.array(patient)].tolist())
             self._keeper.collect(self._by)
             self._queued, self._by = [], {}
+
+    def _tell_feed(self, delays: list[float]) -> None:
+        """Of labels that nobody asked for, by their times less their rows' stamps, or NaN."""
+        engine = self._learner.engine
+        if delays:
+            self._feed.hear(len(delays), engine.rows_seen, engine.ledger.clock)
+        if self._learner.has_event_time and not engine.uncertain.is_open:
+            delays = [each - engine.first_tick for each in delays]
+            self._feed.note_delays([each for each in delays if each == each])
 
     def _count(self, outcomes: list[int]) -> None:
         for outcome, name in _COUNTED.items():

@@ -31,7 +31,7 @@ class RowIndex:
         self._young: dict[str, int] = {}
         self._old: dict[str, int] = {}
         self._young_rows = 0
-        self._deferred: Deferred[tuple[Sequence[Id], range]] = Deferred(self._reach)
+        self._deferred: Deferred[tuple[Sequence[Id | None], range]] = Deferred(self._reach)
         # Rows that were asked for and not answered, oldest first. They may outlive the window.
         self._asked: dict[str, list[int]] = {}
         self._asks_until_pruning = self._window
@@ -41,14 +41,15 @@ class RowIndex:
         self._applied: OrderedDict[str, None] = OrderedDict()
         self._most_applied = 2 * max(self._window, OVERDUE_REQUESTS)
 
-    def add(self, ids: Sequence[Id], first: int) -> None:
+    def add(self, ids: Sequence[Id | None], first: int) -> None:
         self._deferred.add(len(ids), (ids, range(first, first + len(ids))))
 
     def _catch_up(self) -> None:
         for ids, numbers in self._deferred.take():
             if self._young_rows >= self._reach:
                 self._old, self._young, self._young_rows = self._young, {}, 0
-            self._young.update(zip(map(str, ids), numbers, strict=True))
+            pairs = zip(ids, numbers, strict=True)
+            self._young.update({str(each): number for each, number in pairs if each is not None})
             self._young_rows += len(numbers)
 
     def add_requests(self, requests: Iterable[tuple[Id, int]]) -> None:

@@ -30,7 +30,9 @@ _LONGEST_STEP_WHEN_BEHIND = 10.0
 
 # OWN: this partition answers for the label. SHARED: it does, but has sent copies to all the others.
 # COPY: another does. CLAIM: no label, but word to the sender of a copy that the row was found.
-OWN, SHARED, COPY, CLAIM = "own", "shared", "copy", "claim"
+# SEARCH: no copy was claimed in time. It visits each partition after that has given up its copy,
+# and is a dead letter if it gets back to its sender.
+ROLES = OWN, SHARED, COPY, CLAIM, SEARCH = "own", "shared", "copy", "claim", "search"
 
 
 class Stray(NamedTuple):
@@ -47,6 +49,7 @@ class Stray(NamedTuple):
     origin: Origin
     label_id: Id | None = None
     by: str | None = None
+    time: float | None = None
 
     def to_bytes(self) -> bytes:
         fields = self._asdict() | {"key": key_to_text(self.key), "origin": list(self.origin)}
@@ -72,7 +75,8 @@ class Stray(NamedTuple):
     def _is_sound(self) -> bool:
         topic, *numbers, excerpt = self.origin
         return (
-            self.role in (OWN, SHARED, COPY, CLAIM)
+            self.role in ROLES
+            and (self.time is None or abs(self.time) < 1e18)
             and read_id(self.label_id, "label_id") == self.label_id
             and read_id(self.id, "id") == self.id
             and (self.label is None or read_label(self.label) != "")
@@ -131,7 +135,7 @@ class Waiting:
     def _account(self, stray: Stray, value: bytes, sign: int) -> None:
         self._entries += sign
         self._bytes += sign * len(value)
-        self.count += sign * (stray.role != COPY)
+        self.count += sign * (stray.role not in (COPY, SEARCH))
 
     def export(self) -> dict[str, Any]:
         held = [

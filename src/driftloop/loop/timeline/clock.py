@@ -1,45 +1,181 @@
-"""Stream time: how far the instances' own times have got."""
+"""Stream time: how far the rows' own times have got, whatever a minority of them claim.
+
+An ordinary step is followed at once. Any other leap, forward or back, is put to a vote: rows that
+claim it count for it, and rows that stay with the clock count against.
+"""
 
 import math
+from bisect import insort
 from collections.abc import Iterable, Iterator
-from typing import Any
+from dataclasses import asdict, dataclass, field, replace
+from statistics import median_low
+from typing import Any, NamedTuple
 
 from driftloop.storage.container import require
 
-# The clock moves in steps of this share of the timeout that it serves.
-_STEP = 1 / 1000
-# A longer leap than this share of it is believed only once the next row agrees.
-_TRUSTED_LEAP = 1 / 10
+DAY = 86_400.0
+# Shares of the timeout: the clock's smallest move, and the longest that is always ordinary.
+_STEP, _ORDINARY = 1 / 1000, 1 / 100
+# In a sparse stream, so are a few of its usual moves, judged by the latest ones.
+_USUAL_MOVES, _MOVES_KEPT = 3, 9
+# A leap needs the votes of as many rows as usually come in that time, but at most those of an
+# eighth of all rows so far, within these bounds.
+_FEWEST_VOTES, _MANY_VOTES, _MOST_VOTES = 3, 100, 5000
+_VOTES_AGAINST_KAFKA = 10_000
+# A longer leap is a change of calendar rather than time that has passed.
+LONGEST_GAP = 180 * DAY
+# How far a live row may be behind the worker's clock, and how far clocks may differ.
+_LIVE_SECONDS, _SKEW_SECONDS = 60.0, 2.0
 
 
+class Move(NamedTuple):
+    """What the clock says before a row."""
+
+    now: float
+    # If not, the clock has only been put right, and no timeout comes nearer.
+    elapsed: bool = True
+    # The rows from here on claim a later time, which has yet to be believed.
+    in_doubt: bool = False
+
+
+@dataclass
 class StreamClock:
-    """Never goes back, and is not moved by one wild time."""
+    """Depends on the rows' order alone, and not on how they are cut into calls."""
 
-    def __init__(self, timeout: float) -> None:
-        self.now: float | None = None
-        self.untimed = 0
-        self._step, self._trusted = timeout * _STEP, timeout * _TRUSTED_LEAP
-        self._previous: float | None = None
+    timeout: float
+    now: float | None = None
+    untimed: int = 0
+    # Rows whose times were outvoted.
+    misdated: int = 0
+    # The votes: the times of rows that are far ahead, in order, and how many are far behind.
+    ahead: list[float] = field(default_factory=list)
+    behind: int = 0
+    in_doubt: bool = False
+    # Of the rows that were believed: their number, that at the last move, and the last one's time.
+    believed: int = 0
+    moved_at: int = 0
+    previous: float = 0.0
+    # The latest moves, as seconds and seconds a row, and the longest of all.
+    moves: list[list[float]] = field(default_factory=list)
+    longest: float = 0.0
+    # The time that the clock last went back from.
+    left: float | None = None
+    # The worker's clock, and whether the last move kept up with it.
+    wall: float | None = None
+    live: bool = False
 
-    def ticks(self, times: Iterable[float]) -> Iterator[tuple[int, float]]:
-        """Yield `(index, time)` for each row before which the clock moves."""
-        for index, time in enumerate(times):
+    def __post_init__(self) -> None:
+        self.tolerance = self.timeout * _ORDINARY
+        self._find_ordinary()
+
+    def ticks(self, times: Iterable[float], written: Iterable[float]) -> Iterator[tuple[int, Move]]:
+        """The moves, each with the row that it precedes. `written` are Kafka's timestamps."""
+        for index, (time, stamp) in enumerate(zip(times, written, strict=True)):
             if time != time:
                 self.untimed += 1
-                continue
-            previous, self._previous = self._previous, time
-            now = -math.inf if self.now is None else self.now
-            if time - now > self._trusted:
-                agreed = now if previous is None else min(time, previous)
-                time = time if time - agreed <= self._trusted else agreed
-            if time > now and time - now >= self._step:
-                self.now = time
-                yield index, time
+            elif move := self._hear(time, stamp):
+                yield index, move
 
-    def export(self) -> list[Any]:
-        return [self.now, self._previous, self.untimed]
+    def _hear(self, time: float, written: float) -> Move | None:
+        if self.now is None:
+            self.now, self.previous, self.believed = time, time, 1
+            self.live = self._is_current(time)
+            return Move(time, elapsed=False)
+        lead = time - self.now
+        if lead > self._ordinary and not (self.live and self._is_current(time)):
+            return self._vote_ahead(self.now, time, written)
+        if -lead > self._ordinary and -lead > self.timeout:
+            return self._vote_behind(self.now, time, written)
+        if self.ahead:
+            self._outvote(self.now)
+        self.behind -= self.behind > 0
+        # Or a minority could draw the clock on, one ordinary step at a time.
+        follows = time - self.previous <= self._ordinary or lead > self._ordinary
+        self.believed, self.previous = self.believed + 1, time
+        if not (follows and lead >= self.timeout * _STEP):
+            return None
+        self._move(self.now, time)
+        self.in_doubt = False
+        return Move(time)
 
-    def restore(self, state: list[Any]) -> None:
-        self.now, self._previous, self.untimed = state
-        times_sound = all(isinstance(each, float | None) for each in state[:2])
-        require(times_sound and type(self.untimed) is int, "its stream time")
+    def _vote_ahead(self, start: float, time: float, written: float) -> Move | None:
+        ahead, now, elapsed = self.ahead, start, True
+        insort(ahead, time)
+        if ahead[-1] - time > time - now:
+            self._outvote(time)
+        while ahead and len(ahead) >= (needed := self._votes_to_reach(now, ahead[0], written)):
+            target = ahead.pop(0)
+            if target - now > self._ordinary:
+                elapsed &= needed < _VOTES_AGAINST_KAFKA and self._has_passed(now, target)
+            self.believed, self.previous = self.believed + 1, target
+            if target - now >= self.timeout * _STEP:
+                self._move(now, target)
+                now = target
+        was_in_doubt, self.in_doubt = self.in_doubt, time - now > self._ordinary
+        changed = now > start or self.in_doubt != was_in_doubt
+        return Move(now, elapsed, self.in_doubt) if changed else None
+
+    def _vote_behind(self, now: float, time: float, written: float) -> Move | None:
+        self.behind, self.misdated = self.behind + 1, self.misdated + 1
+        is_right = abs(now - written) <= self.timeout and self.believed >= _FEWEST_VOTES
+        if self.behind < (_VOTES_AGAINST_KAFKA if is_right else self._most_votes()):
+            return None
+        self.now, self.previous, self.left = time, time, now
+        self.believed = self.moved_at = self.believed + self.behind
+        self.ahead, self.behind, self.in_doubt, self.live = [], 0, False, False
+        return Move(time, elapsed=False)
+
+    def _outvote(self, time: float) -> None:
+        self.misdated += self.ahead.pop() - time > self._ordinary + self.timeout / 10
+
+    def _votes_to_reach(self, now: float, target: float, written: float) -> float:
+        leap = target - now
+        if leap <= self._ordinary:
+            return 0
+        # A simulation may pass today, by such gaps as it has had before.
+        is_usual = leap <= _USUAL_MOVES * (self.longest or max(self.timeout, DAY))
+        passes_today = now <= written + self.tolerance + _SKEW_SECONDS < target
+        if passes_today and not is_usual and self.believed >= _FEWEST_VOTES:
+            return _VOTES_AGAINST_KAFKA
+        usual_rows = leap / median_low(pace for _, pace in self.moves) if self.moves else math.inf
+        return min(max(usual_rows, _FEWEST_VOTES), self._most_votes())
+
+    def _most_votes(self) -> int:
+        rows = self.believed
+        return min(max(rows // 8, min(rows, _MANY_VOTES), _FEWEST_VOTES), _MOST_VOTES)
+
+    def _has_passed(self, now: float, target: float) -> bool:
+        """Whether a leap is a gap in the stream, rather than the end of a spell of wrong times."""
+        returns = self.left is not None and now < self.left <= target + self.timeout
+        return self.believed >= _FEWEST_VOTES and target - now <= LONGEST_GAP and not returns
+
+    def _move(self, now: float, target: float) -> None:
+        if (seconds := target - now) <= LONGEST_GAP:
+            pace = seconds / max(self.believed - self.moved_at, 1)
+            self.moves = [*self.moves[1 - _MOVES_KEPT :], [seconds, pace]]
+            self.longest = max(self.longest, seconds)
+            self._find_ordinary()
+        self.now, self.moved_at, self.live = target, self.believed, self._is_current(target)
+
+    def _find_ordinary(self) -> None:
+        usual = median_low(seconds for seconds, _ in self.moves) if self.moves else 0.0
+        self._ordinary = max(self.tolerance, _USUAL_MOVES * usual)
+
+    def _is_current(self, time: float) -> bool:
+        lead = math.inf if self.wall is None else time - self.wall
+        return -_LIVE_SECONDS <= lead <= max(self.tolerance, _SKEW_SECONDS)
+
+    def copy(self) -> "StreamClock":
+        return replace(self, ahead=list(self.ahead))
+
+    def export(self) -> dict[str, Any]:
+        return {name: value for name, value in asdict(self).items() if name != "timeout"}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        vars(self).update(vars(StreamClock(self.timeout, **state)))
+        counts = self.untimed, self.misdated, self.behind, self.believed, self.moved_at
+        times = [self.previous, self.longest, *self.ahead]
+        times += [each for each in (self.now, self.left, self.wall) if each is not None]
+        require(all(type(each) is int and 0 <= each < 2**62 for each in counts), "its stream time")
+        require(all(abs(each) < 1e18 for each in times), "its stream time")
+        require(all(seconds >= pace > 0 for seconds, pace in self.moves), "its stream time")

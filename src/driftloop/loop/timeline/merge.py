@@ -1,14 +1,17 @@
 """Giving a loop its instances and labels in the order in which they happened."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby, pairwise
 from operator import itemgetter
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from driftloop.encoding.times import doubt_days
 from driftloop.loop.config import LoopConfig
-from driftloop.loop.timeline.clock import StreamClock
+from driftloop.loop.timeline.clock import Move, StreamClock
 from driftloop.loop.timeline.order import Times, ascending, merged_order, written_times
 from driftloop.reading.mapping import Reader
 from driftloop.reading.record_columns import Records
@@ -19,6 +22,15 @@ Role = Literal["instances", "labels", "routed", "examples"]
 # As in a live batch, labels go before the instances that were written at about the same time.
 # Taking turns more finely than this would make a dense backlog slow, and no truer.
 SLICE_SECONDS = 0.02
+MISDATED = (
+    "Some events are dated far from those around them, and count as happening at stream time. "
+    "Check the clocks of what writes them."
+)
+AHEAD_OF_KAFKA = (
+    "Many events in a row are dated far ahead, and stream time has not followed them. If those "
+    "times are right, it will once enough such events have come."
+)
+_MANY_AHEAD = 5000
 
 
 class Input(NamedTuple):
@@ -39,7 +51,7 @@ class Timeline:
         self._timeout = policy.label_timeout or policy.request_timeout
         self.clock = StreamClock(self._timeout)
         self._labels_timed = self.timed and mapping.label_time_field is not None
-        self._reader = reader
+        self._reader, self._path = reader, mapping.time_field
 
     def is_timed(self, role: Role) -> bool:
         """Whether this role's `times` are event times."""
@@ -53,18 +65,51 @@ class Timeline:
             return written_times(Records.of(records))
         return self._reader.times(records, role == "labels", topic)
 
+    def tick(self, now: float) -> Move | None:
+        """The worker's clock has moved, which without event time is the loop's."""
+        if self.timed:
+            self.clock.wall = now
+            return None
+        was_timed = self.clock.now is not None
+        if was_timed:
+            self.clock = StreamClock(self._timeout)
+        return Move(now, elapsed=not was_timed)
+
     def warnings(self) -> list[str]:
-        message = (
-            "Some events have no readable time where [instances] time points, and count as "
-            "happening at the latest time seen. Check the path, and that it is ISO or an epoch."
+        clock, path = self.clock, self._path or ""
+        unreadable = (
+            f"Some events have no time at {path!r}, or one that is neither ISO 8601 nor an epoch. "
+            "They count as happening at stream time. Check [instances] time."
         )
-        return [message] if self.clock.untimed else []
+        found = [unreadable] * bool(clock.untimed) + [MISDATED] * bool(clock.misdated)
+        found += [AHEAD_OF_KAFKA] * (len(clock.ahead) > _MANY_AHEAD)
+        if clock.now is not None and clock.believed > 100:
+            found.append(doubt_days(clock.previous, clock.now, path) or "")
+        return list(filter(None, found))
 
     def rising(self, role: Role, times: Times) -> Times:
         """A label that is merely out of order waits for its own time, rather than come early."""
-        return ascending(times, self._timeout if role == "labels" else 0.0)
+        start = self.clock.now if self.is_timed(role) else None
+        return ascending(times, self._timeout if role == "labels" else 0.0, start)
 
-    def merge(self, inputs: Sequence[Input]) -> Iterator[Input | float]:
+    def trusted(self, rising: Times) -> Times:
+        """Without the last few if they follow a leap, which the records to come may belie."""
+        leaps = self._leaps(rising)
+        recent = leaps[leaps >= len(rising) - _MANY_AHEAD]
+        return rising[: recent[0]] if len(recent) else rising
+
+    def _leaps(self, rising: Times) -> NDArray[np.intp]:
+        start = math.inf if self.clock.now is None else self.clock.now
+        return np.flatnonzero(rising > np.append(start, rising[:-1]) + self.clock.tolerance)
+
+    def time_after(self, instances: Sequence[Input]) -> float:
+        """How far labels may go once these are taken: to their time, as far as that is believed."""
+        merged, keys = self._in_order(list(map(self._with_times, instances)))
+        if len(self._leaps(keys)):
+            keys, _ = self._believed(keys, self.clock.copy(), merged)
+        return float(keys[-1])
+
+    def merge(self, inputs: Sequence[Input]) -> Iterator[Input | Move]:
         """The same records in order, in as few pieces as can be, with the event clock's ticks.
 
         Without instances to go among, inputs keep the order that they are given in.
@@ -77,10 +122,12 @@ class Timeline:
             yield from _joined(inputs)
             return
         inputs = [self._with_times(each) for each in inputs]
-        instances, keys = _in_order([each for each in inputs if each.role == "instances"])
-        before: list[tuple[int, float, Input | float]] = []
-        if self.timed and instances.times is not None:
-            before += [(at, -np.inf, now) for at, now in self.clock.ticks(instances.times.tolist())]
+        instances, keys = self._in_order([each for each in inputs if each.role == "instances"])
+        before: list[tuple[int, float, Input | Move]] = []
+        if self.timed:
+            keys, moves = self._believed(keys, self.clock, instances)
+            # After the labels, which may be what spares a row the default.
+            before += [(at, math.inf, move) for at, move in moves]
         if others := [each for each in inputs if each.role != "instances"]:
             written = (
                 ascending(written_times(Records.of(instances.records))) if self.timed else keys
@@ -96,6 +143,30 @@ class Timeline:
             done = place
         if done < len(instances.records):
             yield instances._replace(records=instances.records[done:]) if done else instances
+
+    def _in_order(self, parts: list[Input]) -> tuple[Input, Times]:
+        """The partitions as one, with its records' own times, and those times made to rise."""
+        times = [each.times for each in parts if each.times is not None]
+        keys = [self.rising("instances", each) for each in times]
+        if len(parts) == 1:
+            return parts[0], keys[0]
+        records = Records.joined([Records.of(each.records) for each in parts])
+        order = merged_order(records, keys)
+        merged = Input("instances", parts[0].topic, records.pick(order), np.hstack(times)[order])
+        return merged, np.hstack(keys)[order]
+
+    @staticmethod
+    def _believed(
+        keys: Times, clock: StreamClock, rows: Input
+    ) -> tuple[Times, list[tuple[int, Move]]]:
+        """Tell the clock the rows. Gives their `keys`, held back to it, and its moves."""
+        assert rows.times is not None
+        start = math.inf if clock.now is None else clock.now
+        written = written_times(Records.of(rows.records))
+        moves = list(clock.ticks(rows.times.tolist(), written.tolist()))
+        spans = np.diff([0, *(at for at, _ in moves), len(keys)])
+        limits = np.repeat([start, *(move.now for _, move in moves)], spans) + clock.tolerance
+        return np.maximum.accumulate(np.minimum(keys, limits)), moves
 
     def _with_times(self, each: Input) -> Input:
         known = each.times is not None
@@ -124,19 +195,7 @@ class Timeline:
             )
 
 
-def _in_order(parts: list[Input]) -> tuple[Input, Times]:
-    """The partitions as one, with its records' own times, and those times made to rise."""
-    times = [each.times for each in parts if each.times is not None]
-    keys = list(map(ascending, times))
-    if len(parts) == 1:
-        return parts[0], keys[0]
-    records = Records.joined([Records.of(each.records) for each in parts])
-    order = merged_order(records, keys)
-    merged = Input("instances", parts[0].topic, records.pick(order), np.concatenate(times)[order])
-    return merged, np.concatenate(keys)[order]
-
-
-def _joined(pieces: Iterable[Input | float]) -> Iterator[Input | float]:
+def _joined(pieces: Iterable[Input | Move]) -> Iterator[Input | Move]:
     """Neighbours from one topic become one piece, since each call to the engine has its price."""
     for source, group in groupby(pieces, lambda each: isinstance(each, Input) and each[:2]):
         neighbours: list[Any] = list(group)

@@ -46,11 +46,13 @@ class Database:
 
     def _open(self) -> None:
         if self.path is not None:
-            self.path.parent.mkdir(parents=True, exist_ok=True)
+            self.path.parent.mkdir(0o700, parents=True, exist_ok=True)
             # It holds the users' rows.
             if not self.path.exists():
                 self.path.touch(0o600)
-        self._connection = sqlite3.connect(self.path or ":memory:", 1.0, check_same_thread=False)
+        self._connection = sqlite3.connect(
+            self.path or ":memory:", timeout=1.0, check_same_thread=False
+        )
         self._connection.executescript(_SCHEMA)
 
     def run(self, statement: str, *values: Any) -> list[Any]:

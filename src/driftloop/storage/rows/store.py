@@ -150,7 +150,7 @@ class RowStore:
             raise StateError(
                 f"The changelog lacks some of the {wanted.segments.stop - wanted.first:,} held "
                 "rows, or their labels. Check that its topic keeps records for longer than hold. "
-                "To go on without those rows, start the worker once with hold unset."
+                "To go on without those rows, start the worker once with --accept-loss."
             )
         self._commit()
 

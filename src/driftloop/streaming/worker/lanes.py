@@ -52,7 +52,10 @@ class Lane:
     @property
     def reach(self) -> float:
         """No record that is still to be fetched is earlier than this."""
-        return float(self.times[-1]) if len(self) else -np.inf
+        times = self.times
+        if self.timed and not self.buffer.paused and self.is_awaited():
+            times = self._timeline.trusted(times)
+        return float(times[-1]) if len(times) else -np.inf
 
     def time_after(self, count: int) -> float:
         """Of the last of the first `count` records, without working out all times just for it."""
@@ -84,6 +87,7 @@ class Lane:
         start, records = self.buffer.position, self.buffer.cut(count)
         times = self._times[:count] if len(self._times) >= count else None
         if len(self._times):
-            self._times, self._rising = self._times[count:], None
+            self._times = self._times[count:]
+            self._rising = None if self._rising is None else self._rising[count:]
         span = Span(self.role, *self.source, start, records.numbers.item(OFFSET, -1) + 1, count)
         return span, Input(self.role, self.source[0], records, times)

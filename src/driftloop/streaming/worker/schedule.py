@@ -9,7 +9,7 @@ from collections import deque
 
 import numpy as np
 
-from driftloop.loop.timeline.merge import SLICE_SECONDS
+from driftloop.loop.timeline.merge import SLICE_SECONDS, Timeline
 from driftloop.loop.timeline.order import merged_order
 from driftloop.reading.record_columns import SIZE, Records
 from driftloop.streaming.kafka.buffer import RECORD_OVERHEAD
@@ -23,11 +23,14 @@ IDLE_SECONDS = 2.0
 
 
 class Schedule:
-    def __init__(self, lanes: list[Lane], merge_wait: float, history_ends: dict[int, int]) -> None:
+    def __init__(
+        self, lanes: list[Lane], timeline: Timeline, merge_wait: float, history_ends: dict[int, int]
+    ) -> None:
+        self._timeline = timeline
         self.instances = [lane for lane in lanes if lane.role == "instances"]
         self.others = [lane for lane in lanes if lane.role != "instances"]
         self.time = -np.inf
-        """Of the latest instance taken."""
+        """Of the latest instance taken, as far as that is believed."""
         self._merge_wait, self._history_ends = merge_wait, history_ends
         self._arrivals: deque[tuple[float, float]] = deque()
         self._settled = -np.inf
@@ -58,7 +61,9 @@ class Schedule:
             ):
                 count = len(lane)
             elif lane.role == "labels" and lane.timed:
-                count = len(lane) if idle and not (heads or blind) else lane.count_until(self.time)
+                count = lane.count_until(
+                    np.inf if idle and not (heads or blind) else self._due(lane)
+                )
             else:
                 count = 0 if blind else lane.count_until(self._first_time(heads, lane))
             if lane.role == "labels":
@@ -66,6 +71,14 @@ class Schedule:
             if count := min(count, lane.buffer.count_within(LABEL_STEP_BYTES)):
                 pieces.append(lane.cut(count))
         return pieces
+
+    def _due(self, labels: Lane) -> float:
+        """Labels that fill their buffer within a gap in the rows must go before those can."""
+        rows = [lane for lane in self.instances if len(lane) or lane.is_awaited()]
+        if not (labels.buffer.paused and rows):
+            return self.time
+        first = min(min(lane.reach, *lane.times[:1], np.inf) for lane in rows)
+        return max(self.time, float(np.nextafter(first, -np.inf)))
 
     def _first_time(self, heads: list[Lane], other: Lane) -> float:
         if other.role == "examples":
@@ -90,14 +103,17 @@ class Schedule:
         others = [lane for lane in self.others if len(lane) and lane.role != "routed"]
         self.time = latest = max(lane.time_after(count) for lane, count in counts)
         written = max(lane.buffer.timestamp(count - 1) for lane, count in counts) / 1000
+        pieces = [lane.cut(count) for lane, count in counts]
+        if self._timeline.timed:
+            self.time = latest = min(latest, self._timeline.time_after([p[1] for p in pieces]))
         for lane in others:
             on_axis = lane.timed or lane.role == "examples"
             # One of the last row's very moment would go after it, where other rows may yet come.
             until = np.nextafter(latest, -np.inf) if on_axis else written + SLICE_SECONDS
             if count := lane.count_until(until):
-                counts.append((lane, count))
+                pieces.append(lane.cut(count))
         self._taken_at = time.monotonic()
-        return [lane.cut(count) for lane, count in counts]
+        return pieces
 
     def _instance_counts(self, max_bytes: int) -> list[tuple[Lane, int]]:
         in_history = self.history_left() > 0

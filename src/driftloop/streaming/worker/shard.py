@@ -44,7 +44,9 @@ class Shard:
             Lane(role, s, readers.of(loop.partition, s), loop.timeline) for s, role in roles.items()
         ]
         self._history_ends = dict(recovered.lineage.history_ends)
-        self.schedule = Schedule(self._lanes, settings.merge_wait, self._history_ends)
+        self.schedule = Schedule(
+            self._lanes, loop.timeline, settings.merge_wait, self._history_ends
+        )
         self._answer_wait = AnswerWait(settings.answer_wait)
         self._readers = readers
         self._state = deployment.topics.state(settings.learner_name), loop.partition
