@@ -1,12 +1,10 @@
 import pytest
 from click.testing import CliRunner
 from confluent_kafka.admin import NewTopic
-from driftloop.loop.detours import CAUSES
 
 from driftloop.cli import main
 from driftloop.streaming.kafka import clients
 from driftloop.streaming.kafka.topics import Topics, learners_of
-from driftloop.tools.doctor.speed import REMEDIES
 from tests.support.kafka import flags, send, wait_until
 
 pytestmark = pytest.mark.kafka
@@ -33,15 +31,14 @@ def test_it_says_what_would_be_rejected_and_why(kafka_settings):
     assert "ok       transactions" in output
 
 
-def test_it_says_how_much_leaves_the_compiled_path_and_what_to_do(kafka_settings):
+def test_it_says_how_many_rows_are_handled_alone_and_what_to_do(kafka_settings):
     at, topic = kafka_settings.bootstrap, Topics.of(kafka_settings).instances
     send(at, topic, [{"features": {"card": {"age": n}}} for n in range(50)])
-    assert "compiled path: all of the last 25 sampled stay on it" in doctor(kafka_settings)[1]
-    send(at, topic, [{"features": {"sizes": [n, 1]}} for n in range(10)])
+    assert "detours: none in the last 25 rows sampled" in doctor(kafka_settings)[1]
+    send(at, topic, [{"features": {f"size{n}": n}} for n in range(10)])
     output = doctor(kafka_settings)[1]
-    assert "warning  compiled path: 10 of the last 30 sampled (33%) leave it" in output
-    assert "10 list: " in output and "Declare it in vectors" in output
-    assert tuple(REMEDIES) == CAUSES
+    assert "warning  detours: 10 of the last 30 sampled (33%) are handled alone" in output
+    assert "10 new_field: " in output and "ignore their object" in output
 
 
 def test_events_that_need_a_mapping_are_a_problem(kafka_settings):
