@@ -76,6 +76,7 @@ class _Resharding:
             losses += _dropped_by([each.loop for each in old.values()], layout)
             for warning in require_accepted(settings, list(dict.fromkeys(losses)), "reshard"):
                 logger.warning(warning)
+            self._transactions.refresh(layout.state)
             self._read_what_is_in_flight(old)
             self._divide(old, layout)
         return sum(each.loop.open_requests for each in old.values())
@@ -125,7 +126,7 @@ class _Resharding:
             own = {s: offsets[s] for s in layout.sources(shard, layout.shards) if s in offsets}
             ends = tuple(end for end in history_ends if end[0] % layout.shards == shard)
             lineage = ShardMetadata(layout.shards, replacement, ends, layout.replayed_ids)
-            state = self._topics.state(self._name), shard
+            state = layout.state, shard
             manifests.append(write_chunks(loop, state, self._transactions, own, lineage, False))
         retired = [Outgoing(*source, [(RETIRED, b"")]) for source in self._state[layout.shards :]]
         self._transactions.commit([*self._outgoing, *manifests, *retired])

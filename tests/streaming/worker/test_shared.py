@@ -179,6 +179,16 @@ def test_resharding_keeps_the_model_the_open_requests_and_the_place(laid_out):
     assert published(settings, "dead_letters") == []
 
 
+def test_one_shard_is_resharded_to_two(laid_out):
+    settings = laid_out(2)
+    scatter(settings, "instances", instances(0, 50))
+    serve(settings, rows=50)
+    result = CliRunner().invoke(main, ["reshard", "--shards=2", *flags(settings)])
+    assert result.exit_code == 0, result.output
+    with Worker(settings, 0, 1) as worker:
+        assert [loop.model_version for loop in worker.loops] == [50, 50]
+
+
 def test_export_does_not_silently_save_one_of_several_models(laid_out, tmp_path):
     settings = laid_out(2, models="per-partition")
     serve(settings)

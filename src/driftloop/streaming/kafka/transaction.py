@@ -119,6 +119,11 @@ class Transactions:
             # What the client raises when a fatal error and a delivery report come in one flush.
             raise ClusterError(f"The commit failed: {error.__cause__}") from None
 
+    def refresh(self, topic: str) -> None:
+        """Learn of the partitions that a topic has gained since it was last written to."""
+        with suppress(KafkaException):
+            self._producer.list_topics(topic, TIMEOUT_SECONDS)
+
     def close(self) -> None:
         if self._open:
             # Only a courtesy to readers: the next holder of the id, or the timeout, aborts it too.
