@@ -1,9 +1,10 @@
-"""A seeded fuzzer of every format: damaged records among sound ones, through a loop."""
+"""A seeded fuzzer of every format: damaged records among sound ones, on either input topic."""
 
 import base64
 import random
 import resource
 import time
+from dataclasses import replace
 from functools import cache
 
 import orjson
@@ -126,6 +127,7 @@ def damaged(rng, data):
 def _loop_for(generation, name):
     schemas, (envelope, write) = formats()[0], formats()[1][name]
     mapping = EventMapping(features_field=".", ignore=["card"], envelope=envelope)
+    mapping = replace(mapping, label_envelope=envelope)
     loop, rng = Loop(config_for("vfdt", 0.3, mapping=mapping, schemas=schemas)), random.Random(0)
     loop.instances("instances", [Record(0, n, None, write(event(rng, -n))) for n in range(50)])
     assert not loop.drain().dead_letters
@@ -140,20 +142,29 @@ def fuzz_formats(seed):
         _loop_for.cache_clear()
     name = names[seed % len(names)]
     loop, write = _loop_for(generation, name), formats()[1][name][1]
-    values, odd = [write(event(rng, 6 * seed + n)) for n in range(6)], rng.randrange(6)
+    rows, odd = [event(rng, 6 * seed + n) for n in range(6)], rng.randrange(6)
+    topic = rng.choice(["instances", "instances", "labels"])
+    if topic == "labels":
+        _send(loop, "instances", [write(row | {"label": None}) for row in rows])
+        rows = [row | {"label": rng.choice(["yes", "no"])} for row in rows]
+    values, version = list(map(write, rows)), loop.model_version
     values[odd] = damaged(rng, values[odd])
 
     cpu, memory = time.process_time(), _peak_kib()
-    loop.instances("instances", [Record(0, n, None, value) for n, value in enumerate(values)])
-    output = loop.drain()
+    output = _send(loop, topic, values)
     assert time.process_time() - cpu < MOST_CPU_SECONDS and _peak_kib() - memory < MOST_GROWTH_KIB
 
     letters = [strict_json(value) for _, value in output.dead_letters]
     assert {each["offset"] for each in letters} <= {odd}, letters
     assert not any(SECRET in each["error"] for each in letters), letters
     served = {row["offset"] for each in output.predictions for row in objects(each[1])}
-    assert served | {odd} == set(range(6))
+    assert loop.model_version >= version + 5 if topic == "labels" else served >= {*range(6)} - {odd}
     return not letters
+
+
+def _send(loop, topic, values):
+    getattr(loop, topic)(topic, [Record(0, n, None, value) for n, value in enumerate(values)])
+    return loop.drain()
 
 
 def _peak_kib():
