@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from driftloop.encoding.features import FeatureEncoder
 from driftloop.encoding.times import epoch_seconds, is_time
 from driftloop.errors import InvalidValue
 
@@ -91,3 +92,11 @@ def test_a_year_of_two_digits_is_no_birth_in_the_future():
 )
 def test_codes_and_numbers_are_not_guessed_to_be_times(value):
     assert not is_time(value)
+
+
+def test_an_infinite_time_is_refused_in_a_column_as_it_is_alone():
+    encoder, rows = FeatureEncoder(), [{"at": EPOCH}] * 30
+    encoder.declare(times=["at"])
+    list(encoder.encode_dicts(rows))
+    with pytest.raises(InvalidValue, match="is a time, but its value is -inf"):
+        list(encoder.encode_dicts([*rows, {"at": -math.inf}]))

@@ -3,6 +3,7 @@
 import json
 import random
 
+import pyarrow as pa
 import pytest
 
 from driftloop.errors import SettingsError
@@ -10,6 +11,7 @@ from driftloop.loop import Loop
 from driftloop.reading.config import EventMapping
 from driftloop.reading.records import Record
 from driftloop.settings import Settings
+from tests.support.arrow import as_stream, of_rows
 from tests.support.loops import Driver, share_right
 
 CARD = "4111111111111111"
@@ -120,3 +122,33 @@ def test_an_unforeseen_error_costs_only_its_own_record(monkeypatch):
     output = driver.loop.drain()
     assert [json.loads(value)["id"] for _, value in output.predictions] == [1, 3]
     assert b"could not be read (ZeroDivisionError)" in output.dead_letters[0][1]
+
+
+@pytest.mark.parametrize("key", [{"card": CARD}, {"day": 7, "card": CARD}])
+def test_an_id_from_a_key_loses_the_keys_private_fields_and_still_joins(key):
+    driver, sent = private("card", id_field="@key", numeric=("n",)), json.dumps(key).encode()
+    driver.send([key | {"n": 1}, key | {"n": "many"}], key=sent)
+    published = repr([list(each) for each in driver.output[:3]])
+    driver.label({"label": "x"}, key=sent)
+    assert (len(driver.dead_letters), driver.version) == (1, 1)
+    assert CARD not in published + json.dumps(driver.examples)
+
+
+def test_a_part_of_the_key_that_is_copied_loses_its_private_fields():
+    driver = private("payer.card", features_field=".", copy=("@key.payer",))
+    driver.send([{"n": 1}], key=json.dumps({"payer": {"card": CARD}}).encode())
+    assert driver.predictions[0]["copied"]["@key.payer"]["card"].startswith("anon-")
+
+
+def test_an_arrow_value_that_does_not_fit_its_type_is_not_quoted():
+    digits = pa.array([int(CARD)], pa.decimal128(20)).buffers()
+    driver = Driver(mapping=EventMapping(ignore=("card",)))
+    driver.send([as_stream(pa.table({"card": pa.Array.from_buffers(pa.decimal128(5), 1, digits)}))])
+    assert len(driver.dead_letters) == 1 and CARD not in json.dumps(driver.dead_letters)
+
+
+def test_an_unforeseen_error_in_an_arrow_records_steps_is_its_dead_letter(monkeypatch):
+    driver = Driver(mapping=EventMapping(where={"kind": ["a"]}))
+    monkeypatch.setattr("driftloop.reading.steps.spelling", lambda value: value and str(1 / value))
+    driver.send([of_rows([{"kind": "a"}])])
+    assert "could not be read (TypeError)" in driver.dead_letters[0]["error"]

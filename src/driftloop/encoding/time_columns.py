@@ -94,7 +94,7 @@ def _from_clocks(clocks: NDArray[Any], offset: int | None) -> Moments | None:
 
 def _from_epochs(numbers: Floats) -> Moments | None:
     """In seconds, milliseconds or microseconds."""
-    largest = np.fmax.reduce(numbers, initial=0.0)
+    largest = np.fmax.reduce(np.abs(numbers), initial=0.0)
     scale = next((each for each in (_MILLION, 1000, 1) if largest * each < _USUAL[1]), None)
     if scale is None:
         return None

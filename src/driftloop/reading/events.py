@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import groupby
+from itertools import accumulate, groupby, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from driftloop.encoding.columns import Places, Values
 from driftloop.encoding.table import RowTable, Table
 from driftloop.encoding.time_columns import epochs_of
-from driftloop.errors import DriftloopError, InvalidValue
 from driftloop.reading.calling import call_function
 from driftloop.reading.config import KAFKA_HEADER, KAFKA_KEY, KAFKA_TIMESTAMP, EventMapping, Steps
 from driftloop.reading.formats import Decoder, LabelPlace
@@ -20,6 +19,7 @@ from driftloop.reading.formats.arrow import ARROW
 from driftloop.reading.formats.plain_json import decode_json
 from driftloop.reading.keys import KeyReader, decode_key
 from driftloop.reading.paths import column_at, lookup
+from driftloop.reading.private import Digests
 from driftloop.reading.record_columns import NO_TIMESTAMP, SIZE, TIMESTAMP, Ints, Records
 from driftloop.reading.records import (
     MAX_KEY_BYTES,
@@ -52,6 +52,13 @@ class Events:
     records: Records
     sources: Ints
     indexes: Ints
+
+    @classmethod
+    def of(cls, table: Table, records: Records, first: int = 0) -> "Events":
+        """The rows of one record from its `first`, or of one record each."""
+        places, zeros = np.arange(len(table)), np.zeros(len(table), np.int64)
+        sources, indexes = (zeros, first + places) if len(records) == 1 else (places, zeros)
+        return cls(table, records, sources, indexes)
 
     def __len__(self) -> int:
         return len(self.sources)
@@ -93,6 +100,7 @@ class EventReader:
         self._reads_keys = mapping.names(KAFKA_KEY) or bool(mapping.private)
         self._steps = StepRunner(mapping, steps, of_label, self.field)
         self._time_field = mapping.label_time_field if of_label else mapping.time_field
+        self._digests = Digests(mapping) if mapping.private else None
 
     def prepare(self, records: Records) -> None:
         if self._decode is None:
@@ -104,10 +112,7 @@ class EventReader:
         """In order. An Arrow record comes alone, and is not unpacked before its turn."""
         values = self._values(records)
         if (table := self._decoder.table(values)) is not None:
-            yield (
-                Events(table, records, np.arange(len(values)), np.zeros(len(values), np.int64)),
-                [],
-            )
+            yield Events.of(table, records), []
             return
         start = 0
         for are_arrow, group in groupby(values, lambda value: value is ARROW):
@@ -120,26 +125,23 @@ class EventReader:
             start += len(some)
 
     def of_table(self, table: Table, records: Records, first: int = 0) -> Decoded:
-        """The rows of one record from its `first`, or of one record each."""
-        places, zeros = np.arange(len(table)), np.zeros(len(table), np.int64)
-        sources, indexes = (zeros, first + places) if len(records) == 1 else (places, zeros)
-        events = Events(table, records, sources, indexes)
+        """For rows that have yet to take the steps."""
+        events = Events.of(table, records, first)
         if not self._steps.has_work:
             return events, []
         rows = self._steps.run(table.rows(), events.own_records, self._exempt)
-        return _sorted_out(rows, records, sources, indexes)
+        return _sorted_out(rows, records, events.sources, events.indexes)
 
-    def _read_arrow(self, record: Records) -> Iterator[Decoded]:
+    def _read_arrow(self, record: Records) -> list[Decoded]:
+        """At least one part, even if it has no rows, since `times` counts records by them."""
         from driftloop.reading.formats.arrow.table import read_tables
 
         try:
-            tables, first = read_tables(record.texts()[0]), 0
+            tables = read_tables(record.texts()[0]) or [RowTable([])]
+            firsts = accumulate(map(len, tables), initial=0)
+            return list(map(self.of_table, tables, repeat(record), firsts))
         except Exception as error:
-            yield _gathered([Unreadable(unforeseen(error))], record)
-            return
-        for table in tables:
-            yield self.of_table(table, record, first)
-            first += len(table)
+            return [_gathered([Unreadable(unforeseen(error))], record)]
 
     def rows(self, records: Records) -> list[list[Any]]:
         """Each record's rows, with what stands in for any, for those who want them one by one."""
@@ -163,10 +165,9 @@ class EventReader:
         try:
             return self._stepped(self._decoded(records), records) if len(records) else []
         except Exception as error:
-            if isinstance(error, DriftloopError) and not isinstance(error, InvalidValue):
-                raise
-            if len(records) == 1:
-                return [Unreadable(unforeseen(error))]
+            problem = unforeseen(error)
+        if len(records) == 1:
+            return [Unreadable(problem)]
         half = len(records) // 2
         return self._isolating(records[:half]) + self._isolating(records[half:])
 
@@ -206,7 +207,7 @@ class EventReader:
     def field(self, table: Table, records: Records, path: str) -> Values:
         """The values at a path, which may lead to each row's record's key, headers or time."""
         if path == KAFKA_KEY:
-            return self.keys.ids(records)
+            return self.keys.ids(records, self._digests)
         if path.startswith(f"{KAFKA_KEY}."):
             within = path.removeprefix(f"{KAFKA_KEY}.")
             return [lookup(key, within) for key in self.keys.values(records)]

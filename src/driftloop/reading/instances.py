@@ -9,10 +9,10 @@ import numpy as np
 from driftloop.encoding.columns import NOTHING, Absent, Categories, Values, as_values, distinct
 from driftloop.encoding.table import FlatTable, Row, Table
 from driftloop.encoding.values import Verbatim
-from driftloop.errors import DriftloopError, InvalidValue
+from driftloop.errors import InvalidValue
 from driftloop.reading.batch import Extras, RowBatch, shortened
 from driftloop.reading.choice import FeatureChoice
-from driftloop.reading.config import KAFKA_KEY, EventMapping
+from driftloop.reading.config import EventMapping
 from driftloop.reading.events import Aside, EventReader, Events
 from driftloop.reading.paths import column_at, is_too_deep
 from driftloop.reading.private import Digests
@@ -60,12 +60,9 @@ class InstanceMapper:
         try:
             return [self.batch(events)], []
         except Exception as error:
-            if isinstance(error, DriftloopError) and not isinstance(error, InvalidValue):
-                raise
-            if len(events) == 1:
-                return [], [
-                    events.aside(0, Unreadable(unforeseen(error), events.table.rows()[0], True))
-                ]
+            problem = unforeseen(error)
+        if len(events) == 1:
+            return [], [events.aside(0, Unreadable(problem, events.table.rows()[0], True))]
         halves = slice(len(events) // 2), slice(len(events) // 2, None)
         (some, refused), (more, also) = (self._batches(events.take(half)) for half in halves)
         return some + more, refused + also
@@ -99,8 +96,8 @@ class InstanceMapper:
     def _at(self, events: Events, path: str) -> list[Any]:
         values = as_values(self._reader.field(events.table, events.own_records, path))
         # What is in the row itself has been replaced already.
-        if self._digests and path.startswith("@") and self._digests.covers(path):
-            return list(map(self._digests.of, values))
+        if self._digests and path.startswith("@"):
+            return list(map(self._digests.at, repeat(path), values))
         return values
 
     def _labels(self, table: Table) -> Categories:
@@ -116,7 +113,7 @@ class InstanceMapper:
         keys = events.own_records.keys
         if self._digests is None:
             return keys
-        said = as_values(self._reader.field(events.table, events.own_records, KAFKA_KEY))
+        said = self._reader.keys.ids(events.own_records)
         return [
             key if not key or str(text) == str(own) else str(self._digests.of(str(text))).encode()
             for key, text, own in zip(keys, said, ids or [""] * len(keys), strict=True)

@@ -6,9 +6,11 @@ from typing import Any
 import orjson
 
 from driftloop.errors import InvalidValue
+from driftloop.reading.config import KAFKA_KEY
 from driftloop.reading.formats import Decoder, LabelPlace, connect
 from driftloop.reading.frames import FRAME_BYTES, KEY_HEADER, is_framed, schema_id, with_frames
 from driftloop.reading.paths import is_too_deep
+from driftloop.reading.private import Digests
 from driftloop.reading.record_columns import Records
 from driftloop.reading.records import Unreadable
 from driftloop.reading.renames import FieldNames
@@ -52,8 +54,14 @@ class KeyReader:
             typed[at] if at in typed else decode_key(key) for at, key in enumerate(records.keys)
         ]
 
-    def ids(self, records: Records) -> list[Any]:
-        return list(map(_as_id, self.values(records), records.keys))
+    def ids(self, records: Records, digests: Digests | None = None) -> list[Any]:
+        """With `digests`, a key that is an object loses its private fields first."""
+        values, keys = self.values(records), records.keys
+        if digests is None or digests.covers(KAFKA_KEY):
+            return list(map(_as_id, values, keys))
+        hidden = [digests.at(KAFKA_KEY, value) for value in values]
+        trios = zip(hidden, values, keys, strict=True)
+        return [_as_id(shown, key if shown == value else b"") for shown, value, key in trios]
 
     @property
     def _format(self) -> str | None:

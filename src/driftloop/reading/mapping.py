@@ -176,7 +176,7 @@ class Reader:
 
 
 def _alone(row: dict[str, Any], record: RecordLike, index: int) -> Events:
-    return Events(RowTable([row]), Records.of([record]), np.zeros(1, np.int64), np.array([index]))
+    return Events.of(RowTable([row]), Records.of([record]), index)
 
 
 def _chunks(records: Records) -> Iterator[Records]:

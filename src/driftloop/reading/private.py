@@ -61,13 +61,14 @@ class Digests:
 
     def _within(self, value: Any, prefix: str) -> Any:
         if type(value) is dict:
-            return {key: self._at(f"{prefix}{key}", each) for key, each in value.items()}
+            return {key: self.at(f"{prefix}{key}", each) for key, each in value.items()}
         if type(value) is list:
-            return [self._at(f"{prefix}{place}", each) for place, each in enumerate(value)]
+            return [self.at(f"{prefix}{place}", each) for place, each in enumerate(value)]
         # An envelope may hold its row as JSON text.
         return self.of(value) if prefix.startswith(ENVELOPE) else value
 
-    def _at(self, path: str, value: Any) -> Any:
+    def at(self, path: str, value: Any) -> Any:
+        """The value at a path, less whatever is private there or beneath."""
         if (covered := self.covers(path)) is None:
             return self._within(value, f"{path}.")
         return self.of(value) if covered else value

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 import msgspec
 
 from driftloop.encoding.values import describe, is_number
-from driftloop.errors import InvalidValue
+from driftloop.errors import DriftloopError, InvalidValue
 from driftloop.reading.config import KAFKA_HEADER, KAFKA_KEY
 
 MAX_RECORD_BYTES = 8 * 2**20
@@ -118,6 +118,8 @@ def unforeseen(error: Exception) -> InvalidValue:
     """No record may stop a shard. The error's text is left out, since it may quote the record."""
     if isinstance(error, InvalidValue):
         return error.with_traceback(None)
+    if isinstance(error, DriftloopError):  # An outage or a wrong setting is no record's fault.
+        raise error
     return InvalidValue(f"The record could not be read ({type(error).__name__}).")
 
 

@@ -113,3 +113,10 @@ def test_damaged_records_are_refused_or_give_rows_that_json_can_hold(compression
 def test_a_record_is_as_old_as_its_first_row_with_a_time(times):
     record = Record(0, 0, None, as_stream(pa.table({"at": times})))
     assert reader_for(time_field="at").times([record])[0] == NOON.timestamp()
+
+
+def test_a_record_with_no_rows_does_not_shift_the_times_of_those_behind_it():
+    table = pa.table({"at": [5, 7]})
+    values = as_stream(table[:0]), as_stream(table[:1]), b'{"at": 6}'
+    times = reader_for(time_field="at").times([Record(0, 0, None, value) for value in values])
+    np.testing.assert_array_equal(times, [np.nan, 5, 6])

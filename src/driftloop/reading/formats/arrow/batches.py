@@ -101,7 +101,10 @@ def _bounded(data: bytes) -> Iterator[Any]:
             raise _too_large(f"{MAX_RECORD_ROWS:,} rows")
         batch.validate()
         _require_room(size := size + _fields_bytes(batch.schema.names, batch.columns))
-        batch.validate(full=True)
+        try:
+            batch.validate(full=True)
+        except pa.ArrowInvalid:  # Its text may quote a value that is private.
+            raise ValueError("a value does not fit its column's type") from None
         yield batch
 
 
