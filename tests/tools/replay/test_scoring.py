@@ -30,7 +30,8 @@ def test_scores_equal_a_plain_count_in_any_order_of_arrival(rows, random):
 
 
 @pytest.mark.parametrize(
-    ("prediction", "label", "right"), [(1, "1", 1), ("1", 1.0, 1), (True, 1, 0), (True, True, 1)]
+    ("prediction", "label", "right"),
+    [(1, "1", 1), ("1", 1.0, 1), (True, 1, 0), (True, True, 1), ("Fraud", "fraud.", 1)],
 )
 def test_classes_are_compared_as_learners_compare_them(prediction, label, right):
     scorer = Scorer()

@@ -4,11 +4,14 @@ from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 from confluent_kafka import Message
 
+from driftloop.encoding.classes import class_key
 from driftloop.errors import ClusterError
+from driftloop.reading.steps import spelling
 from driftloop.settings import Settings
 from driftloop.streaming.kafka.reader import (
     PATIENCE_SECONDS,
@@ -63,10 +66,10 @@ class Scorer:
         return bool(self._waiting)
 
     def add_prediction(self, record: dict[str, Any]) -> None:
-        learner, id_ = record.get("learner"), _key(record.get("id"))
+        learner, id_ = record.get("learner"), str(record.get("id"))
         if not isinstance(learner, str):
             return
-        tally, prediction = self.tallies[learner], _key(record.get("prediction"))
+        tally, prediction = self.tallies[learner], _class(spelling(record.get("prediction")))
         tally.rows += 1
         if id_ not in self._truth:
             self._waiting.setdefault(id_, {})[learner] = prediction
@@ -76,7 +79,7 @@ class Scorer:
             tally.score(prediction == label)
 
     def add_truth(self, record: dict[str, Any]) -> None:
-        id_, label = _key(record.get("id")), _key(record.get("label"))
+        id_, label = str(record.get("id")), _class(spelling(record.get("label")))
         self._truth[id_] = label
         if len(self._truth) > self._capacity:
             self._truth.popitem(last=False)
@@ -85,11 +88,9 @@ class Scorer:
                 self.tallies[learner].score(prediction == label)
 
 
-def _key(value: Any) -> object:
-    """Equal for 1, 1.0 and "1", which are one class, and different for true."""
-    if value is None or isinstance(value, str | bool):
-        return value
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+@lru_cache(maxsize=4096)
+def _class(label: str | None) -> str | None:
+    return label and class_key(label)
 
 
 class TopicScorer:
