@@ -1,12 +1,9 @@
 """Features to rows of float64, in which NaN is missing and a category is its code."""
 
 import math
-import struct
 from collections import Counter
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from itertools import count, islice, takewhile
-from math import hypot
-from operator import itemgetter
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from itertools import count, takewhile
 from typing import Any
 
 import numpy as np
@@ -14,21 +11,18 @@ from numpy.typing import NDArray
 
 from driftloop.encoding.blocks import encode_block
 from driftloop.encoding.classes import ClassEncoder
-from driftloop.encoding.columns import Block, Categories, Values
+from driftloop.encoding.columns import SCALARS, Block, Categories, Values
 from driftloop.encoding.schema import Schema
 from driftloop.encoding.table import ColumnTable, RowTable, Table, as_row
-from driftloop.encoding.values import HUGE, MAX_TEXT, flatten, read_category
+from driftloop.encoding.values import flatten
 from driftloop.errors import InvalidValue
 
 __all__ = ["ClassEncoder", "FeatureEncoder"]
 
 Features = Mapping[Any, Any]
 
-_CHUNK = 1024
 _LEAST_SPAN = 16
 _MOST_CELLS = 2**21
-# What a fast path raises on a row that only the general path can read, or explain.
-_UNUSUAL = (KeyError, TypeError, ValueError, OverflowError, struct.error)
 
 
 class FeatureEncoder(Schema):
@@ -37,20 +31,8 @@ class FeatureEncoder(Schema):
     Many rows give what they would one by one. A refused row changes nothing.
     """
 
-    _prepared_for = -1
-
     def encode(self, features: Features, grow: bool = True) -> Block:
         """One row. Without `grow`, new features and categories are read as missing."""
-        if type(features) is dict and len(features) == len(self.names):
-            self._prepare(features)
-            try:
-                values = self._values_of(features)
-                if self._nominal_columns:
-                    values = self._with_codes(values)
-                if hypot(*values) <= HUGE:
-                    return np.frombuffer(bytearray(self._pack(*values)))
-            except _UNUSUAL:
-                pass
         flat = self._flat(features)
         values, fresh = self.read(flat)
         if fresh and grow:
@@ -69,11 +51,7 @@ class FeatureEncoder(Schema):
         start, span = 0, len(table)
         while start < len(table):
             size = min(span, max(_MOST_CELLS // max(len(self.names), 1), 1))
-            part = (
-                table
-                if size >= len(table) and not start
-                else table.take(slice(start, start + size))
-            )
+            part = table.take(slice(start, start + size)) if start or size < len(table) else table
             done = yield from self._encode_span(part, grow, Counter() if alone is None else alone)
             # Work beyond a change of the schema is wasted, so spans grow only while there is none.
             start, span = start + done, max(2 * done, _LEAST_SPAN)
@@ -136,9 +114,7 @@ class FeatureEncoder(Schema):
 
     def encode_dicts(self, dicts: Iterable[Features], grow: bool = True) -> Iterator[Block]:
         """Like `encode_table`, but a row that is refused raises."""
-        remaining = map(as_row, dicts)
-        while chunk := list(islice(remaining, _CHUNK)):
-            yield from _raising(self.encode_table(RowTable(chunk), grow))
+        return _raising(self.encode_table(RowTable(list(map(as_row, dicts))), grow))
 
     def encode_columns(
         self, columns: Mapping[str, Values], grow: bool = True, rows: int | None = None
@@ -168,30 +144,13 @@ class FeatureEncoder(Schema):
     def restore_rows(self, texts: Iterable[str], held_rows: Callable[[], Block]) -> None:
         """Take back what `export_rows` gave."""
 
-    def _prepare(self, example: Features) -> None:
-        """Set up the fast paths for today's schema. river's generators number their features."""
-        if self._prepared_for == self.revision:
-            return
-        self._prepared_for = self.revision
-        key_of = {str(key): key for key in example}
-        keys = [key_of.get(name, name) for name in self.names]
-        self._values_of = _tuple_getter(keys)
-        self._pack = struct.Struct(f"{len(keys)}d").pack
-        self._nominal_columns = [
-            (self.columns[name], name, codes) for name, codes in self.categories.items()
-        ]
-
-    def _with_codes(self, values: Sequence[Any]) -> list[Any]:
-        coded = list(values)
-        for column, name, codes in self._nominal_columns:
-            value = coded[column]
-            text = value[:MAX_TEXT] if type(value) is str else read_category(value, name)
-            coded[column] = codes[text]
-        return coded
-
     def _flat(self, features: Any) -> dict[str, Any]:
         """Each feature's value by its name: a list for tags or a vector, else one value."""
-        flat = flatten(as_row(features), whole=self._whole)
+        row = as_row(features)
+        is_known = row.keys() <= self.features.keys() and not self._listed
+        if is_known and SCALARS.issuperset(map(type, row.values())):
+            return row
+        flat = flatten(row, whole=self._whole)
         if list in map(type, flat.values()):
             spread = {
                 name: dict(enumerate(value))
@@ -221,10 +180,3 @@ def _raising(results: Iterable[Block | InvalidValue]) -> Iterator[Block]:
         if isinstance(result, InvalidValue):
             raise result
         yield result
-
-
-def _tuple_getter(keys: Sequence[Any]) -> Callable[[Any], Sequence[Any]]:
-    if len(keys) > 1:
-        return itemgetter(*keys)
-    fixed = tuple(keys)
-    return lambda features: [features[key] for key in fixed]
