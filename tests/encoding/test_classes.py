@@ -107,7 +107,6 @@ def test_only_the_named_classes_are_accepted_and_are_published_as_named():
     classes.accept_only(["fraud", True])
     assert [classes.code(label) for label in ("TRUE", " fraud", None)] == [1, 2, -1]
     assert classes.values[1:] == [True, "fraud"]
-    assert classes.spellings() == {"true": 1, "fraud": 2}
     assert classes.code("Fraud.") == 2
     with pytest.raises(InvalidValue, match=r"not one of `classes` .'fraud', True"):
         classes.code("fruad")

@@ -154,9 +154,3 @@ def test_a_record_that_was_read_for_its_time_is_not_decoded_again():
     assert reader.times(records)[0] == 86_400
     assert next(reader.read(records)).ids == ["once"]
     assert calls.count(b"once|1") == 1
-
-
-def test_a_tables_columns_are_chosen_as_an_events_fields_are():
-    reader = reader_for(id_field="ref", label_field="y", ignore=["b"], show=["c"])
-    assert reader.columns(["ref", "a", "b.x", "c", "y"]) == {"a": "a"}
-    assert reader_for().columns(["id", "features.a", "extra", "label"]) == {"features.a": "a"}

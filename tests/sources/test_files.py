@@ -359,5 +359,5 @@ def test_a_file_gives_the_features_of_its_events_on_a_topic(save, form):
         content = as_parquet(pa.Table.from_pylist(events))
     reader = Reader(EventMapping(features_field="."), "")
     records = [Record(0, 0, None, orjson.dumps(event)) for event in events]
-    on_topic = [reader.instance(reader.rows(record)[0], record, 0)[1] for record in records]
+    on_topic = [row for batch in reader.read(records) for row in batch.features.rows()]
     assert encoded([features for features, _ in read(save(content))]) == encoded(on_topic)

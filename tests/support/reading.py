@@ -1,8 +1,9 @@
 """Reading single records, with no loop."""
 
+from driftloop.encoding.columns import as_values
 from driftloop.reading.config import EventMapping
-from driftloop.reading.mapping import Reader
-from driftloop.reading.records import Record, Unreadable
+from driftloop.reading.mapping import OddRow, Reader
+from driftloop.reading.records import Record, Unreadable, as_object
 from driftloop.reading.registry import SchemaRegistry
 from tests.support.loops import as_bytes
 
@@ -22,5 +23,9 @@ def row_of(reader, value, **more):
 
 
 def instance_of(reader, value, **more):
-    record = record_of(value, **more)
-    return reader.instance(*reader.rows(record), record, 0)
+    """The id, features and label of a record's only row. Raises if it is refused."""
+    (piece,) = reader.read([record_of(value, **more)])
+    if isinstance(piece, OddRow):
+        as_object(piece.row)
+    (label,) = as_values(piece.labels)
+    return piece.ids[0], piece.features.rows()[0], None if label != label else label

@@ -1,10 +1,12 @@
 """Reading sources into plain rows, and the ARFF fuzzer."""
 
 import random
+from contextlib import nullcontext
+from unittest.mock import patch
 
 from driftloop.errors import SourceError
 from driftloop.sources import open_source
-from driftloop.sources.arff.reader import read_arff
+from driftloop.sources.arff import reader
 from driftloop.sources.base import Findings
 from driftloop.sources.roles import Roles
 from driftloop.sources.text import plain_bytes
@@ -51,7 +53,8 @@ def fuzz_arff(seed):
 
 def _outcome(pieces, *, tidy):
     try:
-        return rows_in(read_arff(plain_bytes(pieces), Roles(), Findings(), tidy=tidy))
+        with nullcontext() if tidy else patch.object(reader, "_tidy_columns", return_value=None):
+            return rows_in(reader.read_arff(plain_bytes(pieces), Roles(), Findings()))
     except SourceError:
         return None
 

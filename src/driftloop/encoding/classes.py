@@ -70,8 +70,6 @@ def _likeness(label: Label) -> object:
 class ClassEncoder:
     """Numbers classes in order of appearance. `1`, `1.0` and `"1"` are one; `True` is another."""
 
-    revision = 0
-
     def __init__(self) -> None:
         self.accept_only(())
         self.restore([])
@@ -101,7 +99,7 @@ class ClassEncoder:
         value = read_label(label)
         if not label_key(value):
             return NO_LABEL
-        if not self._accepts(value):
+        if self._accepted and self._as_accepted(value) is None:
             choices = ", ".join(map(describe, list(self._accepted.values())[:10]))
             raise InvalidValue(
                 f"The label {describe(label)} is not one of `classes` ({choices}). Correct it, or "
@@ -127,9 +125,8 @@ class ClassEncoder:
             return None
         named = self._as_accepted(label)
         for each in (label, named) if named is not None else (label,):
-            if (
-                code := self._codes.get(label_text(each), self._codes.get(label_key(each)))
-            ) is not None:
+            code = self._codes.get(label_text(each), self._codes.get(label_key(each)))
+            if code is not None:
                 return code
         code = self._by_class_key.get(class_key(label))
         named_too = code is not None and label_key(self.values[code]) in self._accepted
@@ -140,13 +137,6 @@ class ClassEncoder:
         self._accepted = {label_key(label): label for label in map(read_label, labels)}
         self._accepted_by_class = {class_key(v): v for v in reversed(self._accepted.values())}
         self._forget_spellings()
-
-    def spellings(self) -> dict[str, int]:
-        """The code of each text that is known to be an accepted class."""
-        return {text: code for text, code in self._codes.items() if self._accepts(text)}
-
-    def _accepts(self, label: Label) -> bool:
-        return not self._accepted or self._as_accepted(label) is not None
 
     def _as_accepted(self, label: Label) -> Label | None:
         return self._accepted.get(label_key(label), self._accepted_by_class.get(class_key(label)))
@@ -199,7 +189,6 @@ class ClassEncoder:
     def _forget_spellings(self) -> None:
         # One table a type, because True and 1 are equal as keys.
         self._seen: dict[type, dict[Any, int]] = {type(None): {None: NO_LABEL}}
-        self.revision += 1
 
     def _add(self, value: Label) -> int:
         tidy, named = value.strip() if isinstance(value, str) else value, self._as_accepted(value)
@@ -215,4 +204,3 @@ class ClassEncoder:
             self._look_alikes.append((first, value))
         self.values.append(value)
         self.texts.append(text)
-        self.revision += 1

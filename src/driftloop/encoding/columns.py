@@ -89,10 +89,10 @@ def distinct(column: Values) -> tuple[NDArray[Any], list[Any]]:
     # To a dict, True is 1 and 1.0.
     if not kinds <= SCALARS or len(kinds - NOTHING) > 1:
         return np.arange(len(column)), column
-    return _numbered(column)
+    return numbered(column)
 
 
-def _numbered(column: list[Any]) -> tuple[NDArray[np.int32], list[Any]]:
+def numbered(column: list[Any]) -> tuple[NDArray[np.int32], list[Any]]:
     places: defaultdict[Any, int] = defaultdict(count().__next__)
     return np.fromiter(map(places.__getitem__, column), np.int32, len(column)), list(places)
 
@@ -103,14 +103,14 @@ def compacted(column: list[Any]) -> Values | None:
         # Each pass over a column costs about as much as decoding it did, so types come second.
         with suppress(TypeError):
             if 2 * len(set(column[:_SAMPLE])) <= _SAMPLE:
-                codes, values = _numbered(column)
+                codes, values = numbered(column)
                 if (NOTHING | _TEXTS).issuperset(map(type, values)):
                     return Categories(codes, values)
     kinds = set(map(type, column))
     if len(column) < _SAMPLE or not kinds <= SCALARS:
         return column if kinds <= SCALARS else None
     if kinds <= {bool, type(None)}:
-        return Categories(*_numbered(column))
+        return Categories(*numbered(column))
     with suppress(OverflowError):
         if kinds == {int} or kinds <= {float, type(None)}:
             return np.fromiter(column, np.int64 if int in kinds else np.float64, len(column))

@@ -12,11 +12,11 @@ from driftloop.encoding.values import describe, is_blank, is_number
 from driftloop.errors import InvalidValue
 
 _EPOCH = re.compile(r"-?\d{1,20}(\.\d+)?", re.ASCII)
-_ORIGIN = datetime(1970, 1, 1, tzinfo=UTC)
+ORIGIN = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLION = 10**6
 # An epoch this large is in a finer unit: it would be the year 5138, and in that unit it is 1973.
 _LATEST_EPOCH = 10**11
-_FIRST_SECOND, _LAST_SECOND = -62_135_596_800, 253_402_300_799
+FIRST_SECOND, LAST_SECOND = -62_135_596_800, 253_402_300_799
 DAY = 86_400
 # Debezium and Kafka Connect send a date as days since 1970. Only its name tells it from seconds.
 _NAMED_AS_DAY = re.compile(
@@ -42,8 +42,8 @@ class Moment(NamedTuple):
         return self.second + self.microsecond / _MILLION
 
     def iso(self) -> str:
-        local = min(max(self.second + self.offset, _FIRST_SECOND), _LAST_SECOND)
-        clock = _ORIGIN + timedelta(seconds=local, microseconds=self.microsecond)
+        local = min(max(self.second + self.offset, FIRST_SECOND), LAST_SECOND)
+        clock = ORIGIN + timedelta(seconds=local, microseconds=self.microsecond)
         return clock.replace(tzinfo=timezone(timedelta(seconds=self.offset))).isoformat()
 
 
@@ -110,7 +110,7 @@ def _parsed(value: Any, name: str, day_first: bool | None) -> Moment | None:
 def _from_clock(clock: datetime) -> Moment:
     ahead = clock.utcoffset()
     offset = int(ahead.total_seconds()) if ahead else 0
-    days = clock.toordinal() - _ORIGIN.toordinal()
+    days = clock.toordinal() - ORIGIN.toordinal()
     local = DAY * days + 3600 * clock.hour + 60 * clock.minute + clock.second
     return Moment(local - offset, clock.microsecond, offset, ahead is None)
 
@@ -123,4 +123,4 @@ def _from_epoch(epoch: Any) -> Moment | None:
     whole = math.floor(number)
     micros = whole * _MILLION // per_second + round((number - whole) * _MILLION / per_second)
     second, microsecond = divmod(micros, _MILLION)
-    return Moment(second, microsecond) if second >= _FIRST_SECOND else None
+    return Moment(second, microsecond) if second >= FIRST_SECOND else None

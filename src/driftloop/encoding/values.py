@@ -31,9 +31,9 @@ Wanted = Callable[[str], bool | None]
 BLANK_WORDS = frozenset({"", "nan", "n/a", "#n/a", "na", "null", "none", "?", "-"})
 
 # What Debezium sends in place of a large value that an update left as it was.
-_PLACEHOLDER = b"__debezium_unavailable_value"
+PLACEHOLDER = b"__debezium_unavailable_value"
 UNAVAILABLE = frozenset(
-    {_PLACEHOLDER.decode(), _PLACEHOLDER.hex(), base64.b64encode(_PLACEHOLDER).decode()}
+    {PLACEHOLDER.decode(), PLACEHOLDER.hex(), base64.b64encode(PLACEHOLDER).decode()}
 )
 
 # A float cannot tell larger whole numbers apart, and they are nearly always ids.
@@ -92,7 +92,7 @@ def is_missing(value: object) -> bool:
     if value is None or isinstance(value, str):
         return not value or value in UNAVAILABLE
     if isinstance(value, bytes):
-        return value == _PLACEHOLDER
+        return value == PLACEHOLDER
     if isinstance(value, float | np.floating | np.datetime64 | np.timedelta64):
         return bool(value != value)
     if isinstance(value, Decimal):
@@ -128,7 +128,11 @@ def read_number(value: Any, name: str) -> float:
     if not abs(number) > HUGE:
         return number
     if math.isinf(number):
-        raise infinite(name)
+        raise Infinite(
+            f"Feature {name!r} is infinite or too large for a 64-bit float. "
+            "Send a finite number, or null if it is unknown.",
+            name,
+        )
     return math.copysign(HUGE * (1 + math.log(abs(number) / HUGE)), number)
 
 
@@ -138,14 +142,6 @@ def _seconds(span: datetime.timedelta | np.timedelta64 | datetime.time) -> float
     if isinstance(span, datetime.timedelta):
         return span.total_seconds()
     return float(span / np.timedelta64(1, "s"))
-
-
-def infinite(name: str) -> InvalidValue:
-    return Infinite(
-        f"Feature {name!r} is infinite or too large for a 64-bit float. "
-        "Send a finite number, or null if it is unknown.",
-        name,
-    )
 
 
 def read_category(value: Any, name: str) -> str:
@@ -160,8 +156,10 @@ def read_category(value: Any, name: str) -> str:
         return str(value)
     if is_missing(value):
         return ""
-    if isinstance(value, UUID | datetime.date | bytes):
-        return value.hex()[:MAX_TEXT] if isinstance(value, bytes) else _as_json_has_it(value)
+    if isinstance(value, bytes):
+        return value.hex()[:MAX_TEXT]
+    if isinstance(value, UUID | datetime.date):
+        return str(value) if isinstance(value, UUID) else value.isoformat()
     if not is_quantity(value):
         raise InvalidValue(
             f"Feature {name!r} is {describe(value)}. Send a number, a string, a boolean or null.",
@@ -170,10 +168,6 @@ def read_category(value: Any, name: str) -> str:
     number = read_number(value, name)
     exact = number if isinstance(value, _DURATIONS) else value
     return str(int(exact))[:MAX_TEXT] if exact == int(exact) else repr(float(exact))
-
-
-def _as_json_has_it(value: UUID | datetime.date) -> str:
-    return str(value) if isinstance(value, UUID) else value.isoformat()
 
 
 def flatten(

@@ -42,12 +42,6 @@ class FeatureChoice:
         """Feature names, from paths that may start at the event or at its features."""
         return [path.removeprefix(self.root + ".") for path in paths]
 
-    def columns(self, names: Iterable[str]) -> dict[str, str]:
-        names, root = list(names), self.root + "."
-        if within := {name: name.removeprefix(root) for name in names if name.startswith(root)}:
-            return {column: name for column, name in within.items() if self._of_root(name)}
-        return {name: name for name in names if self._of_event(name)}
-
     def features_of(self, events: Table) -> Table:
         """As they are, if there is nothing to leave out. Raises unless all have them alike."""
         found = [] if self.root == WHOLE_EVENT else member_at(events, self.root)

@@ -1,6 +1,6 @@
 """One topic's records to tables of rows. Each record is decoded once, by its format's library."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, groupby, repeat
@@ -155,11 +155,7 @@ class EventReader:
 
     def _values(self, records: Records) -> list[Any]:
         """A row, or a list of rows, for each record. Those that `times` has read are kept."""
-        values: list[Any] = records.decoded.tolist()
-        new = [place for place, value in enumerate(values) if value is None]
-        if len(new) == len(values):
-            return self._isolating(records)
-        return _filled(values, new, self._isolating(records.pick(np.array(new, np.int64))))
+        return _filled(records.decoded.tolist(), records, self._isolating)
 
     def _isolating(self, records: Records) -> list[Any]:
         try:
@@ -176,9 +172,8 @@ class EventReader:
         is_small = longest_key <= MAX_KEY_BYTES and records.numbers[SIZE].max() <= MAX_RECORD_BYTES
         if is_small and all(records.values):
             return self._decode_all(records)
-        values = list(map(_stand_in, records.keys, records.values))
-        rest = [place for place, value in enumerate(values) if value is None]
-        return _filled(values, rest, self._decode_all(records.pick(np.array(rest, np.int64))))
+        stand_ins = list(map(_stand_in, records.keys, records.values))
+        return _filled(stand_ins, records, self._decode_all)
 
     def _decode_all(self, records: Records) -> list[Any]:
         if self._decode is None:
@@ -271,8 +266,12 @@ def _bounded(value: Any) -> Any:
     )
 
 
-def _filled(values: list[Any], places: Sequence[int], found: list[Any]) -> list[Any]:
-    for place, value in zip(places, found, strict=True):
+def _filled(values: list[Any], records: Records, read: Callable[[Records], list[Any]]) -> list[Any]:
+    """With what `read` gives for the records whose values are None."""
+    places = [place for place, value in enumerate(values) if value is None]
+    if len(places) == len(values):
+        return read(records)
+    for place, value in zip(places, read(records.pick(np.array(places, np.int64))), strict=True):
         values[place] = value
     return values
 
@@ -300,8 +299,6 @@ def _sorted_out(rows: list[Any], records: Records, sources: Ints, indexes: Ints)
 
 
 def _in_order(events: Events, asides: list[Aside]) -> list[Any]:
-    rows = list(events.table.rows())
-    first = min([*events.indexes[:1].tolist(), *(each.place for each in asides)], default=0)
-    for each in asides:
-        rows.insert(each.place - first, each.row)
-    return rows
+    rows = dict(zip(events.indexes.tolist(), events.table.rows(), strict=True))
+    rows |= {each.place: each.row for each in asides}
+    return [rows[place] for place in sorted(rows)]

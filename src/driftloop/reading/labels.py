@@ -26,10 +26,10 @@ class LabelRow(NamedTuple):
     id: Id | None
     # A `Label`; None only if it is withdrawn.
     label: Any
-    features: Any
-    partition: Any
+    features: Any = None
+    partition: Any = None
     # It names this learner, as an answer to one of its requests does.
-    addressed: bool
+    addressed: bool = False
     # The sender's name for this label, which tells a second delivery from a new correction.
     label_id: Id | None = None
     retract: bool = False
@@ -153,11 +153,11 @@ class LabelReader:
         if identifier is None:
             raise absent("label record", "id", self.id_path, "[labels] id")
         if fields.get("retract") is True:
-            return LabelRow(identifier, None, None, None, False, retract=True)
+            return LabelRow(identifier, None, retract=True)
         value = self._constant
         if value is None:
             value = self.field(fields, record, self.label_path)
-        return LabelRow(identifier, checked_label(value, self.label_path), None, None, False)
+        return LabelRow(identifier, checked_label(value, self.label_path))
 
 
 def checked_label(value: Any, field: str) -> Label:

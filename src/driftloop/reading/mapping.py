@@ -7,10 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from driftloop.encoding.columns import as_values
 from driftloop.encoding.table import RowTable, Table
 from driftloop.reading.batch import RowBatch
-from driftloop.reading.choice import FeatureChoice, Features
+from driftloop.reading.choice import FeatureChoice
 from driftloop.reading.config import FEATURE_TYPES, EventMapping
 from driftloop.reading.events import Decoded, EventReader, Events
 from driftloop.reading.excerpts import origin_of, origin_showing
@@ -27,7 +26,6 @@ from driftloop.reading.records import (
     Skipped,
     Unreadable,
     Update,
-    as_object,
 )
 from driftloop.reading.schemas import KnownSchemas, Schemas
 
@@ -65,7 +63,7 @@ class Reader:
         self.mapping, self.known = mapping, KnownSchemas(schemas)
         self.skipped = {skip.reason: 0 for skip in SKIPS}
         self.choice = FeatureChoice(mapping)
-        self.use, self.names, self.columns = self.choice.use, self.choice.names, self.choice.columns
+        self.use, self.names = self.choice.use, self.choice.names
         self._events = EventReader(mapping, mapping.steps(of_label=False), self.known)
         self._mapper = InstanceMapper(mapping, self._events, self.choice)
         self._labels = [LabelReader(mapping, learner, self.known, each) for each in (False, True)]
@@ -122,11 +120,9 @@ class Reader:
     def label_of(self, update: Update, record: RecordLike, index: int) -> LabelRow:
         identifier = self._id_of(_alone(update.row, record, index))
         if update.retracts:
-            return LabelRow(identifier, None, None, None, False, retract=True)
+            return LabelRow(identifier, None, retract=True)
         path = self.mapping.label_field
-        return LabelRow(
-            identifier, checked_label(lookup(update.row, path), path), None, None, False
-        )
+        return LabelRow(identifier, checked_label(lookup(update.row, path), path))
 
     def provenance(
         self, topic: str, record: RecordLike, index: int, row: Any, of_label: bool = False
@@ -164,12 +160,6 @@ class Reader:
     def rows(self, record: RecordLike, of_label: bool = False) -> list[Any]:
         """A record's rows: dicts, and any that are `Unreadable`, `Skipped` or an `Update`."""
         return (self.labels().events if of_label else self._events).rows(Records.of([record]))[0]
-
-    def instance(self, row: Any, record: RecordLike, index: int) -> tuple[Id, Features, Any]:
-        """An event's id, features and label. The last two are for the encoders to check."""
-        batch = self._mapper.batch(_alone(as_object(row), record, index))
-        (label,) = as_values(batch.labels)
-        return batch.ids[0], batch.features.rows()[0], None if label != label else label
 
     def key(self, record: RecordLike) -> Any:
         return self._events.keys.values(Records.of([record]))[0]

@@ -29,11 +29,8 @@ class StepRunner:
         self._where = [(path, set(map(spelling, values))) for path, values in steps.where.items()]
         self._digests = Digests(mapping) if mapping.private else None
         self._keeps_envelope = mapping.names(ENVELOPE)
-        self._lends_id = (steps.envelope, mapping.id_field, of_label) == (
-            "cloudevents",
-            "id",
-            False,
-        )
+        has_own_id = of_label or mapping.id_field != "id"
+        self._lends_id = steps.envelope == "cloudevents" and not has_own_id
         self._updates = None if of_label else mapping.updates
         self.has_work = bool(steps.envelope or steps.where or steps.transform or self._digests)
 

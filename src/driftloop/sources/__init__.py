@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 from os import PathLike, fspath
-from os.path import exists, isdir
+from os.path import isdir
 
 from driftloop.errors import SettingsError, SourceError
 from driftloop.sources.base import Batch, Source
 from driftloop.sources.datasets import bundled, named
-from driftloop.sources.files import STANDARD_INPUT, FileSource
+from driftloop.sources.files import FileSource, names_a_file
 from driftloop.sources.roles import Roles
 from driftloop.sources.synthetic import generators
 from driftloop.sources.synthetic.payments import Payments
@@ -55,7 +55,7 @@ def open_source(
     _check_spelling(encoding, decimal)
     spec, lists = fspath(spec), (tuple(nominal), tuple(numeric), tuple(text), tuple(ignore))
     roles = Roles(target, *lists, labelled, encoding, decimal, label, tuple(also_nominal))
-    if spec == STANDARD_INPUT or (exists(spec) and not isdir(spec)):
+    if names_a_file(spec):
         return FileSource(spec, roles, rows)
     name, _, options = spec.partition(":")
     if name.lower() in generators.PRESETS:

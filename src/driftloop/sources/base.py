@@ -37,13 +37,7 @@ class Batch:
 
     def dicts(self) -> list[dict[str, Any]]:
         """Each row's features, ready for JSON. A missing value is None."""
-        if isinstance(self.features, list):
-            return self.features
-        names = list(self.features)
-        if not names:
-            return [{} for _ in range(len(self))]
-        rows = zip(*map(as_values, self.features.values()), strict=True)
-        return [dict(zip(names, row, strict=False)) for row in rows]
+        return self.table.rows()
 
     def label_values(self) -> list[Label | None]:
         """Each row's label, or None."""

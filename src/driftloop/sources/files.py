@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from io import BufferedReader
 from itertools import chain
+from os.path import exists, isdir
 from pathlib import Path
 from typing import BinaryIO, Literal, NamedTuple, cast
 
@@ -98,6 +99,10 @@ class FileSource(Source):
             head, rest = take_head(text, lambda head: bool(_CONTENT.search(head)))
             text = chain([head], rest)
             return _Content(_text_format(head, self._path), text, inner, stack.pop_all())
+
+
+def names_a_file(spec: str) -> bool:
+    return spec == STANDARD_INPUT or (exists(spec) and not isdir(spec))
 
 
 @contextmanager

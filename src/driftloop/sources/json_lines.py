@@ -5,33 +5,33 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from io import StringIO
-from itertools import chain
+from itertools import chain, islice
 from math import inf
 from typing import Any, TypeAlias
 
-from driftloop.encoding.columns import Label, as_values
+from driftloop.encoding.columns import as_values
 from driftloop.encoding.values import MAX_DEPTH, Verbatim, flatten, is_missing
 from driftloop.errors import InvalidValue, SourceError
 from driftloop.reading.batch import RowBatch
 from driftloop.reading.config import WHOLE_EVENT, EventMapping
+from driftloop.reading.envelopes import envelope_of
 from driftloop.reading.mapping import Reader
 from driftloop.reading.paths import lookup
 from driftloop.reading.records import MAX_RECORD_ROWS, Record, Unreadable, Update, as_object
-from driftloop.reading.sniffing import envelope_of
 from driftloop.sources.base import Batch, Findings, Notes, categories
 from driftloop.sources.roles import (
     Roles,
     category_of,
     doubt_labels,
     find_column,
-    not_a_class,
     shown,
+    typed_label,
 )
 from driftloop.sources.text import MAX_ROW_BYTES, PADDING, chunks
 
 Event: TypeAlias = dict[str, Any]
 
-_SAMPLE_LINES = 1_000
+_SAMPLE_ROWS = 1_000
 _INDENTED = "Put each object on one line, as `jq -c` does."
 
 
@@ -91,7 +91,7 @@ def read_json_lines(text: Iterable[bytes], roles: Roles, findings: Findings) -> 
     mapping = replace(guess_mapping(lines, roles.target, findings.notes), ignore=roles.ignore)
     reader, paths = Reader(mapping, ""), _paths(_events(lines, mapping))
     nominal = {paths[find_column(name, list(paths), "--nominal")] for name in roles.nominal}
-    names, updates = reader.names(nominal), 0
+    names, target, updates = reader.names(nominal), mapping.label_field, 0
     for group in chain([first], groups):
         rows, labels = [], []
         for piece in reader.read(Record(0, line, None, data) for line, data in group):
@@ -100,7 +100,7 @@ def read_json_lines(text: Iterable[bytes], roles: Roles, findings: Findings) -> 
                 for line, features, label in zip(*parts, strict=True):
                     with _at_line(line):
                         rows.append(_features(features, names))
-                        labels.append(_label(label, mapping.label_field, nominal))
+                        labels.append(typed_label(label, target, target in nominal))
             elif isinstance(piece.row, Update):
                 updates += 1
             else:
@@ -115,7 +115,7 @@ def read_json_lines(text: Iterable[bytes], roles: Roles, findings: Findings) -> 
 def _at_line(line: int) -> Iterator[None]:
     try:
         yield
-    except InvalidValue as error:
+    except (InvalidValue, SourceError) as error:
         raise SourceError(f"line {line}: {error}") from None
 
 
@@ -131,20 +131,15 @@ def _features(nested: Event, nominal: Sequence[str]) -> Event:
     return features
 
 
-def _label(value: Any, field: str, nominal: set[str]) -> Label | None:
-    if is_missing(value):
-        return None
-    if isinstance(value, float) and (value.is_integer() or field in nominal):
-        return int(value) if value.is_integer() else str(value)
-    if isinstance(value, str | int):
-        return value
-    raise InvalidValue(not_a_class(value, field))
+def first_rows(lines: Sequence[bytes], mapping: EventMapping) -> list[Any]:
+    """Events, and what stands in for those that are none."""
+    reader = Reader(mapping, "")
+    rows = (row for line in lines for row in reader.rows(Record(0, 0, None, line)))
+    return list(islice(rows, _SAMPLE_ROWS))
 
 
 def _events(lines: Sequence[bytes], mapping: EventMapping) -> list[Event]:
-    reader = Reader(mapping, "")
-    records = (Record(0, 0, None, line) for line in lines[:_SAMPLE_LINES])
-    rows = [row for record in records for row in reader.rows(record)][:_SAMPLE_LINES]
+    rows = first_rows(lines, mapping)
     if events := [row for row in rows if isinstance(row, dict)]:
         return events
     cause = next((f"{row.error} " for row in rows if isinstance(row, Unreadable)), "")

@@ -7,14 +7,14 @@ from typing import Any, BinaryIO
 import numpy as np
 import pyarrow as pa
 
-from driftloop.encoding.columns import Categories, Column, Label, Values, as_values, distinct
+from driftloop.encoding.columns import Categories, Column, Values, as_values, distinct
 from driftloop.encoding.time_columns import epochs_of
 from driftloop.encoding.times import is_time
 from driftloop.encoding.values import LARGEST_EXACT, Verbatim, is_missing
 from driftloop.errors import InvalidValue, SourceError
 from driftloop.reading.formats.arrow.table import ArrowTable
 from driftloop.sources.base import Batch, Findings, categories, no_labels
-from driftloop.sources.roles import Chosen, Roles, category_of, label_of, not_a_class, shown
+from driftloop.sources.roles import Chosen, Roles, category_of, shown, typed_label
 
 _BATCH_VALUES = 2**18
 
@@ -53,7 +53,8 @@ def read_tables(tables: Iterable[Any], roles: Roles, findings: Findings) -> Iter
         if (target := chosen.target) is None or target not in columns:
             yield Batch(features, no_labels(table.num_rows))
         else:
-            yield Batch(features, _labels(target, columns[target], target in chosen.nominal))
+            values, nominal = as_values(columns[target]), target in chosen.nominal
+            yield Batch(features, categories(typed_label(v, target, nominal) for v in values))
         row += table.num_rows
 
 
@@ -105,17 +106,3 @@ def _cell(value: Any, nominal: bool) -> Any:
         return tuple(tag for tag in value if tag is not None)
     # Files have their amounts in strings more often than topics do, so those are not verbatim.
     return Verbatim(category_of(value)) if nominal else str(category_of(value))
-
-
-def _labels(name: str, column: Values, nominal: bool) -> Categories:
-    def label(value: Any) -> Label | None:
-        if is_missing(value):
-            return None
-        if isinstance(value, str | int):
-            return str(value) if isinstance(value, str) else value
-        converted = label_of(category_of(value))
-        if isinstance(converted, str) and not nominal:
-            raise SourceError(not_a_class(value, name))
-        return converted
-
-    return categories(map(label, as_values(column)))

@@ -10,7 +10,7 @@ from unicodedata import normalize
 from driftloop.encoding.classes import label_key
 from driftloop.encoding.columns import Label
 from driftloop.encoding.dates import is_date
-from driftloop.encoding.values import MAX_FEATURES
+from driftloop.encoding.values import MAX_FEATURES, is_missing
 from driftloop.errors import SourceError
 from driftloop.reading.paths import covers
 from driftloop.sources.base import Findings, Notes
@@ -142,6 +142,18 @@ def label_of(text: str) -> Label:
     """The class that a cell names. Data frames write the class 1 as `1.0` if a label is missing."""
     whole = _WHOLE_NUMBER.fullmatch(text)
     return int(whole[1]) if whole else text
+
+
+def typed_label(value: object, target: str, nominal: bool) -> Label | None:
+    """The class that a value of JSON or Parquet names. A fraction is one only if `nominal`."""
+    if is_missing(value):
+        return None
+    if isinstance(value, str | int):
+        return str(value) if isinstance(value, str) else value
+    label = label_of(category_of(value))
+    if isinstance(label, str) and not (nominal and isinstance(value, float)):
+        raise SourceError(not_a_class(value, target))
+    return label
 
 
 def not_a_class(value: object, target: str) -> str:

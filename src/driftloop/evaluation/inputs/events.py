@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import chain, count
-from os.path import exists, isdir
 from typing import Any, TypeVar
 
 import orjson
@@ -25,14 +24,13 @@ from driftloop.reading.mapping import Reader
 from driftloop.reading.paths import covers, lookup
 from driftloop.reading.records import Record, Update
 from driftloop.sources import Batch, Source, open_source
-from driftloop.sources.files import STANDARD_INPUT, FileSource
-from driftloop.sources.json_lines import guess_mapping
+from driftloop.sources.files import FileSource, names_a_file
+from driftloop.sources.json_lines import first_rows, guess_mapping
 from driftloop.sources.roles import find_column, label_of
 
 Item = TypeVar("Item")
 # A path that no event has.
 NOWHERE = "\0"
-_SAMPLE_LINES = 1000
 _EXPORTED = {"id", "label", "label_time", "prediction", "source", "weight"}
 _ON_KAFKA = (KAFKA_KEY, KAFKA_HEADER)
 
@@ -58,7 +56,7 @@ class EventFile:
     def __init__(
         self, spec: str | Source, mapping: EventMapping, options: FileOptions, as_records: bool
     ) -> None:
-        if not (isinstance(spec, str) and _names_a_file(spec)):
+        if not (isinstance(spec, str) and names_a_file(spec)):
             # Steps that are meant for a user's topic say nothing of a dataset's rows.
             plain = replace(mapping, decode=None, envelope=None, where={}, transform=None)
             mapping = replace(plain, classes=())
@@ -146,7 +144,7 @@ class EventFile:
             raise SourceError(f"{self.source.name}: There are no rows of data.")
         if mapping.decode or mapping.envelope or mapping.transform:
             return _labelled_by(mapping, target or mapping.label_field)
-        events = [row for line in lines for row in Reader(EventMapping(), "").rows(_record(line))]
+        events = first_rows(lines, EventMapping())
 
         def has(path: str | None) -> bool:
             return path is not None and any(lookup(event, path) is not None for event in events)
@@ -220,13 +218,9 @@ class EventFile:
         return ColumnTable(members, len(batch))
 
 
-def _names_a_file(spec: str) -> bool:
-    return spec == STANDARD_INPUT or (exists(spec) and not isdir(spec))
-
-
 def _fields(mapping: EventMapping, lines: list[bytes]) -> list[str]:
-    reader, found = Reader(replace(mapping, where={}), ""), {}
-    for row in (row for line in lines[:_SAMPLE_LINES] for row in reader.rows(_record(line))):
+    found: dict[str, Any] = {}
+    for row in first_rows(lines, replace(mapping, where={})):
         with suppress(InvalidValue):
             found.update(flatten(row) if type(row) is dict else {})
     return list(found)

@@ -87,7 +87,7 @@ class AvroFormat(Format):
         values = map(get, batch["0"])
         if isinstance(convert, Layout) and get is itself:
             return list(zip(repeat(convert), values))
-        return [each if each is None or convert is None else convert(each) for each in values]
+        return logical.converted(convert or itself, values)
 
     def _resolved(self, schema: Any) -> Any:
         return self._named.get(schema, {"type": schema}) if isinstance(schema, str) else schema

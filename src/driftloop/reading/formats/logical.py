@@ -4,9 +4,9 @@ Every format with a schema comes to the same plain rows, which JSON can hold.
 """
 
 import base64
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, timedelta
+from datetime import date, timedelta
 from decimal import Decimal
 from functools import partial
 from typing import Any
@@ -15,17 +15,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from driftloop.encoding.dates import is_date
-from driftloop.encoding.values import Verbatim
+from driftloop.encoding.times import FIRST_SECOND, LAST_SECOND, ORIGIN
+from driftloop.encoding.values import PLACEHOLDER, Verbatim
 
 # It is never given None.
 Convert = Callable[[Any], Any]
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _LONGEST_DECIMAL_BYTES = 1024
-# The years 1 to 9999.
-_FIRST_SECOND, _END_SECOND = -62_135_596_800, 253_402_300_800
-# Debezium's stand-in for a value that an update left as it was. As text it is missing.
-_UNAVAILABLE = b"__debezium_unavailable_value"
 
 
 def text(value: str) -> str:
@@ -40,7 +36,7 @@ def hexadecimal(value: bytes) -> str:
 def moment(per_second: int, ticks: int) -> str | None:
     """Databases write "infinity" as a time past the year 9999, which is read as missing."""
     try:
-        return (_EPOCH + timedelta(0, 0, int(ticks) * 1_000_000 // per_second)).isoformat()
+        return (ORIGIN + timedelta(0, 0, int(ticks) * 1_000_000 // per_second)).isoformat()
     except OverflowError:
         return None
 
@@ -57,7 +53,7 @@ class Moments:
     def column(self, ticks: list[int]) -> NDArray[np.datetime64]:
         seconds, rest = np.divmod(np.array(ticks, np.int64), self.per_second)
         micros = seconds * 10**6 + rest * 10**6 // self.per_second
-        in_range = (seconds >= _FIRST_SECOND) & (seconds < _END_SECOND)
+        in_range = (seconds >= FIRST_SECOND) & (seconds <= LAST_SECOND)
         return np.where(in_range, micros.astype("datetime64[us]"), np.datetime64("NaT", "us"))
 
 
@@ -83,7 +79,7 @@ def decimal(scale: int, unscaled: bytes | str | float) -> float | str:
     if isinstance(unscaled, int | float):
         return unscaled
     data = base64.b64decode(unscaled, validate=True) if isinstance(unscaled, str) else unscaled
-    if data == _UNAVAILABLE:
+    if data == PLACEHOLDER:  # As text it is missing.
         return data.decode()
     if len(data) > _LONGEST_DECIMAL_BYTES:
         raise ValueError(f"a decimal is {len(data):,} bytes long")
@@ -139,8 +135,12 @@ def each_field(converters: Mapping[str, Convert | None]) -> Convert:
     return convert_fields
 
 
+def converted(convert: Convert, items: Iterable[Any]) -> list[Any]:
+    return [None if each is None else convert(each) for each in items]
+
+
 def each_item(convert: Convert | None) -> Convert | None:
-    return convert and (lambda items: [None if v is None else convert(v) for v in items])
+    return convert and partial(converted, convert)
 
 
 def each_value(convert: Convert | None) -> Convert | None:

@@ -3,9 +3,7 @@
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from driftloop.encoding.columns import ABSENT, Categories, Places, Values, taken
+from driftloop.encoding.columns import ABSENT, Categories, Places, Values, numbered, taken
 from driftloop.encoding.table import Row, Table
 from driftloop.reading.formats import logical
 from driftloop.reading.formats.logical import Convert
@@ -88,17 +86,11 @@ class TypedTable(Table):
         if convert is None:
             return values
         if convert is logical.text or isinstance(convert, logical.Symbols):
-            return _categories(values, convert)
+            codes, found = numbered(values)
+            return Categories(codes, logical.converted(convert, found))
         complete = type(None) not in map(type, values)
         if complete and isinstance(convert, Layout):
             return TypedTable(convert, values)
         if complete and isinstance(convert, logical.Moments):
             return convert.column(values)
-        return [None if each is None else convert(each) for each in values]
-
-
-def _categories(values: list[Any], convert: Convert) -> Categories:
-    found = [each for each in dict.fromkeys(values) if each is not None]
-    places = {value: place for place, value in enumerate(found)} | {None: -1}
-    codes = np.fromiter(map(places.__getitem__, values), np.int32, len(values))
-    return Categories(codes, list(map(convert, found)))
+        return logical.converted(convert, values)

@@ -42,17 +42,14 @@ _PLAINLY_QUOTED = {
 _WEIGHT = re.compile(r",\s*+\{[^{}]*+\}\Z")
 
 
-def read_arff(
-    text: Iterable[bytes], roles: Roles, findings: Findings, *, tidy: bool = True
-) -> Iterator[Batch]:
-    """Read rows; `tidy=False` withholds the shortcut of `read_delimited`, so tests can compare."""
+def read_arff(text: Iterable[bytes], roles: Roles, findings: Findings) -> Iterator[Batch]:
     attributes, data = read_header(chunks(text))
     names = [attribute.name for attribute in attributes]
     chosen = roles.resolve(names, findings)
     for attribute in attributes:
         attribute.in_seconds = attribute.name in chosen.numeric
     for chunk in data:
-        whole = _tidy_columns(chunk.data, attributes) if tidy else None
+        whole = _tidy_columns(chunk.data, attributes)
         for columns in [whole] if whole else _careful_columns(chunk, attributes):
             named = dict(zip(names, columns, strict=True))
             named |= {name: _as_categories(named[name]) for name in chosen.nominal | chosen.text}

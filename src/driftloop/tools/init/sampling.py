@@ -153,14 +153,7 @@ def _read(
     )
     reader = Reader(mapping, "", schemas=schemas)
     for record in records:
-        key = _key(reader, record)
+        key = reader.key(record)
         for row in reader.rows(record)[: max(most_events // len(records), 1)]:
             sample.add(row, key, record.partition)
     return sample
-
-
-def _key(reader: Reader, record: Record) -> Any:
-    try:
-        return reader.key(record)
-    except InvalidValue:
-        return None

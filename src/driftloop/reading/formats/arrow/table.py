@@ -22,7 +22,7 @@ _DAY_MS = 86_400_000
 
 
 class ArrowTable(Table):
-    """Over an array of structs, none of them null."""
+    """Over an array of structs. What it gives for a null one means nothing."""
 
     def __init__(self, structs: Any) -> None:
         self._structs = structs
@@ -83,8 +83,7 @@ def plain_values(array: Any) -> list[Any]:
     if isinstance(kind, pa.DictionaryType):
         return _converted(array.indices, plain_values(array.dictionary).__getitem__)
     if isinstance(kind, pa.StructType):
-        children = list(map(array.field, range(len(kind))))
-        return _where_valid(array, _objects(kind.names, children, len(array)))
+        return _where_valid(array, ArrowTable(array).rows())
     if isinstance(kind, LISTS):
         return _lists(array)
     if pa.types.is_temporal(kind):
@@ -102,12 +101,7 @@ def plain_values(array: Any) -> list[Any]:
 
 
 def _converted(array: Any, convert: logical.Convert) -> list[Any]:
-    return [None if value is None else convert(value) for value in array.to_pylist()]
-
-
-def _objects(names: list[str], arrays: list[Any], count: int) -> list[dict[str, Any]]:
-    cells = zip(*map(plain_values, arrays), strict=True) if arrays else [()] * count
-    return [dict(zip(names, row, strict=True)) for row in cells]
+    return logical.converted(convert, array.to_pylist())
 
 
 def _where_valid(array: Any, values: list[Any]) -> list[Any]:
