@@ -12,7 +12,9 @@ def commit_in_two(self, outgoing, offsets=None, group_metadata=None):
     *outputs, journal = outgoing
     if outputs:
         commit(self, outputs)
-        time.sleep(0.5)
+        if any(each.topic.endswith(".predictions") for each in outputs):
+            print("predictions are committed", flush=True)
+            time.sleep(1)
     commit(self, [journal], offsets, group_metadata)
 
 

@@ -181,12 +181,15 @@ class Harness:
         self._replace(self._victim())
 
     def _kill_in_snapshot(self):
-        """Whichever worker begins one first, since shards may be moving."""
+        self.kill_at(b"snapshot begins")
+
+    def kill_at(self, text):
+        """Kill whichever worker logs `text` first, since shards may be moving."""
         self._supervise()
         struck = threading.Lock()
         for worker in self._workers:
-            worker.kill_at(b"snapshot begins", struck)
-        wait_until(struck.locked, "a snapshot", PATIENCE)
+            worker.kill_at(text, struck)
+        wait_until(struck.locked, text.decode(), PATIENCE)
         wait_until(lambda: not all(each.running for each in self._workers), "its end", PATIENCE)
         self._supervise()
 

@@ -36,7 +36,7 @@ def test_nothing_is_lost_or_repeated_through_faults(own_broker, pipeline, tmp_pa
 def test_the_auditor_catches_a_commit_that_is_not_atomic(own_broker, pipeline, tmp_path):
     broken = "tests.faults.broken_worker"
     with Harness(own_broker, pipeline, tmp_path, rate=200, workers=1, module=broken) as harness:
-        harness.inject("kill_in_batch")
+        harness.kill_at(b"predictions are committed")
         problems = "\n".join(harness.finish().problems)
     assert "predictions duplicated" in problems
     assert "differ from an uninterrupted run's" in problems
