@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from contextlib import suppress
 from itertools import count, takewhile
 from typing import Any
 
@@ -11,10 +12,10 @@ from numpy.typing import NDArray
 
 from driftloop.encoding.blocks import encode_block
 from driftloop.encoding.classes import ClassEncoder
-from driftloop.encoding.columns import SCALARS, Block, Categories, Values
+from driftloop.encoding.columns import Block, Categories, Values
 from driftloop.encoding.schema import Schema
 from driftloop.encoding.table import ColumnTable, RowTable, Table, as_row
-from driftloop.encoding.values import flatten
+from driftloop.encoding.values import HUGE, flatten
 from driftloop.errors import InvalidValue
 
 __all__ = ["ClassEncoder", "FeatureEncoder"]
@@ -33,6 +34,14 @@ class FeatureEncoder(Schema):
 
     def encode(self, features: Features, grow: bool = True) -> Block:
         """One row. Without `grow`, new features and categories are read as missing."""
+        if type(features) is dict and len(features) == len(self.names):
+            # Most rows hold a number or a known category for each column, and need nothing more.
+            with suppress(KeyError, TypeError, ValueError, OverflowError):
+                cells = list(map(features.__getitem__, self.names))
+                for name, codes in self.categories.items():
+                    cells[self.columns[name]] = codes[features[name]]
+                if math.hypot(*cells) <= HUGE:
+                    return np.array(cells, np.float64)
         flat = self._flat(features)
         values, fresh = self.read(flat)
         if fresh and grow:
@@ -146,11 +155,7 @@ class FeatureEncoder(Schema):
 
     def _flat(self, features: Any) -> dict[str, Any]:
         """Each feature's value by its name: a list for tags or a vector, else one value."""
-        row = as_row(features)
-        is_known = row.keys() <= self.features.keys() and not self._listed
-        if is_known and SCALARS.issuperset(map(type, row.values())):
-            return row
-        flat = flatten(row, whole=self._whole)
+        flat = flatten(as_row(features), whole=self._whole)
         if list in map(type, flat.values()):
             spread = {
                 name: dict(enumerate(value))
