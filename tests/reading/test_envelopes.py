@@ -6,8 +6,8 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from driftloop.reading.config import ENVELOPES, EventMapping
+from driftloop.reading.envelopes import envelope_of
 from driftloop.reading.records import DELETE, FILTERED, TOMBSTONE
-from driftloop.reading.sniffing import envelope_of
 from tests.support.loops import Driver
 from tests.support.reading import instance_of, reader_for, row_of
 from tests.support.registry import change

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from driftloop.encoding.features import FeatureEncoder
+from driftloop.encoding.table import RowTable
 from driftloop.encoding.types.categories import is_named_as_code
 from driftloop.encoding.values import Verbatim
 from driftloop.errors import InvalidValue, SettingsError
@@ -189,14 +190,11 @@ class Proposal:
 
     def _of_encoding(self) -> Iterator[str]:
         rows = self._rows([path for name in _NO_TYPES for path in self.declared.get(name, [])])
-        encoder, errors = FeatureEncoder(), Counter[str]()
+        encoder = FeatureEncoder()
         types: dict[str, Any] = {k: v for k, v in self.declared.items() if k not in _NO_TYPES}
         encoder.declare(**types)
-        for row in rows:
-            try:
-                encoder.encode(row)
-            except InvalidValue as error:
-                errors[str(error)] += 1
+        results = encoder.encode_table(RowTable(rows))
+        errors = Counter(str(each) for each in results if isinstance(each, InvalidValue))
         yield from encoder.warnings()
         for problem, count in errors.most_common(3):
             yield f"{count:,} sampled event(s) would be rejected. {problem}"

@@ -9,9 +9,10 @@ from typing import Any
 from driftloop.encoding.values import flatten
 from driftloop.errors import ClusterError, InvalidValue, SettingsError, SourceError
 from driftloop.reading.config import KAFKA_KEY, EventMapping
+from driftloop.reading.envelopes import envelope_of
 from driftloop.reading.mapping import Reader
-from driftloop.reading.records import Record, Skipped, Unreadable, Update
-from driftloop.reading.sniffing import envelope_of, format_of
+from driftloop.reading.records import Record, Skipped, Update, as_object
+from driftloop.reading.sniffing import format_of
 from driftloop.settings import Settings
 from driftloop.sources import Source
 from driftloop.streaming.kafka import clients
@@ -50,16 +51,12 @@ class Sample:
             self.add(row.row, key, partition)
         elif isinstance(row, Skipped):
             self.skipped += 1
-        elif isinstance(row, Unreadable):
-            self.errors[str(row.error)] += 1
-        elif not isinstance(row, dict):
-            self.errors["A row is not an object."] += 1
         else:
             try:
-                self._add_event(flatten(row), key, partition)
+                self._add_event(flatten(as_object(row)), key, partition)
+                self.wrapped |= isinstance(row.get("features"), dict)
             except InvalidValue as error:
                 self.errors[str(error)] += 1
-            self.wrapped |= isinstance(row.get("features"), dict)
 
     def _add_event(self, event: dict[str, Any], key: Any, partition: int) -> None:
         if self.envelope == "debezium" and key is not None:
