@@ -18,7 +18,7 @@ from driftloop.kernels.labelling.requests import UNCERTAIN, Requests
 from driftloop.kernels.model import Model
 from driftloop.labelling.engine import Engine
 from driftloop.labelling.policy import Policy
-from driftloop.loop.challengers.panel import ALPHA
+from driftloop.loop.challengers.models import ALPHA
 
 ACCURACY = 0.85
 STEP = 250
@@ -58,11 +58,11 @@ def is_promoted(advantage: float, budget: float, rows: int, seed: int) -> bool:
     table = np.column_stack([truths[:, np.newaxis] ^ wrong, doubts]).astype(float)
     engine = Engine(models[0], Policy(budget, window=STEP), seed)
     engine.declare(np.zeros(3, np.int32), 2)
-    engine.empanel(models, 0)
+    engine.set_models(models, 0)
     for start in range(0, rows, STEP):
         asked = engine.arrive(table[start : start + STEP]).requests.numbers
         engine.answer(asked, truths[asked])
-        if engine.core._jury.trial.wealth[1].sum() >= 1 / ALPHA:
+        if engine.core.challengers.test.wealth[1].sum() >= 1 / ALPHA:
             return True
     return False
 

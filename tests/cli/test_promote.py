@@ -53,7 +53,7 @@ def test_on_each_shard_a_late_challenger_learns_every_example_once(broker, pipel
     with Worker(settings.replace(challengers={"twin": {"learner": "vfdt"}}), 0, 1) as worker:
         step_until([worker], lambda: all(loop.model_version == 700 for loop in worker.loops))
     for loop in worker.loops:
-        models = (each.model for each in loop._panel.estimators.values())
+        models = (each.model for each in loop.state.model_set.estimators.values())
         assert len({model.nodes.counts[0].sum() for model in models}) == 1 and not loop.untaught
 
 

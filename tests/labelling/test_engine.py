@@ -8,7 +8,7 @@ from driftloop.kernels.labelling.ledger import OVERDUE_REQUESTS
 from driftloop.kernels.trees.hoeffding import Tree
 from driftloop.labelling.engine import CORRECTED, LEARNED, REPEATED, UNKNOWN, Engine
 from driftloop.labelling.policy import Policy
-from driftloop.labelling.rehearsal import Rehearsal
+from driftloop.labelling.simulated_oracle import SimulatedOracle
 from tests.support.centroids import Centroids
 
 NUMERIC = np.zeros(2, np.int32)
@@ -45,10 +45,10 @@ def test_a_row_is_predicted_before_its_inline_label_is_learned():
 @given(st.floats(0, 1), st.integers(0, 2000))
 def test_requests_never_exceed_the_budget_plus_twenty(budget, delay):
     rows, labels = stream(3000)
-    rehearsal = Rehearsal(Engine(Centroids(), Policy(budget)), delay)
+    oracle = SimulatedOracle(Engine(Centroids(), Policy(budget)), delay)
     for start in range(0, 3000, 25):
-        rehearsal.run(rows[start : start + 25], labels[start : start + 25], NUMERIC)
-        assert rehearsal.engine.ledger.asked <= budget * (start + 25) + 20
+        oracle.run(rows[start : start + 25], labels[start : start + 25], NUMERIC)
+        assert oracle.engine.ledger.asked <= budget * (start + 25) + 20
 
 
 def test_a_fresh_model_asks_at_once_unless_its_budget_is_zero():
@@ -212,8 +212,8 @@ def test_a_state_that_points_out_of_bounds_is_refused(name):
 @pytest.mark.parametrize("delay", [0, 40])
 def test_the_simulated_oracle_does_what_an_outside_one_does(delay):
     rows, labels = stream(600)
-    rehearsal = Rehearsal(Engine(Centroids(), Policy(0.3)), delay)
-    rehearsed = rehearsal.run(rows, labels, NUMERIC)
+    oracle = SimulatedOracle(Engine(Centroids(), Policy(0.3)), delay)
+    rehearsed = oracle.run(rows, labels, NUMERIC)
 
     engine, classes, waiting, predictions = Engine(Centroids(), Policy(0.3)), [], {}, []
     engine.declare(NUMERIC, 0)
@@ -227,7 +227,7 @@ def test_the_simulated_oracle_does_what_an_outside_one_does(delay):
                 engine.declare(NUMERIC, len(classes))
             engine.answer([asked], [classes.index(labels[asked])])
     assert rehearsed.tolist() == predictions
-    assert_same_state(engine, rehearsal.engine)
+    assert_same_state(engine, oracle.engine)
 
 
 @pytest.mark.parametrize("setting", [{"budget": 10}, {"budget": np.nan}, {"window": 0}])

@@ -292,9 +292,9 @@ def test_labels_give_the_same_result_together_and_one_by_one(seed):
     )
     config = config_for("vfdt", 0.02, {"window": 300}, mapping=mapping, shared=seed < 2)
     rng, together, singly, taken = random.Random(seed), Loop(config), Loop(config), []
-    singly._desk._joiner.join_plain = lambda plain, times: False
-    join = together._desk._joiner.join_plain
-    together._desk._joiner.join_plain = lambda p, times: (
+    singly.state.router.joiner.join_plain = lambda plain, times: False
+    join = together.state.router.joiner.join_plain
+    together.state.router.joiner.join_plain = lambda p, times: (
         taken.append((bool(p.answered), join(p, times))) or taken[-1][1]
     )
     odd, open_requests = [None, "", 1.0, [1], "new", "x" * 300], []

@@ -44,7 +44,7 @@ def test_nothing_is_concluded_from_positives_alone_during_the_first_timeout():
 def test_a_feed_of_positives_teaches_what_both_classes_would_at_the_timeout(policy):
     one_sided, both = feed(**policy), Driver("committee", 0)
     for driver in (one_sided, both):  # Or they would hear of the classes on different days.
-        driver.loop._learner.code(False), driver.loop._learner.code(True)
+        driver.loop.state.learner.code(False), driver.loop.state.learner.code(True)
     truths = live(one_sided, chargebacks)
     live(both, lambda day, sent: sent[day - 10] if day >= 10 else [])
     said = [[each["prediction"] for each in driver.predictions] for driver in (one_sided, both)]

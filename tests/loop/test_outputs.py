@@ -3,7 +3,7 @@ import json
 import pytest
 
 from driftloop.encoding.classes import MAX_CLASSES, MAX_LABEL_BYTES
-from driftloop.loop.channels import MAX_OUTPUT_BYTES
+from driftloop.loop.publishing.channels import MAX_OUTPUT_BYTES
 from tests.support.loops import Driver, stream
 
 
@@ -117,7 +117,7 @@ def test_a_long_array_with_many_classes_reaches_the_engine_in_pieces(nested, mon
 
     driver, sizes = Driver(budget=0), []
     driver.send([[row(-number, label=number) for number in range(256)]])
-    engine = driver.loop._learner.engine
+    engine = driver.loop.state.learner.engine
     arrive = engine.arrive
     monkeypatch.setattr(engine, "arrive", lambda r, *rest: sizes.append(len(r)) or arrive(r, *rest))
     predictions = driver.send([[row(number) for number in range(1500)]])
@@ -133,7 +133,7 @@ def test_output_too_large_to_hold_is_compressed_and_comes_back_the_same(arrays, 
         return driver.output
 
     plain = served()
-    monkeypatch.setattr("driftloop.loop.channels._MOST_PLAIN_BYTES", 100_000)
+    monkeypatch.setattr("driftloop.loop.publishing.channels._MOST_PLAIN_BYTES", 100_000)
     packed = served()
     assert type(packed.predictions) is type(packed.requests) is not list
     assert [list(part) for part in packed[:2]] == list(plain[:2])

@@ -82,7 +82,6 @@ def test_an_array_of_objects_is_never_loaded(snapshot):
         (config_for("hat", options=OPTIONS), "made with `--learner vfdt --set grace_period=100`"),
         (config_for(), "made with `--learner vfdt --set grace_period=100`"),
         (config_for(seed=1, options=OPTIONS), "made with `--seed 0`"),
-        (config_for(options=OPTIONS, mapping=EventMapping(nominal=["a"])), "'a' as numeric"),
     ],
 )
 def test_another_learner_or_other_settings_are_refused_with_a_remedy(snapshot, config, remedy):
@@ -143,5 +142,5 @@ def test_ids_are_forgotten_with_their_rows():
         driver.send([list(stream(20, start=start))])
         driver.label([{"id": f"x{n}", "label": 1, "features": {}} for n in range(start, start + 2)])
         driver.tick(start)
-    index = driver.loop._desk.index
+    index = driver.loop.state.held.index
     assert max(map(len, (index._young, index._old, index.learned))) <= 70

@@ -8,8 +8,8 @@ import pytest
 
 from driftloop.encoding.table import RowTable
 from driftloop.loop import Loop
-from driftloop.loop.channels import MAX_OUTPUT_BYTES
 from driftloop.loop.predictor import Predictor
+from driftloop.loop.publishing.channels import MAX_OUTPUT_BYTES
 from driftloop.reading.batch import RowBatch
 from driftloop.reading.config import EventMapping
 from driftloop.reading.formats.predictions import read_prediction

@@ -134,7 +134,7 @@ def test_a_unique_id_among_the_features_costs_little_and_is_warned_of_once(kind)
     assert late_accuracy(driver, rows[2000:]) > 0.87
     assert ["'id'" in warning for warning in driver.warnings] == [True]
     assert "categories" in driver.loop.status()["bounds"]
-    assert f"user-{MAX_CATEGORIES}" not in driver.loop._learner.features.categories["id"]
+    assert f"user-{MAX_CATEGORIES}" not in driver.loop.state.learner.features.categories["id"]
     assert driver.loop.status()["model_bytes"] < 20e6
 
 

@@ -48,7 +48,7 @@ def test_the_chosen_fields_are_the_features_and_never_the_id_or_label(fields, na
     driver = mapped(id_field="payment.ref", label_field="outcome.fraud", **fields)
     driver.send([PAYMENT, PAYMENT | {"outcome": {"fraud": True}}])
     assert [(r["id"], set(r["features"])) for r in driver.requests] == [("p1", names)]
-    assert set(driver.loop._learner.features.names) == names
+    assert set(driver.loop.state.learner.features.names) == names
     assert driver.version == 1
 
 
@@ -69,7 +69,7 @@ def test_declared_types_override_the_first_value():
         id_field="payment.ref", numeric=["payment.amount"], nominal=["payment.items.0.sku"]
     )
     driver.send([PAYMENT])
-    nominal = set(driver.loop._learner.features.categories)
+    nominal = set(driver.loop.state.learner.features.categories)
     assert nominal == {"payment.items.0.sku", "card.country", "card.number"}
 
 

@@ -74,7 +74,7 @@ def test_credentials_go_over_a_private_cas_tls_and_nowhere_else(registry, write,
     config = driver.loop.config
     stored = Loop.restore(driver.loop.snapshot()).config
     assert (stored.schemas, stored) == (None, replace(config, schemas=None))
-    assert "hunter" not in f"{refusal.value} {config} {config.schemas} {driver.loop._contents()}"
+    assert "hunter" not in f"{refusal.value} {config} {config.schemas} {driver.loop.snapshot()}"
 
 
 def a_token():

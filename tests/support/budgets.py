@@ -4,7 +4,7 @@ import numpy as np
 
 from driftloop.labelling.engine import Engine
 from driftloop.labelling.policy import Policy
-from driftloop.labelling.rehearsal import Rehearsal
+from driftloop.labelling.simulated_oracle import SimulatedOracle
 
 
 def uniform_rows(count, features=2, seed=0):
@@ -15,7 +15,7 @@ def rehearse(model, rows, truths, budget=0.1, delay=0, drop=0.0):
     """Each row's prediction, and the engine that made them."""
     engine = Engine(model, Policy(budget))
     numeric = np.zeros(rows.shape[1], np.int32)
-    return Rehearsal(engine, delay, drop).run(rows, truths, numeric), engine
+    return SimulatedOracle(engine, delay, drop).run(rows, truths, numeric), engine
 
 
 def two_class_engine(model, features=2, **policy):

@@ -14,7 +14,7 @@ import numpy as np
 from driftloop.errors import StateError
 from driftloop.learners.spec import KINDS
 from driftloop.loop import Loop
-from driftloop.loop.channels import MAX_OUTPUT_BYTES
+from driftloop.loop.publishing.channels import MAX_OUTPUT_BYTES
 from driftloop.loop.snapshot import stored_config
 from driftloop.storage import container
 from driftloop.storage.container import MODEL_FILE, SNAPSHOT
@@ -126,7 +126,7 @@ def fuzz_record(seed):
     """One loop takes 50 cases in turn, so that odd rows meet what earlier ones left behind."""
     rng, loop = random.Random(seed), _loop_for(seed // 50)
     topic = rng.choice(["instances", "instances", "labels"])
-    data, learner = odd_record(rng, topic), loop._learner
+    data, learner = odd_record(rng, topic), loop.state.learner
 
     def learned():
         arrays = [array.tobytes() for array in learner.engine.model.export().values()]

@@ -22,7 +22,7 @@ from driftloop.kernels.labelling.strategies import Strategy
 from driftloop.kernels.model import Model
 from driftloop.labelling.engine import Engine
 from driftloop.labelling.policy import Policy
-from driftloop.labelling.rehearsal import Rehearsal
+from driftloop.labelling.simulated_oracle import SimulatedOracle
 from driftloop.learners.onpeal import OnPEAL
 from driftloop.learners.trees import MAX_BYTES
 from driftloop.sources import open_source
@@ -192,10 +192,10 @@ class Study(NamedTuple):
             rows, truths, cardinalities = make(np.random.default_rng(seed))
             rows, truths = rows[: self.most_rows], truths[: self.most_rows]
             engine = Engine(LEARNERS[learner](seed), Policy(budget, window=2000), seed)
-            rehearsal, predictions, asked = Rehearsal(engine, delay), [], [0]
+            oracle, predictions, asked = SimulatedOracle(engine, delay), [], [0]
             for start in range(0, len(rows), BLOCK):
                 part = slice(start, start + BLOCK)
-                predictions.append(rehearsal.run(rows[part], truths[part], cardinalities))
+                predictions.append(oracle.run(rows[part], truths[part], cardinalities))
                 asked.append(engine.ledger.asked)
                 if asked[-1] > budget * engine.rows_seen + 20:
                     raise SystemExit(f"{learner} overspent its budget.")

@@ -9,15 +9,15 @@ import numpy as np
 from driftloop import Committee
 from driftloop.labelling.engine import Engine
 from driftloop.labelling.policy import Policy
-from driftloop.labelling.rehearsal import Rehearsal
+from driftloop.labelling.simulated_oracle import SimulatedOracle
 from driftloop.learners.reasons import explain
 from driftloop.learners.registry import build
 from driftloop.learners.spec import LearnerSpec
 
 
-def rehearsal_of(seed: int = 0, budget: float = 0.1, strategy: str | None = None) -> Rehearsal:
+def oracle_of(seed: int = 0, budget: float = 0.1, strategy: str | None = None) -> SimulatedOracle:
     model = build(LearnerSpec("committee", budget, seed, strategy)).model
-    return Rehearsal(Engine(model, Policy(budget, window=2000), seed))
+    return SimulatedOracle(Engine(model, Policy(budget, window=2000), seed))
 
 
 def top(read: Callable[..., Any], seeds: int) -> Iterator[list[str]]:
@@ -30,9 +30,9 @@ def top(read: Callable[..., Any], seeds: int) -> Iterator[list[str]]:
             fraud = int(np.bincount(truths).argmin())
             counts.append([np.sum(truths == fraud)])
             for strategy in (None, "top"):
-                rehearsal = rehearsal_of(seed, budget, strategy)
-                rehearsal.positive = fraud if strategy else None
-                asked = [part.requested for part in rehearsal.play(rows, truths, cardinalities)]
+                oracle = oracle_of(seed, budget, strategy)
+                oracle.positive = fraud if strategy else None
+                asked = [part.requested for part in oracle.play(rows, truths, cardinalities)]
                 counts[-1].append(np.sum(truths[np.concatenate(asked)] == fraud))
         means = np.mean(counts, axis=0)
         yield [f"{budget:.0%}", *(f"{mean:,.0f}" for mean in means), f"{means[2] / means[1]:.2f}"]
@@ -69,11 +69,11 @@ def cost(streams: dict[str, Any]) -> Iterator[list[str]]:
         "MB at the end",
     ]
     for name, (rows, truths, cardinalities) in streams.items():
-        rehearsal, megabytes, started = rehearsal_of(), [], time.thread_time()
+        oracle, megabytes, started = oracle_of(), [], time.thread_time()
         for part in (slice(45_000), slice(45_000, 450_000)):
-            rehearsal.run(rows[part], truths[part], cardinalities)
-            megabytes.append(f"{rehearsal.engine.model.nbytes / 1e6:.1f}")
-        rate = rehearsal.engine.rows_seen / (time.thread_time() - started)
+            oracle.run(rows[part], truths[part], cardinalities)
+            megabytes.append(f"{oracle.engine.model.nbytes / 1e6:.1f}")
+        rate = oracle.engine.rows_seen / (time.thread_time() - started)
         stream = rows, truths, cardinalities
         times = [[call_times(stream, size, refits) for refits in (True, False)] for size in sizes]
         ratios = (np.percentile(one, 99) / np.percentile(other, 99) for one, other in times)
@@ -83,13 +83,13 @@ def cost(streams: dict[str, Any]) -> Iterator[list[str]]:
 
 def call_times(stream: Any, size: int, refits: bool) -> np.ndarray:
     """Of calls of `size` rows, once the archive is full."""
-    (rows, truths, cardinalities), rehearsal, times = stream, rehearsal_of(), []
-    rehearsal.run(rows[:45_000], truths[:45_000], cardinalities)
+    (rows, truths, cardinalities), oracle, times = stream, oracle_of(), []
+    oracle.run(rows[:45_000], truths[:45_000], cardinalities)
     if not refits:
-        lasting = rehearsal.engine.model.lasting
+        lasting = oracle.engine.model.lasting
         lasting.boosted.waited, lasting.next_survey = -(2**40), 2**40
     for start in range(0, min(5000 * size, 45_000), size):
         started = time.thread_time()
-        rehearsal.run(rows[start : start + size], truths[start : start + size], cardinalities)
+        oracle.run(rows[start : start + size], truths[start : start + size], cardinalities)
         times.append(time.thread_time() - started)
     return np.array(times)

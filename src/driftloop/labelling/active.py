@@ -12,8 +12,8 @@ from driftloop.encoding.columns import Label
 from driftloop.errors import InvalidValue, SettingsError
 from driftloop.kernels.jit.state import Arrays
 from driftloop.labelling.engine import CORRECTED, LEARNED, REASONS, RETRACTED, Engine
-from driftloop.labelling.explaining import Explaining
 from driftloop.labelling.policy import Policy
+from driftloop.labelling.reasons import ReasonTracker
 from driftloop.learners import registry
 from driftloop.learners.base import Estimator
 from driftloop.learners.checks import check_count
@@ -78,7 +78,7 @@ class ActiveLearner(Picklable):
         self._estimator, self._explain, self._positive = estimator, explain, positive
         self._engine = Engine(estimator.model, policy, seed)
         if explain:
-            self._engine.explaining = Explaining(estimator.features, explain)
+            self._engine.explaining = ReasonTracker(estimator.features, explain)
         self._recent: deque[Mapping[Any, Any]] = deque(maxlen=estimator.model.lookback + 1)
         self._reasons: dict[int, list[dict[str, Any]]] = {}
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from driftloop.encoding.columns import Label
 from driftloop.kernels.arrays import Bytes, Codes, Flags, Floats, Floats2, Ints, Ints2
 from driftloop.kernels.jit.state import Arrays
+from driftloop.kernels.labelling.challengers import Challengers
 from driftloop.kernels.labelling.engine import (
     CORRECTED,
     LABEL_FOLLOWS,
@@ -22,16 +23,15 @@ from driftloop.kernels.labelling.engine import (
     UNKNOWN,
     Core,
 )
-from driftloop.kernels.labelling.jury import Jury
 from driftloop.kernels.labelling.ledger import Ledger
+from driftloop.kernels.labelling.paired_test import PairedTest
 from driftloop.kernels.labelling.requests import REASONS
-from driftloop.kernels.labelling.trial import Trial
 from driftloop.kernels.labelling.window import NO_LABEL
 from driftloop.kernels.model import Model
 from driftloop.labelling.arrival_times import UncertainArrivals
 from driftloop.labelling.arrivals import Arrivals, Asked
-from driftloop.labelling.explaining import Explaining
 from driftloop.labelling.policy import Policy
+from driftloop.labelling.reasons import ReasonTracker
 from driftloop.labelling.status import status_of
 
 __all__ = [
@@ -55,12 +55,12 @@ class Engine:
     """
 
     # Set it before `declare`, and each prediction and request gets reasons.
-    explaining: Explaining | None = None
+    explaining: ReasonTracker | None = None
     # While set, only these models learn unjoined labels.
-    pupils: Sequence[Model] = ()
+    untaught: Sequence[Model] = ()
     # Timeouts that end after this time, on the ledger's clock, give no row the default yet.
     settles_until = math.inf
-    # The numbers of features and classes that the shelves fit.
+    # The numbers of features and classes that the rings fit.
     _widened_to: tuple[int, int] | None = None
     _no_requests: Asked | None = None
 
@@ -69,10 +69,11 @@ class Engine:
         caps = policy.per_hour, policy.max_open, policy.window
         self.ledger = Ledger(policy.budget, model.audit_share, *caps, seed, shards)
         self.core = Core(model, self.ledger)
-        self.core._threshold = policy.threshold or 0.0
+        self.core.threshold = policy.threshold or 0.0
         self._cardinalities: Codes = np.zeros(0, np.int32)
         self._n_classes = 0
-        self._first_tick = np.nan
+        # The time from which rows' times are counted. NaN until it is known.
+        self.first_tick = np.nan
         timeout = policy.label_timeout or policy.request_timeout
         self.uncertain = UncertainArrivals(timeout / 100, 2 * max(timeout, policy.hold or 0))
 
@@ -96,21 +97,21 @@ class Engine:
     @property
     def default_label(self) -> int:
         """The class that a row takes after `policy.label_timeout`, or -1. Not saved."""
-        return self.core._default_label
+        return self.core.default_label
 
     @default_label.setter
     def default_label(self, code: int | None) -> None:
-        self.core._default_label = self._known(code)
+        self.core.default_label = self._known(code)
 
     @property
     def threshold_class(self) -> int:
         """The class that `policy.threshold` applies to, or -1. `top` seeks it too. Not saved."""
-        return self.core._threshold_class
+        return self.core.threshold_class
 
     @threshold_class.setter
     def threshold_class(self, code: int | None) -> None:
-        self.ledger._positive = self._known(code)
-        self.core._threshold_class = self._known(None if self.policy.threshold is None else code)
+        self.ledger.positive = self._known(code)
+        self.core.threshold_class = self._known(None if self.policy.threshold is None else code)
 
     def _known(self, code: int | None) -> int:
         if code is not None and code >= self._n_classes:
@@ -119,7 +120,7 @@ class Engine:
 
     def declare(self, cardinalities: Codes, n_classes: int) -> None:
         self._cardinalities, self._n_classes = np.array(cardinalities, np.int32), n_classes
-        for model in self.core._jury.models:
+        for model in self.core.challengers.models:
             model.declare(self._cardinalities, n_classes)
         if self._widened_to != (len(cardinalities), n_classes):
             self._widen()
@@ -127,8 +128,8 @@ class Engine:
             self.explaining.declare(len(cardinalities), n_classes)
 
     def _widen(self) -> None:
-        self.core._jury.fit(self._n_classes)
-        width, opinion = len(self._cardinalities), len(self.core._jury.own)
+        self.core.challengers.fit(self._n_classes)
+        width, opinion = len(self._cardinalities), len(self.core.challengers.own)
         self.ledger.recent.widen(width, self._n_classes, opinion)
         self.ledger.overdue.widen(width, 0, opinion)
         self.ledger.tally.widen(self._n_classes)
@@ -138,23 +139,23 @@ class Engine:
         """Make room for every request that so many more rows could bring."""
         ledger = self.ledger
         earlier = min(int(ledger.credit), self.policy.window)
-        ledger._outbox.reserve(earlier + rows + 2, self._n_classes)
-        ledger._leaving.reserve(rows, ledger.recent.opinion.shape[1])
-        self.core._lessons.reserve(2 * rows)
+        ledger.new_requests.reserve(earlier + rows + 2, self._n_classes)
+        ledger.leaving.reserve(rows, ledger.recent.opinion.shape[1])
+        self.core.learned.reserve(2 * rows)
 
     def upkeep(self) -> bool:
-        """Serve the model and the shelves if one asked for it, and say whether one did."""
+        """Serve the model and the rings if one asked for it, and say whether one did."""
         core = self.core
-        due, cramped = core._upkeep_due, core._cramped
+        due, cramped = core.upkeep_due, core.cramped
         if due:
-            for model in core._jury.models:
+            for model in core.challengers.models:
                 model.upkeep()
-            core._upkeep_due = False
+            core.upkeep_due = False
         if cramped:
             self.ledger.recent.make_room()
             self.ledger.overdue.make_room()
-            core._lessons.reserve(1)
-            core._cramped = False
+            core.learned.reserve(1)
+            core.cramped = False
         return due or cramped
 
     def arrive(
@@ -186,7 +187,7 @@ class Engine:
             if self.explaining:
                 explained.append(
                     self.explaining.explain(
-                        self.model, rows[done], self.ledger._positive, self.version > 0
+                        self.model, rows[done], self.ledger.positive, self.version > 0
                     )
                 )
             while done < stop:
@@ -209,9 +210,9 @@ class Engine:
             return 0
         core = self.core
         if (
-            core._lessons.wanted
-            or self.ledger._leaving.wanted
-            or core._jury.size
+            core.learned.wanted
+            or self.ledger.leaving.wanted
+            or core.challengers.size
             or self.explaining
         ):
             return 0
@@ -220,7 +221,7 @@ class Engine:
         return count
 
     def _collect(self) -> Asked:
-        outbox = self.ledger._outbox
+        outbox = self.ledger.new_requests
         count = outbox.count
         if not count and self._no_requests:
             return self._no_requests
@@ -249,7 +250,7 @@ class Engine:
         outcomes = np.empty(len(numbers), np.uint8)
         done, waits = 0, np.full(len(numbers), patient, np.bool_)
         dates = np.full(len(numbers), times, np.float64)
-        self.core._lessons.reserve(len(numbers))
+        self.core.learned.reserve(len(numbers))
         while done < len(numbers):
             done = self.core.answer_all(numbers, codes, waits, dates, done, outcomes)
             self.upkeep()
@@ -267,35 +268,35 @@ class Engine:
             # Or a backfill would end in a burst of requests.
             self.ledger.credit = min(self.ledger.credit, credit)
 
-    def impose(self, number: int, reason: int) -> bool:
-        """Open a request that was published already, whatever the budget says."""
-        return self.ledger.impose(number, reason)
-
     def learn_unjoined(self, rows: Floats2, labels: Codes | Sequence[int]) -> None:
         """Learn labels that bring their own features. They are not scored."""
         codes = self._codes(labels, 0)
-        for model in self.pupils or self.core._jury.models:
+        for model in self.untaught or self.core.challengers.models:
             model.learn_rows(self.checked(rows, len(codes)), codes)
-        self.core.version += 0 if self.pupils else len(codes)
+        self.core.version += 0 if self.untaught else len(codes)
 
     def forget_unjoined(self, row: Floats, label: int) -> None:
-        for model in self.pupils or self.core._jury.models:
+        for model in self.untaught or self.core.challengers.models:
             model.forget(row, label)
 
-    def empanel(self, models: Sequence[Model], champion: int) -> None:
+    def set_models(self, models: Sequence[Model], champion: int) -> None:
         """Before any row: seat challengers beside the model, which is `models[champion]`."""
-        self.core._jury, self._widened_to = Jury(models, champion), None
+        self.core.challengers, self._widened_to = Challengers(models, champion), None
         self.declare(self._cardinalities, self._n_classes)
 
     def promote(self, seat: int) -> None:
-        jury = self.core._jury
-        jury.champion, jury.trial, self.core.model = seat, Trial(), jury.models[seat]
+        challengers = self.core.challengers
+        challengers.champion, challengers.test, self.core.model = (
+            seat,
+            PairedTest(),
+            challengers.models[seat],
+        )
         self.ledger.audit_with(self.model.audit_share)
 
     @property
     def lookback(self) -> int:
         """How many rows back a request may be, whichever model is the champion."""
-        return max(model.lookback for model in self.core._jury.models)
+        return max(model.lookback for model in self.core.challengers.models)
 
     def holds(self, numbers: Ints | Sequence[int]) -> Flags:
         """Whether `answer` would find each row. Once false for a past row, it stays false."""
@@ -305,8 +306,8 @@ class Engine:
 
     def held_rows(self) -> Floats2:
         """Every row that a label could still be joined to."""
-        shelves = (self.ledger.recent, self.ledger.overdue)
-        return np.concatenate([rows for shelf in shelves for rows in shelf.blocks()])
+        rings = (self.ledger.recent, self.ledger.overdue)
+        return np.concatenate([rows for ring in rings for rows in ring.blocks()])
 
     def tick(self, now: float) -> None:
         self.advance(now)
@@ -320,7 +321,7 @@ class Engine:
         """
         ledger, uncertain = self.ledger, self.uncertain
         if not elapsed:
-            self._first_tick = now - ledger.clock
+            self.first_tick = now - ledger.clock
         clock = float(max(self.since_first_tick(now), ledger.clock))
         if in_doubt and not uncertain.is_open:
             uncertain.begin(clock := math.nextafter(clock, math.inf))
@@ -329,14 +330,9 @@ class Engine:
         ledger.advance(clock, uncertain.latest_stamp(clock - self.policy.request_timeout))
 
     def since_first_tick(self, now: float) -> float:
-        if math.isnan(self._first_tick):
-            self._first_tick = now
-        return now - self._first_tick
-
-    @property
-    def first_tick(self) -> float:
-        """The time from which rows' times are counted. NaN until it is known."""
-        return self._first_tick
+        if math.isnan(self.first_tick):
+            self.first_tick = now
+        return now - self.first_tick
 
     @property
     def due(self) -> float:
@@ -372,7 +368,7 @@ class Engine:
 
     def export(self) -> Arrays:
         """The whole state, the model's under `model.`."""
-        arrays = self.core.export() | {"first_tick": np.asarray(self._first_tick, np.float64)}
+        arrays = self.core.export() | {"first_tick": np.asarray(self.first_tick, np.float64)}
         arrays["uncertain_arrivals"] = self.uncertain.export()
         return arrays | self.explaining.export() if self.explaining else arrays
 
@@ -382,11 +378,11 @@ class Engine:
         core.restore(arrays)
         first_tick = arrays.get("first_tick", np.zeros(0))
         core.require(first_tick.shape == () and first_tick.dtype == float, "its clock is missing")
-        self._first_tick = float(first_tick)
-        core.require(not np.isinf(self._first_tick), "its clock is out of range")
+        self.first_tick = float(first_tick)
+        core.require(not np.isinf(self.first_tick), "its clock is out of range")
         self.uncertain.restore(arrays["uncertain_arrivals"])
-        for shelf in (ledger.recent, ledger.overdue):
-            shelf.check_codes(self._n_classes, self._cardinalities)
+        for ring in (ledger.recent, ledger.overdue):
+            ring.check_codes(self._n_classes, self._cardinalities)
         shapes = (
             self.model.n_features,
             self.model.n_classes,

@@ -11,10 +11,8 @@ import orjson
 from driftloop.encoding.classes import MAX_CLASSES, NO_LABEL
 from driftloop.errors import InvalidValue
 from driftloop.kernels.arrays import Codes, Flags, Floats2
-from driftloop.labelling.engine import Asked
-from driftloop.loop.labels import LabelDesk
-from driftloop.loop.lookback import Lookback
-from driftloop.loop.outputs import Outbox
+from driftloop.loop.joining.router import LabelRouter
+from driftloop.loop.publishing.outbox import Outbox
 from driftloop.loop.repeats import Repeats
 from driftloop.loop.shift import ShiftWatch
 from driftloop.reading.batch import RowBatch
@@ -31,12 +29,11 @@ UNKNOWN_CLASS = -2
 class Intake:
     """Unless it `learns`, rows are only predicted, whatever labels they carry."""
 
-    def __init__(self, desk: LabelDesk, reader: Reader, outbox: Outbox, learns: bool) -> None:
-        self._desk, self._reader, self._outbox = desk, reader, outbox
-        self._learner, self._learns, self._topic = desk.learner, learns, ""
-        self._classes = desk.learner.classes
-        self.lookback = Lookback(desk.learner.engine.lookback)
-        self.repeats = Repeats(desk.learner.engine.policy.window)
+    def __init__(self, router: LabelRouter, reader: Reader, outbox: Outbox) -> None:
+        self._router, self._reader, self._outbox = router, reader, outbox
+        self._learner, self.learns, self._topic = router.learner, True, ""
+        self._classes = router.learner.classes
+        self.repeats = Repeats(router.learner.engine.policy.window)
         self.shifts = ShiftWatch()
         # The rows that were handled alone. They depend on the batches, so they are not saved.
         self.detours = Counter(dict.fromkeys(DETOURS, 0))
@@ -57,12 +54,14 @@ class Intake:
         """Predict each row, learn it or hold it, and publish what was decided."""
         self.shifts.add(rows)
         arrivals = self._learner.engine.arrive(rows, codes, ask, repeats)
-        self._desk.admit(batch, arrivals.first, repeats)
+        requests = arrivals.requests
+        asked = self._router.held.add(batch, repeats, requests.numbers.tolist())
         self._outbox.predict(arrivals, batch)
-        if (asks := len(arrivals.requests.numbers)) or self.lookback.size:
-            self.lookback.add(batch)
-        if asks:
-            self._ask(arrivals.requests, arrivals.first, batch)
+        if asked:
+            places = (
+                each[requests.at - arrivals.first] for each in (batch.partitions, batch.offsets)
+            )
+            self._outbox.ask(requests, asked, list(zip(*(p.tolist() for p in places), strict=True)))
 
     def _with_codes(self, batch: RowBatch) -> Iterator[tuple[RowBatch, Codes]]:
         """A row whose label is refused must add no feature, so labels are checked first."""
@@ -90,7 +89,7 @@ class Intake:
 
     def _code(self, label: Any) -> int:
         try:
-            code = self._classes.find(label) if self._learns else NO_LABEL
+            code = self._classes.find(label) if self.learns else NO_LABEL
         except InvalidValue:
             return UNKNOWN_CLASS
         return UNKNOWN_CLASS if code is None else code
@@ -111,13 +110,13 @@ class Intake:
 
     def _serve(self, batch: RowBatch, rows: Floats2, codes: Codes) -> None:
         """Rows go to the engine together, but for those that are followed by labels."""
-        start, awaited = 0, self._desk.waiting.by_id
+        start, awaited = 0, self._router.waiting.by_id
         followed = (
             [at for at, each in enumerate(batch.ids) if str(each) in awaited] if awaited else []
         )
         for at in followed or ([0] if codes[0] == UNKNOWN_CLASS else []):
             identifier = str(batch.ids[at])
-            early = self._desk.collect(identifier) if identifier in awaited else []
+            early = self._router.collect(identifier) if identifier in awaited else []
             label = only_label(batch[at : at + 1]) if codes[at] != NO_LABEL else None
             if early and codes[at] == NO_LABEL and self._learner.engine.default_label < 0:
                 known = self._learner.classes.known(early[0].label)
@@ -143,7 +142,7 @@ class Intake:
         codes = np.array([NO_LABEL], np.int32) if repeats is None else own
         self._arrive(batch, rows, codes, repeats, ask=False)
         number = self._learner.engine.rows_seen - 1
-        self._desk.teach(number, label if repeats is None else None, early)
+        self._router.teach(number, label if repeats is None else None, early)
 
     def _find_repeats(self, batch: RowBatch, rows: Floats2, codes: Codes) -> Flags | None:
         if not self._learner.has_plain_encoder:
@@ -155,30 +154,17 @@ class Intake:
             codes = np.where(codes == NO_LABEL, np.int32(MAX_CLASSES), codes)
         return self.repeats.find(self._learner.engine.rows_seen, batch.ids, rows, codes)
 
-    def _ask(self, asked: Asked, first: int, batch: RowBatch) -> None:
-        end, numbers, moments = first + len(batch), asked.numbers.tolist(), asked.at.tolist()
-        # A model that was saved elsewhere may ask about a row that this loop never kept.
-        pairs, reach = zip(numbers, moments, strict=True), self.lookback.size
-        rows = self.lookback.rows(
-            [end - each if at - each <= reach else None for each, at in pairs]
-        )
-        self._desk.index.add_requests(
-            (row.id, number) for row, number in zip(rows, numbers, strict=True) if row
-        )
-        places = (each[asked.at - first].tolist() for each in (batch.partitions, batch.offsets))
-        self._outbox.ask(asked, rows, list(zip(*places, strict=True)))
-
     def _take_odd(self, odd: OddRow) -> None:
         record, index, row = odd
         try:
             if type(row) is not Update:
                 self._count("format" if getattr(row, "row", None) is None else "shape")
                 as_object(row)
-            elif self._learns:
+            elif self.learns:
                 self._count("label")
                 label = self._reader.label_of(row, record, index)
-                self._desk.accept(label, self._topic, odd, of_label=False)
-                self._desk.flush()
+                self._router.accept(label, self._topic, odd, of_label=False)
+                self._router.flush()
         except InvalidValue as error:
             self._refuse(error, odd)
 

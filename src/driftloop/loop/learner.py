@@ -11,11 +11,11 @@ from driftloop.encoding.values import flatten
 from driftloop.errors import InvalidValue, SettingsError
 from driftloop.kernels.arrays import Floats, Floats2
 from driftloop.labelling.engine import Engine
-from driftloop.labelling.explaining import Explaining
-from driftloop.labelling.visitors import Visitors
+from driftloop.labelling.reasons import ReasonTracker
+from driftloop.labelling.returning import ReturningRows
 from driftloop.learners.base import Estimator
 from driftloop.loop.config import LoopConfig
-from driftloop.loop.outputs import Outbox
+from driftloop.loop.publishing.outbox import Outbox
 from driftloop.reading.mapping import Reader
 
 
@@ -35,7 +35,7 @@ class Learner:
         shards = config.partitions if config.shared else 1
         self.engine = Engine(estimator.model, config.policy, config.learner.seed, shards)
         if count := config.mapping.explain:
-            self.engine.explaining = Explaining(self.features, count)
+            self.engine.explaining = ReasonTracker(self.features, count)
         # With a row store, the first row that is not yet in it.
         self.oldest_unsealed: int | None = None
         self._config, self._outbox = config, outbox
@@ -55,8 +55,8 @@ class Learner:
         return self.oldest_recent if self.oldest_unsealed is None else self.oldest_unsealed
 
     @cached_property
-    def visitors(self) -> Visitors:
-        return Visitors(self.engine)
+    def returning(self) -> ReturningRows:
+        return ReturningRows(self.engine)
 
     def encode_again(self, rows: list[dict[str, Any]]) -> Floats2:
         """Rows that were accepted once, as today's model reads them."""

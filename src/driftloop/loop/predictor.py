@@ -1,13 +1,12 @@
 """A copy of a loop's model that only predicts."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import orjson
 
 from driftloop.kernels.jit.state import Arrays
-from driftloop.learners.base import Estimator
 from driftloop.loop.config import LoopConfig
 from driftloop.loop.core import Loop
 from driftloop.reading.formats.predictions import read_prediction
@@ -19,7 +18,7 @@ _PLACE = ("partition", "offset")
 
 
 def reasons_sample(loop: Loop) -> Arrays:
-    explaining = loop._learner.engine.explaining
+    explaining = loop.state.engine.explaining
     return explaining.export() if explaining else {}
 
 
@@ -29,9 +28,8 @@ class Predictor(Loop):
     Make one with `warm_start`, from the worker's model file and config.
     """
 
-    _learns = False
-
-    def _assemble(self, estimator: Estimator, config: LoopConfig, partition: int) -> None:
+    @classmethod
+    def warm_start(cls, data: bytes, config: LoopConfig, partition: int = 0) -> Self:
         config = replace(
             config,
             policy=replace(config.policy, window=1, label_timeout=None, hold=None),
@@ -42,30 +40,32 @@ class Predictor(Loop):
             learner=config.spec,
             challengers={},
         )
-        super()._assemble(estimator, config, partition)
+        predictor = super().warm_start(data, config, partition)
+        predictor.state.intake.learns = False
+        return predictor
 
     @property
     def revision(self) -> int:
         """Rises when an event brings a new feature or category."""
-        return self._learner.features.revision
+        return self.state.learner.features.revision
 
     def warm_up(self) -> None:
         """Load the kernels, which otherwise the first event would wait for."""
-        with self._learner.engine.not_asking():
-            self._learner.engine.arrive(self._learner.features.encode({})[np.newaxis])
+        with self.state.engine.not_asking():
+            self.state.engine.arrive(self.state.learner.features.encode({})[np.newaxis])
         self.predict(b'{"features": {}}', None, [])
 
     def compare_with(self, sample: Arrays) -> None:
         """Take the rows that the worker's reasons are measured against. No model file has them."""
-        if explaining := self._learner.engine.explaining:
+        if explaining := self.state.engine.explaining:
             explaining.restore(sample)
 
     def predict(self, value: bytes, key: bytes | None, headers: Headers) -> list[dict[str, Any]]:
         """In order, each event's prediction or its `error`. A skipped one has neither."""
         record = Record(0, _NOWHERE, key, value, None, headers)
-        with self._learner.engine.not_asking():
+        with self.state.engine.not_asking():
             self.instances("request", [record])
-        output = self._outbox.drain()
+        output = self.state.outbox.drain()
         written = (read_prediction(each[1]) for each in output.predictions)
         rows = (row for each in written for row in (each if type(each) is list else [each]))
         results = [row | dict.fromkeys(_PLACE) for row in rows]

@@ -10,16 +10,17 @@ from driftloop.encoding.classes import NO_LABEL, ClassEncoder
 from driftloop.errors import InvalidValue
 from driftloop.kernels.arrays import Codes, Floats2
 from driftloop.labelling.arrivals import Arrivals
-from driftloop.labelling.rehearsal import Rehearsal
+from driftloop.labelling.simulated_oracle import SimulatedOracle
 from driftloop.learners.registry import build
 from driftloop.learners.spec import ACTIVE_KINDS
 from driftloop.loop.config import LoopConfig
 from driftloop.loop.core import Loop
-from driftloop.loop.health import about_features
 from driftloop.loop.intake import UNKNOWN_CLASS, Intake, only_label
-from driftloop.loop.labels import LabelDesk
-from driftloop.loop.outputs import Outbox
+from driftloop.loop.joining.router import LabelRouter
+from driftloop.loop.publishing.outbox import Outbox
 from driftloop.loop.repeats import Repeats
+from driftloop.loop.state import LoopState
+from driftloop.loop.status import about_features
 from driftloop.reading.batch import RowBatch
 from driftloop.reading.mapping import OddRow, Reader
 from driftloop.reading.records import Update
@@ -59,17 +60,18 @@ class Simulation(Loop):
     ) -> None:
         spec, estimator = config.learner, build(config.learner)
         policy = replace(config.policy, window=estimator.model.lookback + delay + 1)
-        self._assemble(estimator, replace(config, policy=policy), 0)
-        self._outbox.muted = not published
-        rehearsal = Rehearsal(self._learner.engine, delay, drop, spec.seed)
+        state = LoopState(estimator, replace(config, policy=policy), 0)
+        super().__init__(config, state=state)
+        state.outbox.muted = not published
+        oracle = SimulatedOracle(state.engine, delay, drop, spec.seed)
         # Buying every label at once is the same as being given it, which is quicker.
         buys_all = spec.share == 1 and spec.kind not in ACTIVE_KINDS and spec.strategy is None
         self._inline = inline or (buys_all and not (delay or drop or published or policy.max_open))
-        play = rehearsal.play_singly if published and config.mapping.explain else rehearsal.play
-        self._intake = self._simulated = _SimulatedIntake(
-            self._desk, self._reader, self._outbox, scorer, rehearsal
+        play = oracle.play_singly if published and config.mapping.explain else oracle.play
+        state.intake = self._simulated = _SimulatedIntake(
+            state.router, state.reader, state.outbox, scorer, oracle
         )
-        self._simulated.play = rehearsal.play_inline if self._inline else play
+        self._simulated.play = oracle.play_inline if self._inline else play
         self._simulated.repeats = Repeats(config.policy.window)
 
     @property
@@ -82,7 +84,7 @@ class Simulation(Loop):
         return self.model_version if self._inline else self.requests
 
     def status(self) -> dict[str, Any]:
-        learner, intake = self._learner, self._simulated
+        learner, intake = self.state.learner, self._simulated
         counted = {
             "rows repeat an earlier id, features and label, and count only once.": intake.repeated,
             "updates of earlier rows were passed over. With --inline-labels they are those rows' "
@@ -95,13 +97,18 @@ class Simulation(Loop):
 
 class _SimulatedIntake(Intake):
     def __init__(
-        self, desk: LabelDesk, reader: Reader, outbox: Outbox, scorer: Scorer, rehearsal: Rehearsal
+        self,
+        router: LabelRouter,
+        reader: Reader,
+        outbox: Outbox,
+        scorer: Scorer,
+        oracle: SimulatedOracle,
     ) -> None:
-        super().__init__(desk, reader, outbox, learns=True)
-        self._scorer, self._rehearsal, self.play = scorer, rehearsal, rehearsal.play
+        super().__init__(router, reader, outbox)
+        self._scorer, self._oracle, self.play = scorer, oracle, oracle.play
         self._classes = truths = scorer.truths
         truths.accept_only(reader.mapping.classes)
-        rehearsal.on_new_class = lambda truth: self._learner.code(truths.values[truth])
+        oracle.on_new_class = lambda truth: self._learner.code(truths.values[truth])
         self.seconds, self.repeated, self.updates = 0.0, 0, 0
 
     def _serve(self, batch: RowBatch, rows: Floats2, codes: Codes) -> None:
@@ -117,8 +124,8 @@ class _SimulatedIntake(Intake):
             for arrivals in self.play(rows[part], codes[part], cardinalities):
                 self.seconds += process_time()
                 own = slice(done, done := done + len(arrivals.predictions))
-                predictions = self._rehearsal.as_truths(arrivals)
-                self._scorer.score(codes[own], predictions, arrivals, self._rehearsal.bought)
+                predictions = self._oracle.as_truths(arrivals)
+                self._scorer.score(codes[own], predictions, arrivals, self._oracle.bought)
                 if not self._outbox.muted:
                     self._outbox.predict(arrivals, batch[own])
                 self.seconds -= process_time()

@@ -1,29 +1,90 @@
-"""The settings within a snapshot, and which changes to them its state survives."""
+"""A loop's state as a snapshot, and which changes of settings it survives."""
 
 from dataclasses import asdict, replace
-from typing import Any
 
 from driftloop.errors import StateError
 from driftloop.labelling.policy import Policy
-from driftloop.loop.challengers.saving import continued, saved_specs
+from driftloop.loop.challengers import saving
 from driftloop.loop.config import LoopConfig
+from driftloop.loop.joining.router import COUNTS
+from driftloop.loop.state import LoopState
 from driftloop.reading.config import EventMapping
+from driftloop.reading.schemas import Schemas
 from driftloop.storage import saved_model
-from driftloop.storage.container import SNAPSHOT, Contents, SigningKey, checking, unpack
+from driftloop.storage.container import SNAPSHOT, Contents, SigningKey, checking, require, unpack
 
+# The models have their own parts, and the secret and the registry are never stored.
 _KEPT_APART = ("learner", "challengers", "signing_key", "schemas")
 _START_ANEW = "start a new model under another --name"
 
 
-def describe_config(config: LoopConfig) -> dict[str, Any]:
-    """All but the models, which have their own parts, the secret and the registry."""
-    fields = asdict(replace(config, schemas=None))
-    return {k: v for k, v in fields.items() if k not in _KEPT_APART}
+def contents_of(state: LoopState) -> Contents:
+    learner, router = state.learner, state.router
+    settings = asdict(replace(state.config, schemas=None))
+    document = saved_model.describe(learner.estimator, state.config.spec) | {
+        "config": {name: each for name, each in settings.items() if name not in _KEPT_APART},
+        "partition": state.partition,
+        "stream_time": state.timeline.clock.export(),
+        "label_feed": router.feed.export(),
+        "waiting": router.waiting.export(),
+        "intake": state.intake.export(),
+        "raw_rows": learner.features.export_rows(state.engine.held_rows),
+        "counts": router.counts | {"dead_letters": state.outbox.dead_letter_count},
+    }
+    (held, arrays), (others, models) = state.held.export(), saving.export(state.model_set)
+    return Contents(document | held | others, state.engine.export() | arrays | models)
+
+
+def state_from(contents: Contents, config: LoopConfig, partition: int) -> LoopState:
+    document = contents.document
+    state = LoopState(saved_model.with_saved_encoders(config.spec, document), config, partition)
+    contents, engine, learner = (
+        saving.restore(state.model_set, contents),
+        state.engine,
+        state.learner,
+    )
+    model = saved_model.beneath("model", saved_model.model_arrays(engine.model, contents))
+    rest = {name: each for name, each in contents.arrays.items() if not name.startswith("model.")}
+    engine.restore(rest | model)
+    require(len(learner.classes) or not engine.version, "its model version")
+    learner.features.restore_rows(document.get("raw_rows", ()), engine.held_rows)
+    state.held.restore(contents)
+    state.timeline.clock.restore(document["stream_time"])
+    state.router.feed.restore(document["label_feed"])
+    state.router.waiting.restore(document["waiting"])
+    state.intake.restore(document["intake"])
+    counts = {name: document["counts"][name] for name in (*COUNTS, "dead_letters")}
+    require(all(type(count) is int and 0 <= count < 2**62 for count in counts.values()), "counts")
+    state.outbox.dead_letter_count = counts.pop("dead_letters")
+    state.router.counts.update(counts)
+    learner.adopt_default_label()
+    return state
+
+
+def read_snapshot(
+    data: bytes,
+    config: LoopConfig | None,
+    partition: int,
+    signing_key: SigningKey,
+    schemas: Schemas | None,
+) -> tuple[LoopState, LoopConfig]:
+    """The state under `config`, or else as it was, and the settings that it was saved with."""
+    contents = unpack(SNAPSHOT, data)
+    with checking(SNAPSHOT):
+        saved = saved_config(contents, config.signing_key if config else signing_key)
+        if contents.document["partition"] != partition:
+            raise StateError(
+                f"The snapshot is of another partition than {partition}. "
+                "Check that nothing but workers writes to the state topic."
+            )
+    config = continuing(saved, config) if config else replace(saved, schemas=schemas)
+    with checking(SNAPSHOT):
+        return state_from(contents, config, partition), saved
 
 
 def saved_config(contents: Contents, signing_key: SigningKey) -> LoopConfig:
     fields = contents.document["config"]
-    parts = saved_specs(contents, saved_model.saved_spec(contents, signing_key)) | {
+    parts = saving.saved_specs(contents, saved_model.saved_spec(contents, signing_key)) | {
         "policy": Policy(**fields["policy"]),
         "mapping": EventMapping.stored(fields["mapping"]),
         "signing_key": signing_key,
@@ -40,7 +101,7 @@ def stored_config(data: bytes, signing_key: SigningKey = None) -> LoopConfig:
 
 
 def continuing(saved: LoopConfig, wanted: LoopConfig) -> LoopConfig:
-    config = continued(saved, wanted, _START_ANEW)
+    config = saving.continued(saved, wanted, _START_ANEW)
     if saved.learner.seed != wanted.learner.seed:
         raise StateError(
             f"The saved model was made with `--seed {saved.learner.seed}`, not "

@@ -30,14 +30,14 @@ def transplant(trained: Trained, current: Learner, state: Contents) -> Contents:
 
     arrays = {k: a for k, a in state.arrays.items() if not k.startswith(("model.", "explaining."))}
     for name in ("recent", "overdue"):
-        shelf, blocks = f"ledger.{name}", getattr(current.engine.ledger, name).blocks()
+        ring, blocks = f"ledger.{name}", getattr(current.engine.ledger, name).blocks()
         parts = [packed(reencoded(rows, current.features, features)) for rows in blocks]
         cells, lengths = map(np.concatenate, zip(*parts, strict=True))
-        arrays[f"{shelf}.cells"], arrays[f"{shelf}.length"] = cells, lengths
-        for codes in (f"{shelf}.prediction", f"{shelf}.label"):
+        arrays[f"{ring}.cells"], arrays[f"{ring}.length"] = cells, lengths
+        for codes in (f"{ring}.prediction", f"{ring}.label"):
             arrays[codes] = np.array([*class_of, -1], np.int32)[arrays[codes]]
         # What the old model's members said is nothing to the new one.
-        arrays[f"{shelf}.opinion"] = arrays[f"{shelf}.opinion"][:, :0]
+        arrays[f"{ring}.opinion"] = arrays[f"{ring}.opinion"][:, :0]
     shares, counts = "ledger.recent.probabilities", "ledger.tally.classes"
     arrays[shares] = _by_class(arrays[shares].T, class_of, len(classes)).T
     arrays[counts] = _by_class(arrays[counts], class_of, len(classes))

@@ -60,7 +60,7 @@ def test_an_audited_row_carries_its_weight_even_once_it_has_left_the_window():
     driver.send(rows)
     driver.label(*({"id": each["id"], "label": 1} for each in driver.requests[:300]))
     assert {each["weight"] for each in driver.examples if each["reason"] == "audit"} == {
-        driver.loop._learner.engine.ledger.audit_block
+        driver.loop.state.learner.engine.ledger.audit_block
     }
     assert all(
         each["features"] == rows[int(each["id"][1:])]["features"] for each in driver.examples

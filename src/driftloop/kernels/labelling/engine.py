@@ -1,17 +1,16 @@
 """The label loop, row by row: predict, ask, join, learn.
 
-Methods that learn stop as soon as the model needs `upkeep()`, set `_upkeep_due`, and return where
+Methods that learn stop as soon as the model needs `upkeep()`, set `upkeep_due`, and return where
 to go on from.
 """
 
 import math
-from typing import Any
 
 from driftloop.kernels.arrays import Bytes, Codes, Flags, Floats, Floats2, Ints, Ints2
 from driftloop.kernels.jit.compile import inlined, inner
-from driftloop.kernels.jit.state import State, method
+from driftloop.kernels.jit.state import State, Unsaved, method
 from driftloop.kernels.labelling import facts as f
-from driftloop.kernels.labelling.jury import Jury, decide
+from driftloop.kernels.labelling.challengers import Challengers, decide
 from driftloop.kernels.labelling.ledger import Ledger
 from driftloop.kernels.labelling.tally import GIVEN, LEFT_OUT, REST
 from driftloop.kernels.labelling.window import (
@@ -21,7 +20,7 @@ from driftloop.kernels.labelling.window import (
     UNASKED,
     WAITING,
     WITHDRAWN,
-    Shelf,
+    RowRing,
 )
 from driftloop.kernels.model import Model
 
@@ -44,49 +43,47 @@ class Core(State):
     settled: int
     defaulted: int
 
-    _default_label: int
-    _threshold_class: int
-    _threshold: float
-    _upkeep_due: bool
-    _cramped: bool
+    default_label: Unsaved[int]
+    threshold_class: Unsaved[int]
+    threshold: Unsaved[float]
+    upkeep_due: Unsaved[bool]
+    cramped: Unsaved[bool]
     # A user's model may raise at any row, so it must not get ahead of the window.
     _learns_runs: bool
     # The window's slot for the newest row.
     _slot: int
     # The labels learned or retracted, for the examples.
-    _lessons: f.Report
-    _jury: Jury
+    learned: Unsaved[f.Report]
+    challengers: Unsaved[Challengers]
 
     def __init__(self, model: Model, ledger: Ledger) -> None:
         self.model, self.ledger, self._learns_runs = model, ledger, not model.interpreted
-        self._default_label = self._threshold_class = NO_LABEL
-        self._lessons, self._jury = f.Report(f.WAS + 1), Jury([model])
-
-    def __setstate__(self, values: dict[str, Any]) -> None:
-        Core.__init__(self, values["model"], values["ledger"])
-        super().__setstate__(values)
+        self.default_label = self.threshold_class = NO_LABEL
+        self.learned, self.challengers = f.Report(f.WAS + 1), Challengers([model])
 
     @inlined
     def _decide(self, probabilities: Floats) -> int:
-        return decide(probabilities, self._threshold_class, self._threshold) if self.version else -1
+        return decide(probabilities, self.threshold_class, self.threshold) if self.version else -1
 
     @inlined
-    def _score(self, shelf: Shelf, slot: int, counted: bool, first: bool) -> None:
+    def _score(self, ring: RowRing, slot: int, counted: bool, first: bool) -> None:
         ledger = self.ledger
-        if ledger.score(shelf, slot, counted) and self._jury.size:
-            sampled = shelf.stratum[slot] != GIVEN and 0 < ledger.budget < 1
+        if ledger.score(ring, slot, counted) and self.challengers.size:
+            sampled = ring.stratum[slot] != GIVEN and 0 < ledger.budget < 1
             heaviest = max(ledger.audit_block, 2 / ledger.budget) if sampled else 1.0
-            weight = shelf.weight[slot] if counted else -shelf.weight[slot]
+            weight = ring.weight[slot] if counted else -ring.weight[slot]
             # A bet cannot be taken back, so only a row's first label is bet on.
-            self._jury.judge(shelf.opinion[slot], int(shelf.label[slot]), weight, heaviest * first)
+            self.challengers.compare(
+                ring.opinion[slot], int(ring.label[slot]), weight, heaviest * first
+            )
 
     @inlined
-    def _shelve(self, row: Floats, label: int) -> int:
+    def _hold(self, row: Floats, label: int) -> int:
         ledger = self.ledger
         recent = ledger.recent
         ledger.make_way()
         slot = recent.claim(ledger.rows, row)
-        given = label != NO_LABEL or self._default_label >= 0
+        given = label != NO_LABEL or self.default_label >= 0
         stratum = GIVEN if given else LEFT_OUT if ledger.capped() else REST
         recent.label[slot] = max(label, NO_LABEL)
         recent.request[slot] = UNASKED
@@ -109,8 +106,8 @@ class Core(State):
     def clear_way(self) -> bool:
         """Get the window ready for another row. False if upkeep must come first."""
         ledger = self.ledger
-        self._cramped = not (ledger.recent.has_room() and ledger.overdue.has_room())
-        return not self._cramped
+        self.cramped = not (ledger.recent.has_room() and ledger.overdue.has_room())
+        return not self.cramped
 
     @method
     def step(self, row: Floats, label: int) -> bool:
@@ -119,18 +116,18 @@ class Core(State):
         recent, number = ledger.recent, ledger.rows
         if not self.clear_way():
             return False
-        slot = self._slot = self._shelve(row, label)
+        slot = self._slot = self._hold(row, label)
         probabilities = recent.probabilities[slot]
         if label >= 0:
-            self._upkeep_due = model.predict_learn(row, label, probabilities)
+            self.upkeep_due = model.predict_learn(row, label, probabilities)
         elif model.n_classes:
             model.predict(row, probabilities)
-            if recent.opinion.shape[1] and not self._jury.size:
+            if recent.opinion.shape[1] and not self.challengers.size:
                 model.opine(recent.opinion[slot])
         said = recent.prediction[slot] = self._decide(probabilities)
-        if self._jury.size:
-            self._upkeep_due |= self._jury.hear(
-                row, label, said, recent.opinion[slot], self._threshold_class, self._threshold
+        if self.challengers.size:
+            self.upkeep_due |= self.challengers.hear(
+                row, label, said, recent.opinion[slot], self.threshold_class, self.threshold
             )
         if label >= 0:
             self._count_inline(slot)
@@ -146,135 +143,135 @@ class Core(State):
     def _count_inline(self, slot: int) -> None:
         self.version += 1
         self._report(self.ledger.recent, slot, f.INLINE, NO_LABEL)
-        if self._default_label < 0:
+        if self.default_label < 0:
             self._score(self.ledger.recent, slot, True, True)
 
     @method
-    def settle(self, shelf: Shelf, slot: int) -> None:
+    def settle(self, ring: RowRing, slot: int) -> None:
         """At a row's timeout, learn the label that waited, or the default."""
-        self.settled = shelf.number[slot] + 1
-        if shelf.label[slot] == NO_LABEL:
-            if shelf.request[slot] == OPEN:
-                self.ledger.give_up(shelf, slot)
+        self.settled = ring.number[slot] + 1
+        if ring.label[slot] == NO_LABEL:
+            if ring.request[slot] == OPEN:
+                self.ledger.give_up(ring, slot)
             self.defaulted += 1
-            self._teach(shelf, slot, self._default_label, f.DEFAULT, NO_LABEL)
-        elif shelf.flags[slot] & WAITING:
-            self._teach(shelf, slot, int(shelf.label[slot]), f.VOLUNTEERED, NO_LABEL)
+            self._teach(ring, slot, self.default_label, f.DEFAULT, NO_LABEL)
+        elif ring.flags[slot] & WAITING:
+            self._teach(ring, slot, int(ring.label[slot]), f.VOLUNTEERED, NO_LABEL)
         # Scored now rather than when labelled, or the early positives would skew the estimates.
-        self._score(shelf, slot, True, True)
+        self._score(ring, slot, True, True)
 
     @method
     def settle_until(self, arrived_by: float) -> None:
-        ledger, lessons = self.ledger, self._lessons
+        ledger, learned = self.ledger, self.learned
         oldest = ledger.rows - ledger.recent.used()
-        if self.settled < oldest and ledger._leaving.wanted:
+        if self.settled < oldest and ledger.leaving.wanted:
             return  # Rows in the row store come first.
         self.settled = max(self.settled, oldest)
-        while self.settled < ledger.rows and not self._upkeep_due:
+        while self.settled < ledger.rows and not self.upkeep_due:
             if ledger.recent.arrived_at[ledger.recent_slot(self.settled)] > arrived_by:
                 return
-            if lessons.wanted and lessons.count == len(lessons.facts):
-                self._cramped = True
+            if learned.wanted and learned.count == len(learned.facts):
+                self.cramped = True
                 return
             self.settle(ledger.recent, ledger.recent_slot(self.settled))
 
     @inlined
-    def _report(self, shelf: Shelf, slot: int, source: int, was: int) -> None:
-        if self._lessons.wanted:
-            at = self._lessons.add(shelf, slot)
-            self._lessons.facts[at, f.SOURCE], self._lessons.facts[at, f.WAS] = source, was
+    def _report(self, ring: RowRing, slot: int, source: int, was: int) -> None:
+        if self.learned.wanted:
+            at = self.learned.add(ring, slot)
+            self.learned.facts[at, f.SOURCE], self.learned.facts[at, f.WAS] = source, was
 
     @inner
-    def _teach(self, shelf: Shelf, slot: int, label: int, source: int, was: int) -> None:
-        shelf.label[slot] = label
-        shelf.flags[slot] &= 255 - WAITING
+    def _teach(self, ring: RowRing, slot: int, label: int, source: int, was: int) -> None:
+        ring.label[slot] = label
+        ring.flags[slot] &= 255 - WAITING
         self.version += 1
-        self._prepare(shelf, slot, was)
-        self._upkeep_due |= self.model.learn_answer(
-            shelf._row, label, shelf.number[slot], shelf.reason[slot]
+        self._prepare(ring, slot, was)
+        self.upkeep_due |= self.model.learn_answer(
+            ring._row, label, ring.number[slot], ring.reason[slot]
         )
-        self._report(shelf, slot, source, was)
+        self._report(ring, slot, source, was)
 
     @inlined
-    def _prepare(self, shelf: Shelf, slot: int, was: int) -> None:
+    def _prepare(self, ring: RowRing, slot: int, was: int) -> None:
         """Get the champion ready for a row's new label, which the challengers learn here."""
-        shelf.fetch(slot)
-        if self._jury.size:
-            label, opinion = int(shelf.label[slot]), shelf.opinion[slot]
-            self._upkeep_due |= self._jury.teach(shelf._row, label, was, opinion)
+        ring.fetch(slot)
+        if self.challengers.size:
+            label, opinion = int(ring.label[slot]), ring.opinion[slot]
+            self.upkeep_due |= self.challengers.teach(ring._row, label, was, opinion)
         elif was != NO_LABEL:
-            self.model.forget(shelf._row, was)
-        elif shelf.opinion.shape[1]:
-            self.model.recall(shelf.opinion[slot])
+            self.model.forget(ring._row, was)
+        elif ring.opinion.shape[1]:
+            self.model.recall(ring.opinion[slot])
 
     @method
-    def join(self, shelf: Shelf, slot: int, label: int, patient: bool, time: float) -> int:
+    def join(self, ring: RowRing, slot: int, label: int, patient: bool, time: float) -> int:
         """`_relabel`, unless the row has had a newer label. `time` is NaN if it is not known."""
-        dated = shelf.flags[slot] & DATED != 0
-        if dated and time < shelf.asked_at[slot]:
+        dated = ring.flags[slot] & DATED != 0
+        if dated and time < ring.asked_at[slot]:
             return OUTDATED
-        outcome = self._relabel(shelf, slot, label, patient)
-        if not math.isnan(time) and (outcome != REPEATED or shelf.label[slot] != NO_LABEL):
-            shelf.flags[slot] |= DATED
-            shelf.asked_at[slot] = time
+        outcome = self._relabel(ring, slot, label, patient)
+        if not math.isnan(time) and (outcome != REPEATED or ring.label[slot] != NO_LABEL):
+            ring.flags[slot] |= DATED
+            ring.asked_at[slot] = time
         elif dated and outcome != REPEATED:
             # Newer than the label that it corrects, is all that is known.
-            shelf.asked_at[slot] += 1e-3
+            ring.asked_at[slot] += 1e-3
         return outcome
 
     @inner
-    def _relabel(self, shelf: Shelf, slot: int, label: int, patient: bool) -> int:
+    def _relabel(self, ring: RowRing, slot: int, label: int, patient: bool) -> int:
         """Give a row a label, or retract it with NO_LABEL. A `patient` one awaits the timeout.
 
         A feed of positives runs ahead of the default labels. Learned as it came, it would teach
         that whatever is recent is positive.
         """
-        number, earlier = shelf.number[slot], int(shelf.label[slot])
-        pending = self._default_label >= 0 and number >= self.settled
+        number, earlier = ring.number[slot], int(ring.label[slot])
+        pending = self.default_label >= 0 and number >= self.settled
         retracts = label == NO_LABEL
         if retracts and not pending:
-            label = self._default_label
+            label = self.default_label
         if earlier == label:
             return REPEATED
-        was = NO_LABEL if shelf.flags[slot] & WAITING else earlier
-        self._score(shelf, slot, False, False)
+        was = NO_LABEL if ring.flags[slot] & WAITING else earlier
+        self._score(ring, slot, False, False)
         if earlier == NO_LABEL:
-            self.ledger.record_answer(shelf, slot)
+            self.ledger.record_answer(ring, slot)
         if label == NO_LABEL:
-            self._retract(shelf, slot, was)
+            self._retract(ring, slot, was)
         elif patient and pending and was == NO_LABEL:
-            shelf.label[slot] = label
-            shelf.flags[slot] |= WAITING
+            ring.label[slot] = label
+            ring.flags[slot] |= WAITING
         else:
-            self._teach(shelf, slot, label, self._source(shelf, slot, was), was)
+            self._teach(ring, slot, label, self._source(ring, slot, was), was)
         if not pending and label != NO_LABEL:
-            self._score(shelf, slot, True, earlier == NO_LABEL)
+            self._score(ring, slot, True, earlier == NO_LABEL)
         return RETRACTED if retracts else LEARNED if earlier == NO_LABEL else CORRECTED
 
     @inlined
-    def _source(self, shelf: Shelf, slot: int, was: int) -> int:
+    def _source(self, ring: RowRing, slot: int, was: int) -> int:
         if was != NO_LABEL:
             return f.CORRECTION
-        if shelf.request[slot] != UNASKED:
+        if ring.request[slot] != UNASKED:
             return f.ANSWER
-        given = shelf.stratum[slot] == GIVEN and shelf.number[slot] == self.ledger.rows - 1
+        given = ring.stratum[slot] == GIVEN and ring.number[slot] == self.ledger.rows - 1
         return f.INLINE if given else f.VOLUNTEERED
 
     @inner
-    def _retract(self, shelf: Shelf, slot: int, was: int) -> None:
-        shelf.label[slot] = NO_LABEL
-        shelf.flags[slot] = shelf.flags[slot] & (255 - WAITING) | WITHDRAWN
+    def _retract(self, ring: RowRing, slot: int, was: int) -> None:
+        ring.label[slot] = NO_LABEL
+        ring.flags[slot] = ring.flags[slot] & (255 - WAITING) | WITHDRAWN
         if was != NO_LABEL:
-            self._prepare(shelf, slot, was)
-            self._report(shelf, slot, f.RETRACTION, was)
+            self._prepare(ring, slot, was)
+            self._report(ring, slot, f.RETRACTION, was)
 
     @inner
     def _find_and_join(self, number: int, label: int, patient: bool, time: float) -> int:
         ledger = self.ledger
-        shelf, slot = ledger.recent, ledger.recent_slot(number)
+        ring, slot = ledger.recent, ledger.recent_slot(number)
         if slot < 0:
-            shelf, slot = ledger.overdue, ledger.overdue.search(number)
-        return UNKNOWN if slot < 0 else self.join(shelf, slot, label, patient, time)
+            ring, slot = ledger.overdue, ledger.overdue.search(number)
+        return UNKNOWN if slot < 0 else self.join(ring, slot, label, patient, time)
 
     @method
     def answer(self, number: int, label: int) -> int:
@@ -291,7 +288,7 @@ class Core(State):
         start: int,
         outcomes: Bytes,
     ) -> int:
-        while start < len(numbers) and not self._upkeep_due:
+        while start < len(numbers) and not self.upkeep_due:
             outcomes[start] = self._find_and_join(
                 numbers[start], labels[start], patient[start], times[start]
             )
@@ -320,7 +317,7 @@ class Core(State):
     ) -> int:
         """`decisions` takes each row's prediction, model version and whether it was asked for."""
         recent = self.ledger.recent
-        while start < len(rows) and not self._upkeep_due:
+        while start < len(rows) and not self.upkeep_due:
             stop = self._end_of_run(labels, start, len(rows))
             if stop - start >= _SHORTEST_RUN:
                 start = self._step_run(rows[:stop], labels, start, decisions, probabilities)
@@ -339,7 +336,7 @@ class Core(State):
     @inlined
     def _end_of_run(self, labels: Codes, start: int, stop: int) -> int:
         """How far the model can learn from `start` before any of the rows is put in the window."""
-        if labels[start] < 0 or self._jury.size or self._default_label >= 0:
+        if labels[start] < 0 or self.challengers.size or self.default_label >= 0:
             return start
         if stop - start < _SHORTEST_RUN or not self._learns_runs:
             return start
@@ -356,10 +353,10 @@ class Core(State):
         """As `step` for each labelled row, but the model takes them together, which is quicker."""
         ledger, recent = self.ledger, self.ledger.recent
         resume = self.model._learn_until_upkeep(rows, labels, start, probabilities)
-        self._upkeep_due = resume >= 0
-        stop = resume if self._upkeep_due else len(rows)
+        self.upkeep_due = resume >= 0
+        stop = resume if self.upkeep_due else len(rows)
         for index in range(start, stop):
-            slot = self._slot = self._shelve(rows[index], labels[index])
+            slot = self._slot = self._hold(rows[index], labels[index])
             for label in range(probabilities.shape[1]):
                 recent.probabilities[slot, label] = probabilities[index, label]
             decisions[0, index] = recent.prediction[slot] = self._decide(probabilities[index])

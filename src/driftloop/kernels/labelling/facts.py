@@ -5,7 +5,7 @@ import numpy as np
 from driftloop.kernels.arrays import Floats2, resized
 from driftloop.kernels.jit.compile import inner
 from driftloop.kernels.jit.state import State
-from driftloop.kernels.labelling.window import Bytes2, Shelf
+from driftloop.kernels.labelling.window import Bytes2, RowRing
 
 LEAN = True
 
@@ -19,36 +19,36 @@ SOURCES = ("inline", "answer", "label", "default", "correction", "retraction")
 
 
 @inner
-def write_facts(shelf: Shelf, slot: int, facts: Floats2, at: int) -> None:
-    facts[at, NUMBER] = shelf.number[slot]
-    facts[at, PREDICTION] = shelf.prediction[slot]
-    facts[at, LABEL] = shelf.label[slot]
-    facts[at, REQUEST] = shelf.request[slot]
-    facts[at, REASON] = shelf.reason[slot]
-    facts[at, STRATUM] = shelf.stratum[slot]
-    facts[at, FLAGS] = shelf.flags[slot]
-    facts[at, WEIGHT] = shelf.weight[slot]
-    facts[at, ARRIVED_AT] = shelf.arrived_at[slot]
-    facts[at, ASKED_AT] = shelf.asked_at[slot]
+def write_facts(ring: RowRing, slot: int, facts: Floats2, at: int) -> None:
+    facts[at, NUMBER] = ring.number[slot]
+    facts[at, PREDICTION] = ring.prediction[slot]
+    facts[at, LABEL] = ring.label[slot]
+    facts[at, REQUEST] = ring.request[slot]
+    facts[at, REASON] = ring.reason[slot]
+    facts[at, STRATUM] = ring.stratum[slot]
+    facts[at, FLAGS] = ring.flags[slot]
+    facts[at, WEIGHT] = ring.weight[slot]
+    facts[at, ARRIVED_AT] = ring.arrived_at[slot]
+    facts[at, ASKED_AT] = ring.asked_at[slot]
 
 
 @inner
-def read_facts(facts: Floats2, at: int, shelf: Shelf, slot: int) -> None:
+def read_facts(facts: Floats2, at: int, ring: RowRing, slot: int) -> None:
     """All but the number, which the slot was claimed under."""
-    shelf.prediction[slot] = int(facts[at, PREDICTION])
-    shelf.label[slot] = int(facts[at, LABEL])
-    shelf.request[slot] = int(facts[at, REQUEST])
-    shelf.reason[slot] = int(facts[at, REASON])
-    shelf.stratum[slot] = int(facts[at, STRATUM])
-    shelf.flags[slot] = int(facts[at, FLAGS])
-    shelf.weight[slot] = facts[at, WEIGHT]
-    shelf.arrived_at[slot] = facts[at, ARRIVED_AT]
-    shelf.asked_at[slot] = facts[at, ASKED_AT]
+    ring.prediction[slot] = int(facts[at, PREDICTION])
+    ring.label[slot] = int(facts[at, LABEL])
+    ring.request[slot] = int(facts[at, REQUEST])
+    ring.reason[slot] = int(facts[at, REASON])
+    ring.stratum[slot] = int(facts[at, STRATUM])
+    ring.flags[slot] = int(facts[at, FLAGS])
+    ring.weight[slot] = facts[at, WEIGHT]
+    ring.arrived_at[slot] = facts[at, ARRIVED_AT]
+    ring.asked_at[slot] = facts[at, ASKED_AT]
 
 
-def facts_of(shelf: Shelf) -> Floats2:
+def facts_of(ring: RowRing) -> Floats2:
     """Every row's, oldest first."""
-    rows = shelf.export()
+    rows = ring.export()
     names = "number prediction label request reason stratum flags weight arrived_at asked_at"
     return np.column_stack([rows[name].astype(np.float64) for name in names.split()])
 
@@ -65,12 +65,12 @@ class Report(State):
         self.facts, self.opinions = np.zeros((0, columns)), np.zeros((0, 0), np.uint8)
 
     @inner
-    def add(self, shelf: Shelf, slot: int) -> int:
+    def add(self, ring: RowRing, slot: int) -> int:
         at = self.count
         self.count += 1
-        write_facts(shelf, slot, self.facts, at)
+        write_facts(ring, slot, self.facts, at)
         for byte in range(self.opinions.shape[1]):
-            self.opinions[at, byte] = shelf.opinion[slot, byte]
+            self.opinions[at, byte] = ring.opinion[slot, byte]
         return at
 
     def reserve(self, rows: int, opinion_bytes: int = 0) -> None:

@@ -1,13 +1,13 @@
 """The label budget, charged when asking, and the requests that it paid for."""
 
 import math
-from typing import Any, Final
+from typing import Final
 
 import numpy as np
 
 from driftloop.kernels.arrays import Codes, Flags, Ints
 from driftloop.kernels.jit.compile import inlined, inner
-from driftloop.kernels.jit.state import method
+from driftloop.kernels.jit.state import Unsaved, method
 from driftloop.kernels.labelling.facts import Report
 from driftloop.kernels.labelling.queue import RequestQueue
 from driftloop.kernels.labelling.requests import AUDIT, Requests
@@ -19,7 +19,7 @@ from driftloop.kernels.labelling.window import (
     SCORED,
     UNASKED,
     WITHDRAWN,
-    Shelf,
+    RowRing,
 )
 from driftloop.kernels.random import Random
 
@@ -42,13 +42,13 @@ class Ledger(Requests):
     # One row in each block of this many is audited; 0 for no audit.
     audit_block: Final[int]
 
-    recent: Shelf
-    overdue: Shelf
+    recent: RowRing
+    overdue: RowRing
     tally: Tally
     random: Random
-    _outbox: RequestQueue
+    new_requests: Unsaved[RequestQueue]
     # Rows that have left the window, for the row store.
-    _leaving: Report
+    leaving: Unsaved[Report]
 
     rows: int
     asked: int
@@ -87,12 +87,13 @@ class Ledger(Requests):
         burst = max(min(math.ceil(per_hour), HEAD_START), per_hour / 60)
         self.burst = max(burst / shards, min(burst, 1))
         self.hourly_credit = self.burst
-        self.recent, self.overdue = Shelf(window), Shelf(max(OVERDUE_REQUESTS, max_open or 0))
-        self.tally, self.random, self._outbox = Tally(), Random(seed, stream=101), RequestQueue()
-        self._leaving, self._positive = Report(), NO_LABEL
-
-    def __setstate__(self, values: dict[str, Any]) -> None:
-        super().__setstate__({"_leaving": Report(), "_positive": NO_LABEL} | values)
+        self.recent, self.overdue = RowRing(window), RowRing(max(OVERDUE_REQUESTS, max_open or 0))
+        self.tally, self.random, self.new_requests = (
+            Tally(),
+            Random(seed, stream=101),
+            RequestQueue(),
+        )
+        self.leaving, self.positive = Report(), NO_LABEL
 
     def audit_with(self, audit_share: float) -> None:
         audited = self.budget * audit_share if self.budget < 1 else 0
@@ -138,8 +139,8 @@ class Ledger(Requests):
         oldest = recent._next
         if recent.count < recent.size:
             return
-        if self._leaving.wanted:
-            self._leaving.add(recent, oldest)
+        if self.leaving.wanted:
+            self.leaving.add(recent, oldest)
         if recent.request[oldest] != OPEN:
             return
         if overdue.count >= overdue.size and overdue.request[overdue._next] == OPEN:
@@ -196,7 +197,7 @@ class Ledger(Requests):
             if weight <= 0:
                 recent.stratum[slot] = CHOSEN
                 self.tally.move(number, REST, CHOSEN)
-        self._outbox.post(recent, slot, self.rows - 1)
+        self.new_requests.post(recent, slot, self.rows - 1)
         return True
 
     @inlined
@@ -217,32 +218,32 @@ class Ledger(Requests):
         return available
 
     @inlined
-    def score(self, shelf: Shelf, slot: int, counted: bool) -> bool:
+    def score(self, ring: RowRing, slot: int, counted: bool) -> bool:
         """Count a row's label in the estimates, or stop counting it. True if that is a change."""
-        telling = shelf.weight[slot] > 0 and shelf.label[slot] >= 0
-        if telling and counted != bool(shelf.flags[slot] & SCORED):
+        telling = ring.weight[slot] > 0 and ring.label[slot] >= 0
+        if telling and counted != bool(ring.flags[slot] & SCORED):
             self.tally.score(
-                shelf.number[slot],
-                int(shelf.stratum[slot]),
-                shelf.weight[slot] if counted else -shelf.weight[slot],
-                int(shelf.prediction[slot]),
-                int(shelf.label[slot]),
+                ring.number[slot],
+                int(ring.stratum[slot]),
+                ring.weight[slot] if counted else -ring.weight[slot],
+                int(ring.prediction[slot]),
+                int(ring.label[slot]),
             )
-            shelf.flags[slot] ^= SCORED
+            ring.flags[slot] ^= SCORED
             return True
         return False
 
     @inner
-    def record_answer(self, shelf: Shelf, slot: int) -> None:
-        if shelf.request[slot] == UNASKED or shelf.flags[slot] & WITHDRAWN:
+    def record_answer(self, ring: RowRing, slot: int) -> None:
+        if ring.request[slot] == UNASKED or ring.flags[slot] & WITHDRAWN:
             return
-        if shelf.request[slot] == OPEN:
+        if ring.request[slot] == OPEN:
             self.open -= 1
         else:
             self.expired -= 1
-        shelf.request[slot] = CLOSED
+        ring.request[slot] = CLOSED
         self.answered += 1
-        delay = self.clock - shelf.asked_at[slot]
+        delay = self.clock - ring.asked_at[slot]
         self.mean_delay += (delay - self.mean_delay) / min(self.answered, 100)
 
     @method
@@ -259,16 +260,16 @@ class Ledger(Requests):
             self._expire(self.overdue, asked_by)
 
     @inner
-    def _expire(self, shelf: Shelf, asked_by: float) -> None:
-        for slot in range(len(shelf.request)):
-            if shelf.request[slot] == OPEN and shelf.asked_at[slot] <= asked_by:
-                self.give_up(shelf, slot)
-            elif shelf.request[slot] == OPEN:
-                self.oldest_open = min(self.oldest_open, shelf.asked_at[slot])
+    def _expire(self, ring: RowRing, asked_by: float) -> None:
+        for slot in range(len(ring.request)):
+            if ring.request[slot] == OPEN and ring.asked_at[slot] <= asked_by:
+                self.give_up(ring, slot)
+            elif ring.request[slot] == OPEN:
+                self.oldest_open = min(self.oldest_open, ring.asked_at[slot])
 
     @inner
-    def give_up(self, shelf: Shelf, slot: int) -> None:
-        shelf.request[slot] = CLOSED
+    def give_up(self, ring: RowRing, slot: int) -> None:
+        ring.request[slot] = CLOSED
         self.open -= 1
         self.expired += 1
 

@@ -5,7 +5,7 @@ import numpy as np
 from driftloop.kernels.arrays import Bytes, Codes, Floats2, Ints, resized
 from driftloop.kernels.jit.compile import inlined
 from driftloop.kernels.jit.state import State
-from driftloop.kernels.labelling.window import Shelf
+from driftloop.kernels.labelling.window import RowRing
 
 LEAN = True
 
@@ -36,12 +36,12 @@ class RequestQueue(State):
             self.probabilities = resized(self.probabilities, (slots, n_classes))
 
     @inlined
-    def post(self, shelf: Shelf, slot: int, at: int) -> None:
+    def post(self, ring: RowRing, slot: int, at: int) -> None:
         place = self.count
         self.count += 1
-        self.number[place] = shelf.number[slot]
+        self.number[place] = ring.number[slot]
         self.at[place] = at
-        self.reason[place] = shelf.reason[slot]
-        self.prediction[place] = shelf.prediction[slot]
+        self.reason[place] = ring.reason[slot]
+        self.prediction[place] = ring.prediction[slot]
         for label in range(self.probabilities.shape[1]):
-            self.probabilities[place, label] = shelf.probabilities[slot, label]
+            self.probabilities[place, label] = ring.probabilities[slot, label]

@@ -1,6 +1,6 @@
 """What a model sees of the label budget, and why it may ask."""
 
-from driftloop.kernels.jit.state import State, method
+from driftloop.kernels.jit.state import State, Unsaved, method
 
 # Why a label was asked for. Snapshots hold these codes: add to the end.
 UNASKED, ALL, UNCERTAIN, RANDOM, SEED, AUDIT, TOP = range(7)
@@ -17,7 +17,7 @@ class Requests(State):
     # Requests neither answered nor expired.
     open: int
     # The code of `positive_label`, or -1.
-    _positive: int
+    positive: Unsaved[int]
 
     @method
     def available(self, number: int) -> bool:

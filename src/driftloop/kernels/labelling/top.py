@@ -49,7 +49,7 @@ class Top(Strategy):
 
     @method
     def consider(self, requests: Requests, number: int, row: Floats, probabilities: Floats) -> None:
-        scores, slot, positive = self.scores, self.seen % _RIVALS, requests._positive
+        scores, slot, positive = self.scores, self.seen % _RIVALS, requests.positive
         chance = probabilities[positive] if positive >= 0 else 0.0
         # As odds, which keep their precision near 1.
         scores[slot] = chance / (1.0 - chance + 1e-30)

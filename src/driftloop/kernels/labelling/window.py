@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from driftloop.kernels.arrays import Bytes, Codes, Floats, Floats2, Ints, resized
 from driftloop.kernels.jit.compile import inlined, inner
 from driftloop.kernels.jit.state import Arrays, State, method
-from driftloop.kernels.labelling.cells import most_cells, pack, packed, unpack
+from driftloop.kernels.labelling.cells import most_cells, pack, unpack
 from driftloop.kernels.labelling.requests import REASONS
 from driftloop.kernels.labelling.tally import LEFT_OUT
 
@@ -25,7 +25,7 @@ WAITING, SCORED, WITHDRAWN, SPARED, DATED = 1, 2, 4, 8, 16
 Bytes2: TypeAlias = Annotated[NDArray[np.uint8], 2]
 
 
-class Shelf(State):
+class RowRing(State):
     """The latest `size` rows put on it, in arrays that grow to that size as they fill."""
 
     size: Final[int]
@@ -66,7 +66,7 @@ class Shelf(State):
 
     @inlined
     def claim(self, number: int, row: Floats) -> int:
-        """The slot of a new row, taken from the oldest if the shelf is full."""
+        """The slot of a new row, taken from the oldest if the ring is full."""
         slot = self._next
         self._next = slot + 1 if slot + 1 < self.size else 0
         self.count += 1
@@ -112,7 +112,7 @@ class Shelf(State):
         return self.number[self._order()]
 
     def arrivals(self, numbers: Ints) -> Floats:
-        """When rows came, on a shelf that has had every row. NaN for those that have left."""
+        """When rows came, on a ring that has had every row. NaN for those that have left."""
         ages = self.number[self._next - 1 if self._next else self.size - 1] + 1 - numbers
         return np.where(
             ages <= self.used(), self.arrived_at[(self._next - ages) % self.used()], np.nan
@@ -126,14 +126,14 @@ class Shelf(State):
 
     @inner
     def skip(self, rows: int) -> None:
-        """Count rows as having come and gone. A shelfful of others must follow."""
+        """Count rows as having come and gone. A ringful of others must follow."""
         for slot in range(len(self._start)):
             self._start[slot] = self._end
         self.count += rows
         self._next = self.count % self.size
 
     @inner
-    def adopt(self, source: "Shelf", origin: int) -> None:
+    def adopt(self, source: "RowRing", origin: int) -> None:
         """Take over a row, but for its probabilities: those are needed only for asking."""
         source.fetch(origin)
         slot = self.claim(source.number[origin], source._row)
@@ -151,7 +151,7 @@ class Shelf(State):
 
     @inner
     def search(self, number: int) -> int:
-        """The slot of row `number`, or -1. Rows are shelved in the order of their numbers."""
+        """The slot of row `number`, or -1. Rows are held in the order of their numbers."""
         low, high = self.count - self.used(), self.count
         while low < high:
             middle = (low + high) // 2
@@ -189,26 +189,14 @@ class Shelf(State):
         self.probabilities = resized(self.probabilities, (len(self.number), n_classes))
 
     def export(self) -> Arrays:
-        """Oldest row first, so that a shelf of another size can take them."""
+        """Oldest row first, so that a ring of another size can take them."""
         order, cells = self._order(), self.cells[self._first_cell() : self._end].copy()
         rows = {name: getattr(self, name)[order] for name in _PER_ROW}
         return rows | {"count": np.asarray(self.count), "cells": cells}
 
-    def __setstate__(self, values: dict[str, Any]) -> None:
-        Shelf.__init__(self, values["size"])
-        rows = values.pop("features", None)
-        super().__setstate__(values)
-        if rows is not None:  # A pickle of format 1, with every row at the full width.
-            self._row, order = np.zeros(rows.shape[1]), self._order()
-            self._start, self.length = np.zeros_like(self.number), np.zeros_like(self.label)
-            self.cells, self.length[order] = packed(rows[order])
-            self._start[order] = self.length[order].cumsum() - self.length[order]
-            self._end, self.flags = len(self.cells), np.zeros_like(self.request)
-            self.opinion = np.zeros((len(rows), 0), np.uint8)
-
     def restore(self, arrays: Mapping[str, NDArray[Any]]) -> None:
         super().restore(arrays)
-        # A larger shelf than the saved one cannot bring back rows, so it counts from those kept.
+        # A larger ring than the saved one cannot bring back rows, so it counts from those kept.
         kept = min(len(self.number), self.size)
         if kept < min(self.count, self.size):
             self.count = kept
@@ -235,7 +223,7 @@ class Shelf(State):
             self.require(np.all((array >= 0) & (array < 1e18)), "a number is out of range")
 
     def check_codes(self, n_classes: int, cardinalities: Codes) -> None:
-        """Check restored rows against the schema, which the shelf does not keep."""
+        """Check restored rows against the schema, which the ring does not keep."""
         for codes in (self.prediction, self.label):
             self.require(np.all((codes >= -1) & (codes < n_classes)), "a class is unknown")
         for rows in self.blocks():
@@ -244,5 +232,5 @@ class Shelf(State):
 
 
 _PER_ROW = [
-    name for name in Shelf._fields if name not in ("size", "count", "cells") and name[0] != "_"
+    name for name in RowRing._fields if name not in ("size", "count", "cells") and name[0] != "_"
 ]

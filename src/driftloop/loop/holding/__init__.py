@@ -1,1 +1,1 @@
-"""Rows as they were sent, kept for the examples and for labels that come very late."""
+"""The row store, and the examples that are written from it."""

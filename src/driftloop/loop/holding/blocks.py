@@ -23,19 +23,19 @@ _HEAD = struct.Struct("<IQII")
 _CODEC = pyarrow.Codec("lz4_raw")
 
 
-class Sent(NamedTuple):
+class RawRows(NamedTuple):
     """Rows in columns. An id is None if it was not kept, and features are JSON."""
 
     ids: list[Id | None]
     partitions: list[int]
     features: list[bytes]
 
-    def part(self, rows: slice) -> "Sent":
-        return Sent(self.ids[rows], self.partitions[rows], self.features[rows])
+    def part(self, rows: slice) -> "RawRows":
+        return RawRows(self.ids[rows], self.partitions[rows], self.features[rows])
 
-    def pick(self, places: list[int]) -> "Sent":
+    def pick(self, places: list[int]) -> "RawRows":
         columns: tuple[list[Any], ...] = self
-        return Sent._make([list(map(column.__getitem__, places)) for column in columns])
+        return RawRows._make([list(map(column.__getitem__, places)) for column in columns])
 
     def parsed(self) -> list[dict[str, Any]]:
         rows: list[dict[str, Any]] = orjson.loads(b"[%b]" % b",".join(self.features))
@@ -45,7 +45,7 @@ class Sent(NamedTuple):
 class HeldBlock(NamedTuple):
     """Consecutive rows."""
 
-    sent: Sent
+    sent: RawRows
     facts: Floats2
     opinions: Bytes2
 
@@ -86,7 +86,7 @@ class StoredBlock:
     def part(self, rows: slice) -> HeldBlock:
         spans = zip(self._bounds[:-1][rows].tolist(), self._bounds[1:][rows].tolist(), strict=True)
         features = [self._body[start:stop] for start, stop in spans]
-        sent = Sent(self.ids[rows], self._partitions[rows].tolist(), features)
+        sent = RawRows(self.ids[rows], self._partitions[rows].tolist(), features)
         return HeldBlock(sent, self.facts[rows].copy(), self._opinions[rows].copy())
 
 

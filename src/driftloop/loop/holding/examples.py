@@ -11,10 +11,10 @@ from driftloop.encoding.table import RowTable
 from driftloop.errors import InvalidValue
 from driftloop.kernels.labelling import facts as f
 from driftloop.labelling.engine import REASONS
-from driftloop.loop.channels import MAX_OUTPUT_BYTES, Message
-from driftloop.loop.holding.blocks import Sent
+from driftloop.loop.holding.blocks import RawRows
 from driftloop.loop.learner import Learner
-from driftloop.loop.outputs import Outbox
+from driftloop.loop.publishing.channels import MAX_OUTPUT_BYTES, Message
+from driftloop.loop.publishing.outbox import Outbox
 from driftloop.reading.excerpts import origin_of
 from driftloop.reading.mapping import Provenance
 from driftloop.reading.records import RecordLike, as_json
@@ -27,24 +27,24 @@ class Examples:
 
     def __init__(self, learner: Learner, wanted: bool, outbox: Outbox) -> None:
         self._learner, self._outbox = learner, outbox
-        self._lessons = learner.engine.core._lessons
-        self._lessons.wanted = self.wanted = wanted
+        self.learned = learner.engine.core.learned
+        self.learned.wanted = self.wanted = wanted
         self._messages: list[Message] = []
         self._open: list[bytes] = []
         self._size, self.record_bytes = 0, MAX_OUTPUT_BYTES
 
     def collect(
-        self, rows_of: Callable[[list[int]], Sent], by: Mapping[int, str | None] | None = None
+        self, rows_of: Callable[[list[int]], RawRows], by: Mapping[int, str | None] | None = None
     ) -> None:
         """Write what the engine has learned since the last call. `by` says who labelled a row."""
-        if not self._lessons.count:
+        if not self.learned.count:
             return
-        lessons, _ = self._lessons.take()
+        learned, _ = self.learned.take()
         if self._outbox.muted:
             return
-        numbers = lessons[:, f.NUMBER].astype(np.int64).tolist()
+        numbers = learned[:, f.NUMBER].astype(np.int64).tolist()
         # Most examples share their details with many others, which are then written once.
-        details = np.ascontiguousarray(lessons[:, _DETAILS]).view(f"V{8 * len(_DETAILS)}")
+        details = np.ascontiguousarray(learned[:, _DETAILS]).view(f"V{8 * len(_DETAILS)}")
         keys = details.ravel().tolist()
         texts = {key: self._details(*np.frombuffer(key).tolist()) for key in set(keys)}
         ends = list(map(texts.__getitem__, keys))
@@ -54,7 +54,7 @@ class Examples:
             ]
         self._write(rows_of(numbers), ends)
 
-    def unjoined(self, row: Sent, code: int, was: int, by: str | None) -> None:
+    def unjoined(self, row: RawRows, code: int, was: int, by: str | None) -> None:
         if self.wanted and not self._outbox.muted:
             source = f.CORRECTION if was >= 0 else -1
             self._write(row, [_with_by(self._details(code, -1, source, was, 0, 0, np.nan), by)])
@@ -73,7 +73,7 @@ class Examples:
         }
         return b"," + orjson.dumps(details | ({"was": classes[was]} if was >= 0 else {}))[1:]
 
-    def _write(self, rows: Sent, ends: list[bytes]) -> None:
+    def _write(self, rows: RawRows, ends: list[bytes]) -> None:
         # One join of all the pieces is several times faster than formatting each example.
         middles = {each: b',"partition":%d,"features":' % each for each in set(rows.partitions)}
         pieces = [b',{"id":'] * (5 * len(ends))
@@ -104,25 +104,25 @@ class Examples:
 
     def learn(self, topic: str, records: Iterable[RecordLike]) -> int:
         """Learn the other shards' examples, and count them. Their rows are never predicted here."""
-        pupil, count = _Pupil(self._learner), 0
+        reader, count = _ExampleReader(self._learner), 0
         for record in records:
             try:
                 rows = orjson.loads(record.value or b"")
             except orjson.JSONDecodeError:
                 rows = None
-            if type(rows) is list and pupil.learn_usual(rows):
+            if type(rows) is list and reader.learn_usual(rows):
                 count += len(rows)
                 continue
             for index, row in enumerate(rows if type(rows) is list else (rows,)):
                 try:
-                    pupil.learn(row if type(row) is dict else {})
+                    reader.learn(row if type(row) is dict else {})
                     count += 1
                 except InvalidValue as error:
-                    if self._learner.engine.pupils:  # It was refused when it first came.
+                    if self._learner.engine.untaught:  # It was refused when it first came.
                         continue
                     origin = origin_of(topic, record, index, row)
                     self._outbox.refuse(error, Provenance(None, record.key, origin), alone=True)
-            pupil.flush()
+            reader.flush()
         return count
 
 
@@ -130,7 +130,7 @@ def _with_by(end: bytes, by: str | None) -> bytes:
     return end if by is None else b',"by":%b%b' % (orjson.dumps(by), end)
 
 
-class _Pupil:
+class _ExampleReader:
     """Learns examples in runs, and tells the model of each new feature or class at its own row."""
 
     def __init__(self, learner: Learner) -> None:

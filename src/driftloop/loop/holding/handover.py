@@ -11,10 +11,9 @@ from driftloop.kernels.arrays import Floats2
 from driftloop.kernels.labelling import facts as f
 from driftloop.kernels.labelling.window import DATED, SPARED
 from driftloop.labelling.engine import REASONS
-from driftloop.loop.holding.blocks import Sent
-from driftloop.loop.holding.originals import Originals
-from driftloop.loop.joining.strays import OWN, SEARCH, SHARED, Stray
-from driftloop.loop.labels import LabelDesk
+from driftloop.loop.holding.blocks import RawRows
+from driftloop.loop.joining.router import LabelRouter
+from driftloop.loop.joining.unmatched import OWN, SEARCH, SHARED, UnmatchedLabel
 from driftloop.loop.learner import Learner
 from driftloop.reading.records import as_json
 
@@ -24,12 +23,12 @@ _REQUESTS = (None, "open", "closed")
 _CHUNK = 512
 
 
-def held_rows(desk: LabelDesk, partition: int) -> Iterator[HeldRow]:
+def held_rows(router: LabelRouter) -> Iterator[HeldRow]:
     """Oldest first, and then the labels that wait for their rows, which have only `early`."""
-    learner = desk.learner
+    learner = router.learner
     zero = 0.0 if math.isnan(learner.engine.first_tick) else learner.engine.first_tick
     classes = [*learner.classes.values, None]
-    for sent, facts in _blocks(desk, partition):
+    for sent, facts in _blocks(router):
         for *row, known in zip(
             sent.ids, sent.partitions, sent.parsed(), facts.tolist(), strict=True
         ):
@@ -37,35 +36,28 @@ def held_rows(desk: LabelDesk, partition: int) -> Iterator[HeldRow]:
                 origin = dict(zip(("id", "partition", "features"), row, strict=True))
                 known[f.ARRIVED_AT] = learner.engine.uncertain.time_of(known[f.ARRIVED_AT])
                 yield origin | _described(known, classes, zero)
-    for _, values in desk.waiting.by_id.values():
+    for _, values in router.waiting.by_id.values():
         for value in values:
-            if (stray := Stray.from_bytes(value)).role in (OWN, SHARED, SEARCH):
+            if (unmatched := UnmatchedLabel.from_bytes(value)).role in (OWN, SHARED, SEARCH):
                 when = {
-                    "partition": stray.origin.partition,
+                    "partition": unmatched.origin.partition,
                     "time": zero + learner.engine.ledger.clock,
                 }
-                yield {"id": stray.id, "early": value.decode()} | when
+                yield {"id": unmatched.id, "early": value.decode()} | when
 
 
-def _blocks(desk: LabelDesk, partition: int) -> Iterator[tuple[Sent, Floats2]]:
-    ledger, archive, originals = (
-        desk.learner.engine.ledger,
-        desk.keeper.archive,
-        desk.keeper.originals,
-    )
-    if not desk.keeper.active:
-        originals = Originals(desk.learner)
-        originals.recover(desk.index, partition)
+def _blocks(router: LabelRouter) -> Iterator[tuple[RawRows, Floats2]]:
+    ledger, disk = router.learner.engine.ledger, router.held.disk
 
-    def in_memory(facts: Floats2) -> Iterator[tuple[Sent, Floats2]]:
+    def in_memory(facts: Floats2) -> Iterator[tuple[RawRows, Floats2]]:
         for start in range(0, len(facts), _CHUNK):
             part = facts[start : start + _CHUNK]
-            yield originals.pick(part[:, f.NUMBER].astype(np.int64).tolist()), part
+            yield router.held.memory.pick(part[:, f.NUMBER].astype(np.int64)), part
 
     overdue = f.facts_of(ledger.overdue)
-    yield from in_memory(overdue[overdue[:, f.NUMBER] < archive.first] if archive else overdue)
-    if archive:
-        yield from ((block.sent, block.facts) for block in archive.blocks())
+    yield from in_memory(overdue[overdue[:, f.NUMBER] < disk.first] if disk else overdue)
+    if disk:
+        yield from ((block.sent, block.facts) for block in disk.blocks())
     yield from in_memory(f.facts_of(ledger.recent))
 
 
@@ -84,26 +76,29 @@ def _described(facts: list[float], classes: list[Any], zero: float) -> HeldRow:
     }
 
 
-def adopt(desk: LabelDesk, rows: Iterable[HeldRow]) -> None:
+def adopt(router: LabelRouter, rows: Iterable[HeldRow]) -> None:
     remaining = iter(rows)
     while chunk := list(islice(remaining, _CHUNK)):
         if held := [row for row in chunk if "early" not in row]:
-            _adopt_rows(desk, held)
-        desk.adopt([Stray.from_bytes(row["early"].encode()) for row in chunk if "early" in row])
+            _adopt_rows(router, held)
+        router.adopt(
+            [UnmatchedLabel.from_bytes(row["early"].encode()) for row in chunk if "early" in row]
+        )
 
 
-def _adopt_rows(desk: LabelDesk, rows: list[HeldRow]) -> None:
-    learner, first = desk.learner, desk.learner.engine.rows_seen
+def _adopt_rows(router: LabelRouter, rows: list[HeldRow]) -> None:
+    learner, first = router.learner, router.learner.engine.rows_seen
     learner.release_rows()
     facts = np.array([_facts(row, learner) for row in rows], np.float64)
     features, ids = [row["features"] for row in rows], [row["id"] for row in rows]
     for each in features:
         learner.encode_leniently(each, grow=True)
-    learner.visitors.adopt(learner.encode_again(features), facts)
-    desk.index.add(ids, first)
+    learner.returning.adopt(learner.encode_again(features), facts)
     unanswered = (at for at, row in enumerate(rows) if row["request"] and row["label"] is None)
-    desk.index.add_requests([(ids[at], first + at) for at in unanswered])
-    desk.keeper.add(Sent(ids, [row["partition"] for row in rows], list(map(as_json, features))))
+    router.held.index.add_requests([(ids[at], first + at) for at in unanswered])
+    router.held.adopt(
+        RawRows(ids, [row["partition"] for row in rows], list(map(as_json, features)))
+    )
 
 
 def _facts(row: HeldRow, learner: Learner) -> list[float]:

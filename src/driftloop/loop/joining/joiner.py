@@ -11,10 +11,10 @@ from driftloop.encoding.classes import NO_LABEL
 from driftloop.encoding.columns import Label
 from driftloop.errors import InvalidValue
 from driftloop.labelling.engine import CORRECTED, OUTDATED, REPEATED, RETRACTED
-from driftloop.loop.holding.blocks import Sent
-from driftloop.loop.holding.keeper import Keeper
-from driftloop.loop.joining.row_index import RowIndex, mark_of
-from driftloop.loop.joining.strays import Stray
+from driftloop.loop.holding.blocks import RawRows
+from driftloop.loop.holding.store import HeldRows
+from driftloop.loop.joining.row_index import mark_of
+from driftloop.loop.joining.unmatched import UnmatchedLabel
 from driftloop.loop.learner import Learner
 from driftloop.loop.timeline.clock import LONGEST_GAP
 from driftloop.loop.timeline.feed import LabelFeed
@@ -33,29 +33,24 @@ class Joiner:
     """Labels for the engine's own rows are queued, and reach it together at the next `flush`."""
 
     def __init__(
-        self,
-        learner: Learner,
-        index: RowIndex,
-        keeper: Keeper,
-        feed: LabelFeed,
-        counts: dict[str, int],
+        self, learner: Learner, held: HeldRows, feed: LabelFeed, counts: dict[str, int]
     ) -> None:
-        self._learner, self._index, self._keeper, self._counts = learner, index, keeper, counts
-        self._feed = feed
+        self._learner, self._held, self._index = learner, held, held.index
+        self._feed, self._counts = feed, counts
         self._queued: list[tuple[int, int, bool, float]] = []
         self._by: dict[int, str | None] = {}
         self._oldest = 0
 
-    def is_new(self, label: Stray) -> bool:
+    def is_new(self, label: UnmatchedLabel) -> bool:
         """For a label that is sure to be applied if it is."""
         repeat = self._index.is_repeat(label)
         self._counts["repeated"] += repeat
         self._index.note_applied(label)
         return not repeat
 
-    def join(self, label: LabelRow | Stray, time: float | None) -> bool:
+    def join(self, label: LabelRow | UnmatchedLabel, time: float | None) -> bool:
         """False if the label's row is not here."""
-        index, archive = self._index, self._keeper.archive
+        index, disk = self._index, self._held.disk
         # First, so that a class past the limit is refused before anything changes.
         code = self._learner.classes.find(label.label)
         if label.id is None:
@@ -69,10 +64,10 @@ class Joiner:
             return False
         index.note_applied(label)
         code = self.code(label.label) if code is None else code
-        if archive and archive.holds(number):
+        if disk and disk.holds(number):
             self.flush()
             patient, time = not label.addressed, self._plausible(time)
-            outcome, arrived = archive.join(number, code, patient, time, _token(label), label.by)
+            outcome, arrived = disk.join(number, code, patient, time, _token(label), label.by)
             self._count([outcome])
             self._tell_feed([time - arrived] * patient)
         else:
@@ -93,7 +88,7 @@ class Joiner:
             return False
         if (answered := plain.answered) is None:
             numbers = index.unasked(plain.ids, oldest)
-        elif self._keeper.archive:  # It keeps a token of each answer.
+        elif self._held.disk:  # It keeps a token of each answer.
             return False
         else:
             numbers = index.take_answered(plain.ids, answered.label_ids, codes, oldest)
@@ -101,15 +96,10 @@ class Joiner:
             return False
         self.flush()
         self._queued += zip(numbers, codes, repeat(answered is None), map(self._plausible, times))
-        if answered and self._keeper.active:
+        if answered:
             self._by = dict(zip(numbers, answered.by, strict=True))
         self.flush()
         return True
-
-    def has_row(self, identifier: str) -> bool:
-        archive, oldest = self._keeper.archive, self._learner.oldest_in_memory
-        found = self._index.latest(identifier, oldest), archive and archive.find(identifier)
-        return found != (None, None) or identifier in self._index.learned
 
     def _plausible(self, time: float | None) -> float:
         """A label from the far future would outdate every correction, so it counts as undated."""
@@ -117,8 +107,8 @@ class Joiner:
         latest = engine.first_tick + engine.ledger.clock + LONGEST_GAP
         return math.nan if time is None or time > latest else time
 
-    def _find(self, identifier: str, label: LabelRow | Stray) -> int | None:
-        index, archive = self._index, self._keeper.archive
+    def _find(self, identifier: str, label: LabelRow | UnmatchedLabel) -> int | None:
+        index, disk = self._index, self._held.disk
         if not self._queued:  # Otherwise no row has come since it was last looked up.
             self._oldest = self._learner.oldest_in_memory
         if label.label is None:  # A retraction answers no request.
@@ -126,7 +116,7 @@ class Joiner:
             number = index.asked(identifier) if number is None else number
         else:
             number = index.take(identifier, label.addressed, self._oldest)
-        return archive.find(identifier) if number is None and archive else number
+        return disk.find(identifier) if number is None and disk else number
 
     def code(self, label: Label | None) -> int:
         code = self._learner.classes.find(label)
@@ -139,16 +129,16 @@ class Joiner:
         self,
         number: int,
         code: int,
-        label: LabelRow | Stray | None = None,
+        label: LabelRow | UnmatchedLabel | None = None,
         time: float | None = None,
     ) -> None:
         """A label that is neither an answer nor inline may be from a one-sided feed."""
-        if label is not None and self._keeper.active:
+        if label is not None:
             if number in self._by:
                 self.flush()
             self._by[number] = label.by
-            if self._keeper.archive and (token := _token(label)):
-                self._keeper.archive.note(number, token)
+            if self._held.disk and (token := _token(label)):
+                self._held.disk.note(number, token)
         patient = label is not None and not label.addressed
         self._queued.append((number, code, patient, self._plausible(time)))
 
@@ -160,7 +150,7 @@ class Joiner:
             if any(patient):
                 arrived = engine.ledger.recent.arrivals(np.array(numbers))
                 self._tell_feed((np.array(times) - arrived)[np.array(patient)].tolist())
-            self._keeper.collect(self._by)
+            self._held.write_examples(self._by)
             self._queued, self._by = [], {}
 
     def _tell_feed(self, delays: list[float]) -> None:
@@ -176,27 +166,27 @@ class Joiner:
         for outcome, name in _COUNTED.items():
             self._counts[name] += outcomes.count(outcome)
 
-    def learn_unjoined(self, stray: Stray, earlier: int | None) -> None:
+    def learn_unjoined(self, unmatched: UnmatchedLabel, earlier: int | None) -> None:
         """Learn a label from its own features. `earlier` is the class last learned for its id."""
         learner = self._learner
         self.flush()
-        learner.classes.find(stray.label)
-        row = learner.features.encode(stray.features)
-        code = learner.code(stray.label)
+        learner.classes.find(unmatched.label)
+        row = learner.features.encode(unmatched.features)
+        code = learner.code(unmatched.label)
         if earlier is not None:
             learner.engine.forget_unjoined(row, earlier)
             self._counts["corrected"] += 1
         learner.engine.learn_unjoined(row[np.newaxis], [code])
         self._counts["unjoined"] += 1
-        self._index.note_applied(stray)
-        if stray.id is not None:
-            self._index.remember(str(stray.id), code)
-        sent = Sent([stray.id], [stray.origin.partition], [as_json(stray.features)])
-        self._keeper.examples.unjoined(
-            sent, code, NO_LABEL if earlier is None else earlier, stray.by
+        self._index.note_applied(unmatched)
+        if unmatched.id is not None:
+            self._index.remember(str(unmatched.id), code)
+        sent = RawRows([unmatched.id], [unmatched.origin.partition], [as_json(unmatched.features)])
+        self._held.examples.unjoined(
+            sent, code, NO_LABEL if earlier is None else earlier, unmatched.by
         )
 
 
-def _token(label: LabelRow | Stray) -> bytes:
+def _token(label: LabelRow | UnmatchedLabel) -> bytes:
     mark = mark_of(label)
     return b"" if mark is None else blake2b(mark.encode(), digest_size=8).digest()

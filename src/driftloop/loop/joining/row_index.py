@@ -2,15 +2,15 @@
 
 from bisect import insort
 from collections import OrderedDict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from itertools import compress, repeat
 from operator import itemgetter
 from typing import Any
 
 from driftloop.kernels.labelling.ledger import OVERDUE_REQUESTS
-from driftloop.loop.deferred import Deferred
 from driftloop.loop.holding.blocks import SEGMENT_ROWS
-from driftloop.loop.joining.strays import Stray
+from driftloop.loop.holding.memory import MemoryRows
+from driftloop.loop.joining.unmatched import UnmatchedLabel
 from driftloop.loop.learner import Learner
 from driftloop.reading.labels import LabelRow
 from driftloop.reading.records import Id
@@ -23,15 +23,15 @@ class RowIndex:
     Rows that have left the engine are forgotten lazily, so every answer is checked against it.
     """
 
-    def __init__(self, learner: Learner) -> None:
+    def __init__(self, learner: Learner, rows: MemoryRows) -> None:
         self._learner, self._window = learner, learner.engine.policy.window
         # Rows on their way from the window to the row store are still found here.
         self._reach = self._window + (SEGMENT_ROWS if learner.engine.policy.hold else 0)
         # The latest row of each id, in two generations: dropping one is cheaper than evicting.
         self._young: dict[str, int] = {}
         self._old: dict[str, int] = {}
-        self._young_rows = 0
-        self._deferred: Deferred[tuple[Sequence[Id | None], range]] = Deferred(self._reach)
+        # Rows are entered only when one is looked up, which with inline labels is never.
+        self._rows, self._entered, self._young_rows = rows, 0, 0
         # Rows that were asked for and not answered, oldest first. They may outlive the window.
         self._asked: dict[str, list[int]] = {}
         self._asks_until_pruning = self._window
@@ -41,16 +41,13 @@ class RowIndex:
         self._applied: OrderedDict[str, None] = OrderedDict()
         self._most_applied = 2 * max(self._window, OVERDUE_REQUESTS)
 
-    def add(self, ids: Sequence[Id | None], first: int) -> None:
-        self._deferred.add(len(ids), (ids, range(first, first + len(ids))))
-
     def _catch_up(self) -> None:
-        for ids, numbers in self._deferred.take():
+        for chunk in self._rows.since(self._entered):
             if self._young_rows >= self._reach:
                 self._old, self._young, self._young_rows = self._young, {}, 0
-            pairs = zip(ids, numbers, strict=True)
+            pairs = zip(chunk.ids, numbers := chunk.numbers.tolist(), strict=True)
             self._young.update({str(each): number for each, number in pairs if each is not None})
-            self._young_rows += len(numbers)
+            self._young_rows, self._entered = self._young_rows + len(numbers), numbers[-1] + 1
 
     def add_requests(self, requests: Iterable[tuple[Id, int]]) -> None:
         for identifier, number in requests:
@@ -84,7 +81,7 @@ class RowIndex:
         return number
 
     def latest(self, identifier: str, oldest: int) -> int | None:
-        if self._deferred:
+        if self._entered < self._learner.engine.rows_seen:
             self._catch_up()
         latest = self._young.get(identifier)
         if latest is None:
@@ -123,7 +120,7 @@ class RowIndex:
         if len(self.learned) > self._window:
             self.learned.popitem(last=False)
 
-    def is_repeat(self, label: LabelRow | Stray) -> bool:
+    def is_repeat(self, label: LabelRow | UnmatchedLabel) -> bool:
         """An answer with no `label_id` is new if its row has been asked about again."""
         asked_again = label.label_id is None and str(label.id) in self._asked
         return mark_of(label) in self._applied and not asked_again
@@ -133,7 +130,7 @@ class RowIndex:
         held = [n for n in self._asked.get(identifier, ()) if self._learner.engine.holds([n])[0]]
         return held[-1] if held else None
 
-    def note_applied(self, label: LabelRow | Stray) -> None:
+    def note_applied(self, label: LabelRow | UnmatchedLabel) -> None:
         if mark := mark_of(label):
             self._note(mark)
 
@@ -151,31 +148,15 @@ class RowIndex:
         self._asks_until_pruning = 2 * len(requests) + self._window
         self.add_requests(requests)
 
-    def ids_by_row(self) -> dict[int, str]:
-        """Rows whose id has been used again have none, unless they were asked for."""
-        self._catch_up()
-        pairs = [*(self._old | self._young).items(), *self._requests()]
-        return {number: identifier for identifier, number in pairs}
-
     def export(self) -> dict[str, Any]:
-        self._catch_up()
-        oldest = self._learner.oldest_in_memory
-        recent: list[str | None] = [None] * (self._learner.engine.rows_seen - oldest)
-        for identifier, number in (self._old | self._young).items():
-            if number >= oldest:
-                recent[number - oldest] = identifier
         return {
-            "recent": recent,
             "asked": sorted(self._requests(), key=itemgetter(1)),
             "learned": list(self.learned.items()),
             "applied": list(self._applied),
         }
 
     def restore(self, state: dict[str, Any]) -> None:
-        rows, recent = self._learner.engine.rows_seen, state["recent"]
-        require(set(map(type, recent)) <= {str, type(None)} and len(recent) <= rows, "its ids")
-        self._old = dict(zip(recent, range(rows - len(recent), rows), strict=True))
-        self._old.pop(None, None)  # type: ignore[call-overload]
+        rows = self._learner.engine.rows_seen
         for pairs, end in ((state["asked"], rows), (state["learned"], len(self._learner.classes))):
             sound = (type(name) is str and type(n) is int and 0 <= n < end for name, n in pairs)
             require(all(sound), "its requests")
@@ -185,7 +166,7 @@ class RowIndex:
             self.remember(identifier, code)
 
 
-def mark_of(label: LabelRow | Stray) -> str | None:
+def mark_of(label: LabelRow | UnmatchedLabel) -> str | None:
     """What tells a label from any other, if anything does."""
     if label.label_id is not None:
         return _named_mark(label.id, label.label_id)

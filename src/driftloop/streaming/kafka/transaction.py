@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from confluent_kafka import KafkaError, KafkaException, TopicPartition
 
 from driftloop.errors import ClusterError, DriftloopError, SettingsError
-from driftloop.loop.channels import Messages
+from driftloop.loop.publishing.channels import Messages
 from driftloop.settings import Settings
 from driftloop.streaming.kafka import clients
 from driftloop.streaming.kafka.deadline import finishes_within

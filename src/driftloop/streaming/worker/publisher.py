@@ -8,7 +8,7 @@ from typing import Any
 
 import orjson
 
-from driftloop.loop.channels import Messages
+from driftloop.loop.publishing.channels import Messages
 from driftloop.streaming.kafka.transaction import Message, Outgoing
 from driftloop.streaming.state.recovery import Recovered
 from driftloop.streaming.worker.deployment import Deployment

@@ -144,7 +144,7 @@ class Shard:
 
     def _idle_tick_seconds(self) -> float:
         loop, policy = self.loop, self.loop.config.policy
-        if loop.has_waiting_labels:
+        if loop.state.router.waiting.by_id:
             return TICK_SECONDS
         running = [policy.request_timeout] if loop.open_requests else []
         running += [policy.label_timeout] if policy.label_timeout is not None else []

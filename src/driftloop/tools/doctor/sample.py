@@ -8,7 +8,7 @@ import numpy as np
 import orjson
 
 from driftloop.loop import Loop
-from driftloop.loop.health import UNUSED_TEXT
+from driftloop.loop.status import UNUSED_TEXT
 from driftloop.reading.config import EventMapping
 from driftloop.reading.mapping import Reader
 from driftloop.reading.records import Record, Skipped, headers_of

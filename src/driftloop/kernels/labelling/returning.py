@@ -12,48 +12,48 @@ from driftloop.kernels.labelling.window import (
     SCORED,
     UNASKED,
     Bytes2,
-    Shelf,
+    RowRing,
 )
 
 LEAN = True
 
 
-class Visits(State):
-    """A stored row sits on a shelf of one while the engine treats it like any other."""
+class ReturningCore(State):
+    """A stored row sits on a ring of one while the engine treats it like any other."""
 
     core: Core
-    guest: Shelf
-    # The guest's slot among the overdue rows, which know whether its request is still open.
+    single: RowRing
+    # The single's slot among the overdue rows, which know whether its request is still open.
     twin: int
 
     def __init__(self, core: Core) -> None:
-        self.core, self.guest = core, Shelf(1)
+        self.core, self.single = core, RowRing(1)
 
     def fit(self, n_features: int, opinion_bytes: int) -> None:
-        guest = self.guest
-        if (n_features, opinion_bytes) != (len(guest._row), guest.opinion.shape[1]):
-            guest.widen(n_features, 0, opinion_bytes)
-        guest.count = guest._end = 0
-        guest.make_room()
+        single = self.single
+        if (n_features, opinion_bytes) != (len(single._row), single.opinion.shape[1]):
+            single.widen(n_features, 0, opinion_bytes)
+        single.count = single._end = 0
+        single.make_room()
 
     @inner
     def _enter(self, rows: Floats2, facts: Floats2, opinions: Bytes2, at: int) -> None:
-        guest, overdue, number = self.guest, self.core.ledger.overdue, int(facts[at, NUMBER])
-        guest._end = 0
-        guest.claim(number, rows[at])
-        read_facts(facts, at, guest, 0)
-        for byte in range(guest.opinion.shape[1]):
-            guest.opinion[0, byte] = opinions[at, byte] if byte < opinions.shape[1] else 0
-        self.twin = overdue.search(number) if guest.request[0] == OPEN else -1
-        if guest.request[0] == OPEN:
-            guest.request[0] = overdue.request[self.twin] if self.twin >= 0 else CLOSED
+        single, overdue, number = self.single, self.core.ledger.overdue, int(facts[at, NUMBER])
+        single._end = 0
+        single.claim(number, rows[at])
+        read_facts(facts, at, single, 0)
+        for byte in range(single.opinion.shape[1]):
+            single.opinion[0, byte] = opinions[at, byte] if byte < opinions.shape[1] else 0
+        self.twin = overdue.search(number) if single.request[0] == OPEN else -1
+        if single.request[0] == OPEN:
+            single.request[0] = overdue.request[self.twin] if self.twin >= 0 else CLOSED
 
     @inner
     def _leave(self) -> None:
         if self.twin >= 0:
             overdue = self.core.ledger.overdue
-            overdue.request[self.twin] = self.guest.request[0]
-            overdue.label[self.twin] = self.guest.label[0]
+            overdue.request[self.twin] = self.single.request[0]
+            overdue.label[self.twin] = self.single.label[0]
 
     @method
     def join(
@@ -67,16 +67,16 @@ class Visits(State):
     ) -> int:
         """`Core.join` for the one row, whose facts are brought up to date."""
         self._enter(rows, facts, opinions, 0)
-        outcome = self.core.join(self.guest, 0, label, patient, time)
+        outcome = self.core.join(self.single, 0, label, patient, time)
         self._leave()
-        write_facts(self.guest, 0, facts, 0)
+        write_facts(self.single, 0, facts, 0)
         return outcome
 
     @method
     def settle(self, rows: Floats2, facts: Floats2, opinions: Bytes2, start: int) -> int:
-        while start < len(rows) and not self.core._upkeep_due:
+        while start < len(rows) and not self.core.upkeep_due:
             self._enter(rows, facts, opinions, start)
-            self.core.settle(self.guest, 0)
+            self.core.settle(self.single, 0)
             self._leave()
             start += 1
         return start
@@ -86,7 +86,7 @@ class Visits(State):
         """Put another engine's rows in the window, with the requests that it paid for."""
         core, ledger = self.core, self.core.ledger
         recent = ledger.recent
-        while start < len(rows) and not core._upkeep_due and core.clear_way():
+        while start < len(rows) and not core.upkeep_due and core.clear_way():
             ledger.make_way()
             slot = recent.claim(ledger.rows, rows[start])
             read_facts(facts, start, recent, slot)
@@ -103,7 +103,7 @@ class Visits(State):
         return start
 
     @inner
-    def _adopt_request(self, recent: Shelf, slot: int) -> None:
+    def _adopt_request(self, recent: RowRing, slot: int) -> None:
         ledger = self.core.ledger
         ledger.asked += 1
         ledger.allowed += 1

@@ -48,7 +48,7 @@ class LateOracle(State):
     def deliver(self) -> bool:
         """Give the answers that are due. False if Python is needed first."""
         core = self.core
-        while self.head < self.tail and not core._upkeep_due:
+        while self.head < self.tail and not core.upkeep_due:
             answer = self.queue[self.head % len(self.queue)]
             if answer[DUE] > core.ledger.rows:
                 break
@@ -58,7 +58,7 @@ class LateOracle(State):
                 return False
             core.answer(answer[NUMBER], label)
             self.head += 1
-        return not core._upkeep_due
+        return not core.upkeep_due
 
     @method
     def hear(self, truth: int, asked: Ints) -> None:
@@ -80,7 +80,7 @@ class LateOracle(State):
     ) -> int:
         """`decisions` takes each row's prediction, model version and whether it was asked for."""
         core = self.core
-        recent, outbox = core.ledger.recent, core.ledger._outbox
+        recent, outbox = core.ledger.recent, core.ledger.new_requests
         while self.deliver() and start < len(rows):
             if not core.step(rows[start], NO_LABEL):
                 break

@@ -35,7 +35,7 @@ _LONGEST_STEP_WHEN_BEHIND = 10.0
 ROLES = OWN, SHARED, COPY, CLAIM, SEARCH = "own", "shared", "copy", "claim", "search"
 
 
-class Stray(NamedTuple):
+class UnmatchedLabel(NamedTuple):
     """A label, with all that is needed to learn it or dead-letter it later or elsewhere."""
 
     role: str
@@ -56,15 +56,15 @@ class Stray(NamedTuple):
         return bytes(memoryview(orjson.dumps({"format": ROUTED_FORMAT} | fields)))
 
     @classmethod
-    def from_bytes(cls, value: bytes | None) -> "Stray":
+    def from_bytes(cls, value: bytes | None) -> "UnmatchedLabel":
         try:
             fields = orjson.loads(value or b"")
             version = fields.pop("format")
             if version == ROUTED_FORMAT:
                 key, origin = key_from_text(fields["key"]), Origin(*fields["origin"])
-                stray = cls(**fields | {"key": key, "origin": origin})
-                if stray._is_sound():
-                    return stray
+                unmatched = cls(**fields | {"key": key, "origin": origin})
+                if unmatched._is_sound():
+                    return unmatched
         except (ValueError, TypeError, KeyError, AttributeError):
             pass
         raise InvalidValue(
@@ -87,7 +87,7 @@ class Stray(NamedTuple):
         )
 
 
-class Waiting:
+class EarlyLabels:
     """Labels held for rows that may yet come, bounded in time, number and size."""
 
     def __init__(self, timeout: float) -> None:
@@ -101,17 +101,17 @@ class Waiting:
         self._clock = 0.0
         self._last_tick: float | None = None
 
-    def hold(self, stray: Stray) -> None:
-        value = stray.to_bytes()
-        self.by_id.setdefault(str(stray.id), (self._clock, []))[1].append(value)
-        self._account(stray, value, 1)
+    def hold(self, unmatched: UnmatchedLabel) -> None:
+        value = unmatched.to_bytes()
+        self.by_id.setdefault(str(unmatched.id), (self._clock, []))[1].append(value)
+        self._account(unmatched, value, 1)
 
-    def take(self, identifier: str) -> list[Stray]:
+    def take(self, identifier: str) -> list[UnmatchedLabel]:
         _, values = self.by_id.pop(identifier, (0, ()))
-        strays = [Stray.from_bytes(value) for value in values]
-        for stray, value in zip(strays, values, strict=True):
-            self._account(stray, value, -1)
-        return strays
+        labels = [UnmatchedLabel.from_bytes(value) for value in values]
+        for unmatched, value in zip(labels, values, strict=True):
+            self._account(unmatched, value, -1)
+        return labels
 
     def tick(self, now: float, caught_up: bool) -> None:
         if self._last_tick is not None:
@@ -122,7 +122,7 @@ class Waiting:
             self._clock += step
         self._last_tick = float(now)
 
-    def give_up(self) -> Iterator[Stray]:
+    def give_up(self) -> Iterator[UnmatchedLabel]:
         """Release the labels whose time is up, and the oldest if there are too many."""
         while self.by_id:
             identifier, (since, _) = next(iter(self.by_id.items()))
@@ -132,10 +132,10 @@ class Waiting:
                 self.overflowed = True
             yield from self.take(identifier)
 
-    def _account(self, stray: Stray, value: bytes, sign: int) -> None:
+    def _account(self, unmatched: UnmatchedLabel, value: bytes, sign: int) -> None:
         self._entries += sign
         self._bytes += sign * len(value)
-        self.count += sign * (stray.role not in (COPY, SEARCH))
+        self.count += sign * (unmatched.role not in (COPY, SEARCH))
 
     def export(self) -> dict[str, Any]:
         held = [
@@ -151,7 +151,7 @@ class Waiting:
     def restore(self, state: dict[str, Any]) -> None:
         for since, value in state["held"]:
             self._clock = float(since)
-            self.hold(Stray.from_bytes(value.encode()))
+            self.hold(UnmatchedLabel.from_bytes(value.encode()))
         self._clock, self._last_tick = float(state["clock"]), state["last_tick"]
         self.overflowed = bool(state["overflowed"])
         require(isinstance(self._last_tick, float | None) and abs(self._clock) < 1e18, "its clock")

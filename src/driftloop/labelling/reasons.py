@@ -15,7 +15,7 @@ from driftloop.labelling.arrivals import Arrivals, Explanations
 from driftloop.learners.reasons import Reason, explainer_for, named
 
 
-class Explaining:
+class ReasonTracker:
     def __init__(self, encoder: FeatureEncoder, count: int) -> None:
         self._encoder = encoder
         self._explainer = explainer_for(encoder, count)

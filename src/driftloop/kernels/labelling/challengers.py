@@ -11,7 +11,7 @@ import numpy as np
 from driftloop.kernels.arrays import Bytes, Floats, Ints
 from driftloop.kernels.jit.compile import inlined, inner
 from driftloop.kernels.jit.state import State, method
-from driftloop.kernels.labelling.trial import SEATS, Trial
+from driftloop.kernels.labelling.paired_test import SEATS, PairedTest
 from driftloop.kernels.labelling.window import NO_LABEL
 from driftloop.kernels.model import Model, most_probable
 
@@ -31,7 +31,7 @@ def decide(probabilities: Floats, positive: int, threshold: float) -> int:
     return best
 
 
-class Jury(State):
+class Challengers(State):
     """With a `size` of 0, the champion is alone and nothing here is called."""
 
     size: int
@@ -40,7 +40,7 @@ class Jury(State):
     second: Model
     third: Model
     fourth: Model
-    trial: Trial
+    test: PairedTest
     # Where each model's bytes start within a class's, and then where the guesses are.
     starts: Ints
     chances: Floats
@@ -51,7 +51,7 @@ class Jury(State):
         self.size = len(models) if len(models) > 1 else 0
         self.first, self.second, self.third, self.fourth = [*models, *[models[0]] * SEATS][:SEATS]
         self.starts = np.cumsum([0, *(model.opinion_bytes for model in models)], dtype=np.int64)
-        self.trial = Trial()
+        self.test = PairedTest()
         self.fit(0)
 
     @property
@@ -117,18 +117,18 @@ class Jury(State):
         return due
 
     @inner
-    def judge(self, opinion: Bytes, label: int, weight: float, heaviest: float) -> None:
+    def compare(self, opinion: Bytes, label: int, weight: float, heaviest: float) -> None:
         """Compare the guesses with a label. No bet is made if the `heaviest` weight is 0."""
-        stride, trial, guessed = self.starts[self.size] + 1, self.trial, 0
+        stride, test, guessed = self.starts[self.size] + 1, self.test, 0
         for each in range(len(self.chances)):
             guessed |= opinion[each * stride + stride - 1]
         right = opinion[label * stride + stride - 1]
-        scale = max(trial.scale, heaviest)
+        scale = max(test.scale, heaviest)
         for seat in range(self.size):
             if seat != self.champion and (guessed >> seat) & (guessed >> self.champion) & 1:
                 hit = int(right >> seat) & 1
                 gain = hit - (int(right >> self.champion) & 1)
-                trial.count(seat, hit, gain, weight)
+                test.count(seat, hit, gain, weight)
                 if heaviest:
-                    trial.bet(seat, gain * min(weight / scale, 1.0))
-        trial.scale = max(trial.scale, weight)
+                    test.bet(seat, gain * min(weight / scale, 1.0))
+        test.scale = max(test.scale, weight)

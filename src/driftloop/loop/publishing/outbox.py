@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import msgspec
+
 from driftloop.encoding.classes import ClassEncoder
 from driftloop.errors import InvalidValue
 from driftloop.labelling.engine import REASONS, Arrivals, Asked
-from driftloop.loop.channels import MAX_OUTPUT_BYTES, Cause, Channel, Message, Messages
 from driftloop.loop.config import LoopConfig
-from driftloop.loop.predictions import PredictionWriter
-from driftloop.reading.batch import RowBatch, shortened
+from driftloop.loop.publishing.channels import MAX_OUTPUT_BYTES, Cause, Channel, Message, Messages
+from driftloop.loop.publishing.predictions import PredictionWriter
+from driftloop.reading.batch import RowBatch
 from driftloop.reading.formats.arrow import is_arrow
 from driftloop.reading.formats.predictions import AvroPredictions
 from driftloop.reading.mapping import Provenance
@@ -38,9 +40,10 @@ class AskedRow(NamedTuple):
     """What a request says about its row."""
 
     id: Id
-    key: Key
-    features: dict[str, Any]
     partition: int
+    # As JSON.
+    features: bytes
+    key: Key
     shown: dict[str, Any] | None
 
 
@@ -142,7 +145,7 @@ class Outbox:
                 "id": row.id,
                 "learner": self._learner,
                 "partition": row.partition,
-                "features": row.features,
+                "features": msgspec.Raw(row.features),
                 "prediction": self._writer.classes[prediction] if known else None,
                 "probabilities": dict(zip(self._writer.texts, shares, strict=True))
                 if known
@@ -153,10 +156,7 @@ class Outbox:
                 request["shown"] = row.shown
             if reasons is not None:
                 request["reasons"] = reasons
-            value = as_json(request)
-            if len(value) + 2 > MAX_OUTPUT_BYTES:
-                value = as_json(request | {"features": shortened(row.features)})
-            self._requests.add(cause, row.key, value)
+            self._requests.add(cause, row.key, as_json(request))
 
     def refuse(self, error: InvalidValue, source: Provenance, alone: bool) -> None:
         """Write a dead letter. `alone` marks one that is not about the record being read."""

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from driftloop.kernels.labelling.trial import Trial
+from driftloop.kernels.labelling.paired_test import PairedTest
 from driftloop.labelling.pairs import compared
 from driftloop.learners.base import Estimator
 from driftloop.learners.registry import build
@@ -14,7 +14,7 @@ from driftloop.loop.learner import Learner
 ALPHA = 0.05
 
 
-class Panel:
+class ModelSet:
     def __init__(self, learner: Learner, config: LoopConfig) -> None:
         """The learner's estimator is the champion. The others start with nothing learned."""
         self._learner, self.specs, self.names = learner, config.models, list(config.models)
@@ -29,7 +29,7 @@ class Panel:
         self.untaught: list[str] = []
         if len(self.names) > 1:
             models = [each.model for each in self.estimators.values()]
-            learner.engine.empanel(models, self.names.index(self.champion))
+            learner.engine.set_models(models, self.names.index(self.champion))
 
     def _sharing(self, estimator: Estimator) -> Estimator:
         estimator.share_encoders(self._learner.features, self._learner.classes)
@@ -40,8 +40,8 @@ class Panel:
         return [name for name in self.names if name != self.champion]
 
     @property
-    def trial(self) -> Trial:
-        return self._learner.engine.core._jury.trial
+    def test(self) -> PairedTest:
+        return self._learner.engine.core.challengers.test
 
     def promote(self, name: str) -> None:
         """From the next row on. Every comparison starts again."""
@@ -54,14 +54,14 @@ class Panel:
         return best if best is not None and self._evidence(best) >= 1 else None
 
     def _wealth(self, name: str) -> float:
-        return float(self.trial.wealth[self.names.index(name)].sum())
+        return float(self.test.wealth[self.names.index(name)].sum())
 
     def _evidence(self, name: str) -> float:
         needed = math.log(len(self.challengers) / ALPHA)
         return min(math.log(max(self._wealth(name), 1.0)) / needed, 1.0)
 
     def status(self) -> list[dict[str, Any]]:
-        sums = dict(zip(self.names, self.trial.sums.tolist(), strict=False))
+        sums = dict(zip(self.names, self.test.sums.tolist(), strict=False))
         return [
             compared(name, self.specs[name].kind, sums[name], self._evidence(name))
             for name in self.challengers

@@ -21,7 +21,7 @@ _STAKES = (0.02, 0.06, 0.15, 0.3, 0.6)
 _PATIENCE = 1000.0
 
 
-class Trial(State):
+class PairedTest(State):
     sums: Floats2  # [seat, sum]
     wealth: Floats2  # [seat, bettor]
     bets: Floats  # [seat]
@@ -56,7 +56,7 @@ class Trial(State):
             self.wealth[seat, bettor] = min(wealth, 1e12)
 
     def validate(self) -> None:
-        fresh = Trial()
+        fresh = PairedTest()
         for name in ("sums", "wealth", "bets"):
             array = getattr(self, name)
             sound = array.shape == getattr(fresh, name).shape and np.all(np.abs(array) < 1e30)

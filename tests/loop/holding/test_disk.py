@@ -10,7 +10,7 @@ import pytest
 
 from driftloop.errors import SettingsError, StateError
 from driftloop.loop import Loop
-from driftloop.loop.holding import archive
+from driftloop.loop.holding import disk
 from driftloop.storage.container import SNAPSHOT
 from driftloop.storage.rows.store import DiskError, RowStore
 from tests.support.fuzzing import damaged
@@ -155,7 +155,7 @@ def test_a_row_takes_corrections_and_retractions_for_as_long_as_it_is_held(path,
     for number, said in enumerate([{"label": "A"}, {"label": "B"}, {"retract": True}]):
         holder.label({"id": f"r{where}", "label_id": number} | said)
     holder.send(unlabelled(1000, 3000))
-    holder.loop._desk.index._applied.clear()
+    holder.loop.state.held.index._applied.clear()
     holder.restart(lose_disk=True)
     holder.label(
         {"id": f"r{where}", "label_id": 0, "label": "A"}, {"id": f"r{where}", "label": "B"}
@@ -237,7 +237,7 @@ def test_a_snapshot_alone_says_that_it_lacks_its_rows(path):
 
 
 def test_after_an_outage_timeouts_are_settled_a_part_at_a_time(path, monkeypatch):
-    monkeypatch.setattr(archive, "SETTLED_IN_A_TICK", 1000)
+    monkeypatch.setattr(disk, "SETTLED_IN_A_TICK", 1000)
     holder = Holder(path, **LATE)
     holder.tick(0)
     holder.send([unlabelled(2500)])

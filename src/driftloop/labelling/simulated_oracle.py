@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from driftloop.kernels.arrays import Codes, Floats2
-from driftloop.kernels.labelling.rehearsal import LateOracle
+from driftloop.kernels.labelling.late_oracle import LateOracle
 from driftloop.kernels.labelling.window import NO_LABEL
 from driftloop.labelling.engine import Arrivals, Engine
 
 
-class Rehearsal:
+class SimulatedOracle:
     """Answers each request after `delay` more rows, but for a `drop` share that is lost.
 
     Truths are codes of the caller's. The model hears of a class only when it buys a label of it,

@@ -16,7 +16,7 @@ from driftloop.kernels.labelling.window import CLOSED, NO_LABEL, OPEN, SCORED, W
 from driftloop.labelling.engine import REPEATED
 from driftloop.loop.holding.blocks import SEGMENT_ROWS, HeldBlock, StoredBlock, hashes_of
 from driftloop.loop.holding.examples import Examples
-from driftloop.loop.holding.originals import Originals
+from driftloop.loop.holding.memory import MemoryRows
 from driftloop.loop.learner import Learner
 from driftloop.storage.container import require
 from driftloop.storage.rows.changelog import SEGMENTS
@@ -28,13 +28,13 @@ SETTLED_IN_A_TICK = 50_000
 _CLASSES = [f.PREDICTION, f.LABEL]
 
 
-class Archive:
+class DiskRows:
     """Segments never change: what a label changes in a row's facts is stored as a mark on it."""
 
-    def __init__(self, learner: Learner, originals: Originals, examples: Examples) -> None:
+    def __init__(self, learner: Learner, memory: MemoryRows, examples: Examples) -> None:
         self._learner, self._engine = learner, learner.engine
-        self._originals, self._examples = originals, examples
-        self._engine.ledger._leaving.wanted = True
+        self._memory, self._examples = memory, examples
+        self._engine.ledger.leaving.wanted = True
         self._hold = self._engine.policy.hold or 0.0
         # The rows that have left the window and do not yet fill a segment.
         self._facts, self._opinions = np.zeros((0, f.FACTS)), np.zeros((0, 0), np.uint8)
@@ -79,7 +79,7 @@ class Archive:
 
     def admit(self) -> None:
         """Take the rows that have left the window."""
-        facts, opinions = self._engine.ledger._leaving.take()
+        facts, opinions = self._engine.ledger.leaving.take()
         if not len(facts):
             return
         self._facts = np.concatenate([self._facts, self._stored(facts)])
@@ -99,7 +99,7 @@ class Archive:
         return facts
 
     def _unsealed(self) -> HeldBlock:
-        sent = self._originals.span(self._sealed, self._sealed + len(self._facts))
+        sent = self._memory.pick(self._sealed + np.arange(len(self._facts)))
         return HeldBlock(sent, self._facts, self._opinions)
 
     def _read_segment(self, first: int) -> StoredBlock:
@@ -162,7 +162,7 @@ class Archive:
             return REPEATED, math.nan
         rows = self._learner.encode_again(sent.parsed())
         before = facts.copy()
-        outcome = self._learner.visitors.join(rows, facts, opinions, code, patient, time)
+        outcome = self._learner.returning.join(rows, facts, opinions, code, patient, time)
         self._examples.collect(lambda _: sent, {number: by})
         if token or not np.array_equal(facts, before):
             self.store.add_mark(number, token, self._stored(facts).astype("<f8").tobytes())
@@ -208,7 +208,7 @@ class Archive:
             (sent, facts, opinions), _ = self._current(block, slice(start, start + count))
             first = int(facts[0, f.NUMBER])
             self._learner.release_rows()
-            self._learner.visitors.settle(
+            self._learner.returning.settle(
                 self._learner.encode_again(sent.parsed()), facts, opinions
             )
             self._examples.collect(lambda numbers: sent.pick([n - first for n in numbers]))

@@ -5,15 +5,15 @@ import numpy as np
 from driftloop.errors import StateError
 from driftloop.kernels.arrays import Floats2
 from driftloop.kernels.labelling import facts as f
+from driftloop.kernels.labelling.returning import ReturningCore
 from driftloop.kernels.labelling.tally import LEFT_OUT
-from driftloop.kernels.labelling.visits import Visits
 from driftloop.kernels.labelling.window import CLOSED, WAITING, Bytes2
 from driftloop.labelling.engine import REASONS, Engine
 
 
-class Visitors:
+class ReturningRows:
     def __init__(self, engine: Engine) -> None:
-        self._engine, self._visits = engine, Visits(engine.core)
+        self._engine, self._kernel = engine, ReturningCore(engine.core)
 
     def join(
         self,
@@ -25,7 +25,7 @@ class Visitors:
         time: float,
     ) -> int:
         """As `Engine.answer`, for one stored row, whose facts are brought up to date."""
-        outcome = self._visits.join(self._ready(rows, facts), facts, opinions, label, patient, time)
+        outcome = self._kernel.join(self._ready(rows, facts), facts, opinions, label, patient, time)
         self._engine.upkeep()
         return outcome
 
@@ -33,14 +33,14 @@ class Visitors:
         """Learn stored rows that have reached their timeout."""
         rows, done = self._ready(rows, facts), 0
         while done < len(rows):
-            done = self._visits.settle(rows, facts, opinions, done)
+            done = self._kernel.settle(rows, facts, opinions, done)
             self._engine.upkeep()
 
     def adopt(self, rows: Floats2, facts: Floats2) -> None:
         """Hold rows that another engine has predicted, as if they had come here."""
         rows, done = self._ready(rows, facts), 0
         while done < len(rows):
-            done = self._visits.adopt(rows, facts, done)
+            done = self._kernel.adopt(rows, facts, done)
             self._engine.upkeep()
 
     def _ready(self, rows: Floats2, facts: Floats2) -> Floats2:
@@ -53,5 +53,5 @@ class Visitors:
         if not sound or np.any((facts[:, f.FLAGS].astype(int) & WAITING) * (facts[:, f.LABEL] < 0)):
             raise StateError("A held row is damaged: what is known of it is out of range.")
         engine.reserve(len(rows))
-        self._visits.fit(rows.shape[1], engine.ledger.recent.opinion.shape[1])
+        self._kernel.fit(rows.shape[1], engine.ledger.recent.opinion.shape[1])
         return engine.checked(rows, len(facts))

@@ -1,10 +1,11 @@
-"""Warnings about a loop's input. Their wording is fixed, so that each is announced once."""
+"""A loop's status. The wording of its warnings is fixed, so that each is announced once."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from driftloop.loop.config import LoopConfig
-from driftloop.loop.labels import LabelDesk
 from driftloop.loop.learner import Learner
+from driftloop.loop.state import LoopState
 from driftloop.reading.mapping import Reader
 from driftloop.reading.paths import covers
 
@@ -14,20 +15,48 @@ _ENOUGH_ROWS = 1000
 UNUSED_TEXT = "is free text, which this learner does not use. Choose committee, or set embedding."
 
 
-def bounds(desk: LabelDesk) -> list[str]:
-    learner = desk.learner
+def status_of(state: LoopState) -> dict[str, Any]:
+    config, learner, clock, router = state.config, state.learner, state.timeline.clock, state.router
+    status = state.engine.status(learner.classes.texts)
+    return status | {
+        "learner": config.name,
+        "kind": config.spec.kind,
+        "champion": state.model_set.champion,
+        "challengers": state.model_set.status(),
+        "promote": "auto" if config.auto_promote else "manual",
+        "partition": state.partition,
+        "classes": list(learner.classes.values),
+        "stream_time": clock.now,
+        "untimed": clock.untimed,
+        "misdated": clock.misdated,
+        "in_doubt": len(clock.ahead),
+        "labels_stopped": router.feed.stopped_at is not None,
+        "dead_letters": state.outbox.dead_letter_count,
+        "labels": router.counts | {"waiting": router.waiting.count},
+        "skipped": dict(state.reader.skipped),
+        "shifted": state.intake.shifts.shifted(learner.features),
+        "held": state.held.disk.status() if state.held.disk else None,
+        "bounds": status["bounds"] + _bounds(state),
+        "warnings": warnings(state),
+    }
+
+
+def _bounds(state: LoopState) -> list[str]:
+    learner = state.learner
     reached = {
         "categories": bool(learner.features.crowded),
         "features": learner.features.first_ignored is not None,
         "classes": learner.classes.is_full,
-        "early_labels": desk.waiting.overflowed,
+        "early_labels": state.router.waiting.overflowed,
+        "timeouts": state.held.disk and state.held.disk.behind,
     }
     return [name for name, is_reached in reached.items() if is_reached]
 
 
-def warnings(desk: LabelDesk, config: LoopConfig, reader: Reader) -> list[str]:
-    learner = desk.learner
-    found = [*desk.feed.warnings(), *_about_labels(learner, config), *_about_use(learner, reader)]
+def warnings(state: LoopState) -> list[str]:
+    learner, config = state.learner, state.config
+    found = [*state.timeline.warnings(), *state.router.feed.warnings()]
+    found += [*_about_labels(learner, config), *_about_use(learner, state.reader)]
     return (found + about_features(learner, config) + learner.classes.warnings())[:_MOST_WARNINGS]
 
 

@@ -1,0 +1,1 @@
+"""The records that a loop publishes: predictions, requests and dead letters."""

@@ -1,0 +1,46 @@
+"""The parts of a loop, and how they are wired."""
+
+from dataclasses import replace
+
+from driftloop.kernels.fingerprints import Fingerprints
+from driftloop.kernels.labelling.returning import ReturningCore
+from driftloop.learners.base import Estimator
+from driftloop.loop.challengers.promoter import Promoter
+from driftloop.loop.config import LoopConfig
+from driftloop.loop.holding.store import HeldRows
+from driftloop.loop.intake import Intake
+from driftloop.loop.joining.router import LabelRouter
+from driftloop.loop.learner import Learner
+from driftloop.loop.publishing.outbox import Outbox
+from driftloop.loop.timeline.merge import Timeline
+from driftloop.reading.mapping import Reader
+
+
+class LoopState:
+    """All that a snapshot holds. Another model means another one of these."""
+
+    def __init__(self, estimator: Estimator, config: LoopConfig, partition: int) -> None:
+        # Needed only later, when compiling them would stall a worker that is in its group.
+        for kernel in (Fingerprints, ReturningCore):
+            kernel.__new__(kernel)
+        config = config.with_private_key()
+        if config.challengers and config.champion is None:
+            config = replace(config, champion=config.name)
+        self.partition = partition
+        self.reader = Reader(config.mapping, config.name, config.schemas)
+        self.reader.known.keep_with(estimator.features)
+        self.outbox = Outbox(config, partition)
+        self.learner = Learner(estimator, config, self.reader, self.outbox)
+        self.engine = self.learner.engine
+        self.promoter = Promoter(self.learner, config, partition, self.outbox)
+        self.model_set = self.promoter.model_set
+        self.held = HeldRows(self.learner, config, self.outbox)
+        self.router = LabelRouter(
+            self.learner, self.held, config, partition, self.reader, self.outbox
+        )
+        self.intake = Intake(self.router, self.reader, self.outbox)
+        self.timeline = Timeline(config, self.reader)
+
+    @property
+    def config(self) -> LoopConfig:
+        return self.promoter.config
