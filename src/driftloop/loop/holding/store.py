@@ -55,10 +55,10 @@ class HeldRows:
         return rows
 
     def _note_requests(self, numbers: list[int]) -> list[AskedRow | None]:
-        rows = zip(numbers, *self.memory.pick(numbers), strict=True)
+        ids, partitions, features = self.memory.pick(numbers)
         asked = [
-            None if name is None else AskedRow(name, *rest, *self.memory.passed_on(number))
-            for number, name, *rest in rows
+            None if name is None else AskedRow(name, partition, text, *self.memory.passed_on(at))
+            for at, name, partition, text in zip(numbers, ids, partitions, features, strict=True)
         ]
         pairs = zip(asked, numbers, strict=True)
         self.index.add_requests((row.id, number) for row, number in pairs if row)
