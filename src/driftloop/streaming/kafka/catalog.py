@@ -150,7 +150,11 @@ class Catalog:
             found = self.admin.list_offsets(
                 wanted, isolation_level=isolation, request_timeout=seconds
             )
-            return {(at.topic, at.partition): each.result().offset for at, each in found.items()}
+            offsets = {(at.topic, at.partition): each.result().offset for at, each in found.items()}
+            # librdkafka gives this, and no error, for a partition whose leader was just lost.
+            if min(offsets.values()) < 0:
+                raise KafkaException(KafkaError(KafkaError.LEADER_NOT_AVAILABLE))
+            return offsets
 
         return self._persist(ask, name_of(min(sources)), timeout) if sources else {}
 
