@@ -8,7 +8,7 @@ import pytest
 from driftloop.encoding.classes import MAX_CLASSES
 from driftloop.learners.spec import KINDS
 from driftloop.loop import Loop
-from driftloop.loop.joining import strays
+from driftloop.loop.joining import unmatched
 from driftloop.reading.config import EventMapping
 from tests.support.loops import Driver, Record, as_bytes, config_for, share_right, stream
 
@@ -163,7 +163,7 @@ def test_early_labels_wait_longer_while_instances_are_backed_up():
 
 
 def test_when_too_many_labels_wait_the_oldest_are_given_up(monkeypatch):
-    monkeypatch.setattr(strays, "MAX_HELD_LABELS", 5)
+    monkeypatch.setattr(unmatched, "MAX_HELD_LABELS", 5)
     driver = Driver()
     driver.label([{"id": n, "label": 1} for n in range(7)])
     assert [(letter["id"], letter["index"]) for letter in driver.dead_letters] == [(0, 0), (1, 1)]
