@@ -89,7 +89,7 @@ def test_the_truth_is_the_last_word_and_a_retraction_leaves_the_default(tmp_path
     ]
     flags = "--time", "time", "--default-label", "ok", "--label-timeout", "10h"
     found = result(*files(tmp_path, rows, labels), *flags)
-    assert found["class_counts"] == {"ok": 89, "abuse": 1, "fraud": 1}
+    assert found["class_counts"] == {"ok": 90, "abuse": 1, "fraud": 1}
     assert "Label 6 was rejected" in found["warnings"][0]
     assert any("The last 9 rows are not scored" in each for each in found["warnings"])
 

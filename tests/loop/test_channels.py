@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from driftloop.loop import channels
+from driftloop.loop.publishing import channels
 
 
 @pytest.mark.parametrize("most_plain_bytes", [60, 2**20])

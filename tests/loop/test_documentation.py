@@ -4,8 +4,9 @@ import json
 import pytest
 
 from driftloop.encoding import classes, values
-from driftloop.loop import Loop, channels
-from driftloop.loop.joining import strays
+from driftloop.loop import Loop
+from driftloop.loop.joining import unmatched
+from driftloop.loop.publishing import channels
 from driftloop.reading import batch, records
 from driftloop.reading.formats.arrow import batches
 from tests.support.loops import Driver, config_for
@@ -38,7 +39,7 @@ def test_the_records_shown_are_those_that_the_inputs_shown_give():
         ("Categories of all features", values.MAX_TOTAL_CATEGORIES),
         ("A label", classes.MAX_LABEL_BYTES),
         ("Classes", classes.MAX_CLASSES),
-        ("have not come", strays.MAX_HELD_LABELS),
+        ("have not come", unmatched.MAX_HELD_LABELS),
         ("a held label", batch.MAX_ROW_BYTES),
         ("An Arrow record, unpacked into rows", batches.MAX_UNPACKED_BYTES),
         ("Batches and dictionaries in an Arrow record", batches.MAX_MESSAGES),
