@@ -91,7 +91,7 @@ def test_the_truth_is_the_last_word_and_a_retraction_leaves_the_default(tmp_path
     found = result(*files(tmp_path, rows, labels), *flags)
     assert found["class_counts"] == {"ok": 90, "abuse": 1, "fraud": 1}
     assert "Label 6 was rejected" in found["warnings"][0]
-    assert any("The last 9 rows are not scored" in each for each in found["warnings"])
+    assert any("The last 8 rows are not scored" in each for each in found["warnings"])
 
 
 def test_rows_wait_beyond_the_window_only_with_a_hold(tmp_path):
