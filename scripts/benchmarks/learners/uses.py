@@ -82,12 +82,12 @@ def cost(streams: dict[str, Any]) -> Iterator[list[str]]:
 
 
 def call_times(stream: Any, size: int, refits: bool) -> np.ndarray:
-    """Of calls of `size` rows, once the archive is full."""
+    """Of calls of `size` rows, once the sample is full."""
     (rows, truths, cardinalities), oracle, times = stream, oracle_of(), []
     oracle.run(rows[:45_000], truths[:45_000], cardinalities)
     if not refits:
-        lasting = oracle.engine.model.lasting
-        lasting.boosted.waited, lasting.next_survey = -(2**40), 2**40
+        memory = oracle.engine.model.long_memory
+        memory.boosted.waited, memory.next_survey = -(2**40), 2**40
     for start in range(0, min(5000 * size, 45_000), size):
         started = time.thread_time()
         oracle.run(rows[start : start + size], truths[start : start + size], cardinalities)

@@ -1,14 +1,12 @@
 """The committee's members against slow, obvious references."""
 
-import copy
-
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from driftloop.errors import StateError
-from driftloop.kernels.committee.council import LINEAR, NEIGHBOURS
+from driftloop.kernels.committee.blend import LINEAR, NEIGHBOURS
 from driftloop.kernels.committee.memory import EMPTY, SHELVES
 from driftloop.kernels.committee.model import CommitteeModel, Design
 from driftloop.kernels.committee.neighbours import AGE, FIRST_FEATURE, FLOOR
@@ -75,7 +73,7 @@ def test_neighbours_vote_as_a_plain_search_does(count, seed):
 @pytest.mark.parametrize("seed", range(4))
 def test_the_distance_moves_along_the_gradient_of_the_labels_chance(seed):
     model, row = trained(40, seed), mixed_rows(1, 7)[0][0]
-    memory, before = copy.deepcopy(model.neighbours.memory), model.neighbours.log_weights.copy()
+    memory, before = trained(40, seed).neighbours.memory, model.neighbours.log_weights.copy()
     chance = naive_vote(memory, before, row)[1]
     nudged = [naive_vote(memory, before + 1e-6 * axis, row)[1] for axis in np.eye(len(before))]
     model.learn(row, 1)
@@ -102,8 +100,8 @@ def test_the_verdict_is_the_product_of_the_votes_raised_to_their_trust():
         verdict = predict(model, row)
         votes, scores = model._votes[:4], model._votes[4:]
         scores = np.maximum(scores - scores.max(axis=1, keepdims=True), -10)
-        said = np.vstack([votes + 0.02, np.exp(scores), model.council.shares + 0.02])
-        odds = np.prod(said ** model.council._weights[:, np.newaxis], axis=0)
+        said = np.vstack([votes + 0.02, np.exp(scores), model.blend.shares + 0.02])
+        odds = np.prod(said ** model.blend.weights[:, np.newaxis], axis=0)
         np.testing.assert_allclose(verdict, odds / odds.sum(), rtol=1e-3)
 
 
@@ -150,16 +148,19 @@ def test_after_a_reset_it_learns_as_a_new_one_would():
         ("linear.weights", lambda array: array[:, :-1]),
         ("queries.pending_point", lambda array: array[:-1]),
         ("kinds", lambda array: array - 1),
-        ("council.trust", lambda array: array[:-1]),
-        ("council.covariance", lambda array: array * np.nan),
-        ("lasting.archive.used", lambda array: array + 1),
-        ("lasting.archive.label", lambda array: array + 3),
-        ("lasting.archive.edges", np.zeros_like),
-        ("lasting.boosted.feature", lambda array: array + 6),
-        ("lasting.boosted.leaves", lambda array: array[:-1]),
-        ("lasting.terms.ids", lambda array: np.array([6], np.int32)),
-        ("lasting.sparse.weights", lambda array: array[:-1]),
-        ("lasting.sparse.pulls", lambda array: array[:-1]),
+        ("blend.trust", lambda array: array[:-1]),
+        ("blend.covariance", lambda array: array * np.nan),
+        ("long_memory.sample.used", lambda array: array + 1),
+        ("long_memory.sample.label", lambda array: array + 3),
+        ("is_clock", lambda array: array[:-1]),
+        ("long_memory.sample.weight", np.zeros_like),
+        ("long_memory.sample.standing", lambda array: array + 32),
+        ("long_memory.sample.edges", np.zeros_like),
+        ("long_memory.boosted.feature", lambda array: array + 7),
+        ("long_memory.boosted.leaves", lambda array: array[:-1]),
+        ("long_memory.terms.ids", lambda array: np.array([6], np.int32)),
+        ("long_memory.sparse.weights", lambda array: array[:-1]),
+        ("long_memory.sparse.pulls", lambda array: array[:-1]),
     ],
 )
 def test_a_damaged_state_is_refused(name, damage):

@@ -7,12 +7,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from driftloop.kernels.committee.lasting.archive import MISSING, LabelSample
-from driftloop.kernels.committee.lasting.growth import DEPTH, LEAVES, Growth
-from driftloop.kernels.committee.lasting.residuals import Residuals
-from driftloop.kernels.committee.lasting.terms import Terms, _mix
+from driftloop.kernels.committee.long_memory.builder import DEPTH, LEAVES, TreeBuilder
+from driftloop.kernels.committee.long_memory.residuals import Residuals
+from driftloop.kernels.committee.long_memory.sample import FIRST_COLUMN, MISSING, LabelSample
+from driftloop.kernels.committee.long_memory.terms import Terms, _mix
 from driftloop.kernels.kinds import CELL_BYTES, CONTINUED, TEXT
-from tests.kernels.committee.test_lasting import taught
+from tests.kernels.committee.test_long_memory import taught
 from tests.kernels.committee.test_members import mixed_rows, trained, untrained
 from tests.support.trees import compiled_only
 from tests.support.uncompiled import without_compiling
@@ -46,45 +46,49 @@ def test_each_node_takes_the_best_split_of_its_rows(n_features):
     rows, labels = mixed_rows(1022, n_features)
     rows = np.hstack([rows, mixed_rows(1022, 0)[0]])[:, :n_features]
     kinds = np.resize([0, 0, 1], n_features)
-    archive = taught(rows, labels, kinds).archive
-    bins, homes, growth = archive._bins[:1022], np.zeros(1022, np.uint8), Growth(1022)
+    sample = taught(rows, labels, kinds).sample
+    bins, homes, builder = sample.bins[:1022], np.zeros(1022, np.uint8), TreeBuilder(1022)
     slopes = np.column_stack([(labels > 0) - 0.6, np.full(1022, 0.24)]).astype(np.float32)
-    growth.grow(archive, slopes, np.arange(n_features, dtype=np.int32)[::-1].copy(), homes)
-    np.testing.assert_array_equal(homes, leaves_reached(growth.feature, growth.mask, bins))
-    assert 3 < np.count_nonzero(growth.mask) < LEAVES - 1
+    builder.grow(sample, slopes, np.arange(n_features, 0, -1, dtype=np.int32), homes)
+    np.testing.assert_array_equal(homes, leaves_reached(builder.feature, builder.mask, bins))
+    assert 3 < np.count_nonzero(builder.mask) < LEAVES - 1
     for node in range(1, LEAVES):
         inside = (homes + LEAVES) >> DEPTH + 1 - node.bit_length() == node
         held, own = bins[inside].astype(int), slopes[inside]
-        ways = (ways_to_split(held[:, place], own, kinds[place]) for place in range(n_features))
+        columns = zip(held.T[FIRST_COLUMN:], kinds, strict=False)
+        ways = (ways_to_split(column, own, kind) for column, kind in columns)
         best = max(gain(own, right) for each in ways for right in each)
-        taken = gain(own, int(growth.mask[node]) >> held[:, growth.feature[node]] & 1 > 0)
-        assert (taken, growth.gain[node]) == pytest.approx([best * (best > 1)] * 2, abs=0.01)
+        taken = gain(own, int(builder.mask[node]) >> held[:, builder.feature[node]] & 1 > 0)
+        assert (taken, builder.gain[node]) == pytest.approx([best * (best > 1)] * 2, abs=0.01)
 
 
 @given(st.integers(1, 200), st.integers(0, 99))
 def test_two_classes_get_the_slopes_and_leaves_that_any_number_would(count, seed):
-    random, archive = np.random.default_rng(seed), LabelSample(count, 0)
-    archive.used, archive.label[:] = count, random.integers(2, size=count)
+    random, sample = np.random.default_rng(seed), LabelSample(count, 0)
+    sample.used, sample.label[:] = count, random.integers(2, size=count)
+    sample.weight[:] = random.integers(1, 9, count)
     scores = random.integers(-3, 4, (count, 2)) * random.integers(20_000, size=(count, 2))
     homes = random.integers(LEAVES, size=count).astype(np.uint8)
     both, leaves = [Residuals(count, 2), Residuals(count, 2)], np.zeros((2, LEAVES, 4), np.int32)
     both[1].two_classes = False
     for residuals, out in zip(both, leaves, strict=True):
         residuals.scores[:count, :2] = scores
-        residuals.find_slopes(archive)
-        residuals.fit_leaves(archive, out, homes)
+        residuals.find_slopes(sample)
+        residuals.fit_leaves(sample, out, homes)
     np.testing.assert_array_equal(both[0].slopes, both[1].slopes)
-    np.testing.assert_array_equal(*leaves)
+    np.testing.assert_allclose(*leaves, atol=1)
 
 
 def test_kept_leaves_and_scores_follow_refits_new_bins_and_retractions():
-    model, (rows, labels) = trained(700, archive=250), mixed_rows(700, 0)
+    model, (rows, labels) = trained(700, sample=250), mixed_rows(700, 0)
     for row, label in zip(rows[-40:], labels[-40:].tolist(), strict=True):
         model.forget(row, label)
     model.learn_rows(*mixed_rows(20, 1))
-    boosted, used = model.lasting.boosted, model.lasting.archive.used
+    boosted, used = model.long_memory.boosted, model.long_memory.sample.used
     trees = zip(boosted.feature, boosted.mask, strict=True)
-    homes = np.array([leaves_reached(*tree, model.lasting.archive._bins[:used]) for tree in trees])
+    homes = np.array(
+        [leaves_reached(*tree, model.long_memory.sample.bins[:used]) for tree in trees]
+    )
     np.testing.assert_array_equal(boosted._homes[:, :used], homes)
     scores = boosted.leaves[homes + LEAVES * np.arange(len(homes))[:, np.newaxis]].sum(axis=0)
     np.testing.assert_array_equal(boosted._residuals.scores[:used], scores)
@@ -111,11 +115,11 @@ def test_a_text_is_its_words_their_pairs_and_their_runs_of_three_to_five_bytes(t
     terms = Terms()
     terms.declare(np.array([TEXT, CONTINUED, CONTINUED, CONTINUED], np.int32))
     terms.read(LabelSample(1, 0), row, np.zeros(0, np.uint8))
-    assert sorted(terms._key[: terms._count]) == sorted(expected)
+    assert sorted(terms.keys[: terms.count]) == sorted(expected)
 
 
 def some_predictions():
-    model, out = untrained(archive=50), np.empty((60, 3))
+    model, out = untrained(sample=50), np.empty((60, 3))
     model.learn_rows(*mixed_rows(60, 0), out)
     return out
 

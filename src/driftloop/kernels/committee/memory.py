@@ -6,12 +6,12 @@ from typing import Final
 import numpy as np
 
 from driftloop.kernels.arrays import Codes, Flags, Floats, Floats2, Ints, Singles, Singles2, resized
-from driftloop.kernels.committee.lasting.archive import same_values
+from driftloop.kernels.committee.long_memory.sample import same_values
 from driftloop.kernels.jit.compile import inlined, inner
 from driftloop.kernels.jit.lanes import WIDTH, lane, load, magnitude, spread, store, strided, where
 from driftloop.kernels.jit.maths import starts, total
 from driftloop.kernels.jit.singles import OCTET, load_octet, octet_of, store_octet, whole_octets
-from driftloop.kernels.jit.state import State, method
+from driftloop.kernels.jit.state import State, Unsaved, method
 
 LEAN = True
 
@@ -24,6 +24,8 @@ _CACHE_LINE = 64
 _OUTLYING, _FARTHEST = 5.0, 1e6
 # Differences and reciprocals of numbers between these are finite.
 _SMALLEST, _LARGEST = 1e-300, 1e300
+# A clock is at least as large as 1973 is in seconds, and rises so many times for each fall.
+_EARLIEST, _RISES_A_FALL = 1e8, 2.5
 
 
 def aligned_singles(rows: int, columns: int) -> Singles2:
@@ -70,7 +72,7 @@ def _moments(values: Floats, low: float, high: float) -> tuple[float, float]:
 class Memory(State):
     """Forgets its oldest row for each new one, but spares the last few of every class.
 
-    Scales come from the rows held, so an outlier or an old regime leaves no lasting mark.
+    Scales come from the rows held, so an outlier or an old regime leaves no long_memory mark.
     """
 
     size: Final[int]
@@ -87,11 +89,11 @@ class Memory(State):
     inverse_scale: Floats
     # These two go by seat: the first slot of each shelf, then the second of each, and so on.
     # `values` in deviations from the centre, or as codes. A missing number is at the centre.
-    _points: Singles2
+    points: Unsaved[Singles2]
     # The same in one run, with room for whole octets of features.
-    _flat_points: Singles
+    flat_points: Unsaved[Singles]
     # The labels stored since, its own included. NaN for an empty seat.
-    _ages: Singles
+    ages: Unsaved[Singles]
     _held: Ints
     _room: tuple[Floats2, Singles2] | None = None
 
@@ -100,9 +102,9 @@ class Memory(State):
         self.values = np.zeros((0, self.size))
         self.label, self.stored_at = np.zeros(self.size, np.int32), np.full(self.size, EMPTY)
         self.nominal, self.centre, self.inverse_scale = np.zeros(0, bool), np.zeros(0), np.zeros(0)
-        self._points, self._held = np.zeros((0, self.size), np.float32), np.zeros(0, np.int64)
-        self._flat_points = self._points.reshape(-1)
-        self._ages = np.full(self.size, np.nan, np.float32)
+        self.points, self._held = np.zeros((0, self.size), np.float32), np.zeros(0, np.int64)
+        self.flat_points = self.points.reshape(-1)
+        self.ages = np.full(self.size, np.nan, np.float32)
 
     @inlined
     def slot_at(self, seat: int) -> int:
@@ -119,14 +121,14 @@ class Memory(State):
 
     @inlined
     def locate(self, row: Floats, point: Singles) -> None:
-        """Write a row in the units of `_points`, keeping NaN for what is missing."""
+        """Write a row in the units of `points`, keeping NaN for what is missing."""
         for feature in range(len(point)):
             value = row[feature]
             point[feature] = value if math.isnan(value) else self._coordinate(feature, value)
 
     @method
     def store(self, row: Floats, label: int) -> None:
-        seat, ages = self._vacate(), self._ages
+        seat, ages = self._vacate(), self.ages
         slot = self.slot_at(seat)
         for start in range(0, len(ages), OCTET):
             store_octet(ages, start, load_octet(ages, start) + octet_of(np.float32(1.0)))
@@ -145,7 +147,7 @@ class Memory(State):
             if due or (constant and abs(value - self.centre[feature]) > 0.0):
                 self._refit(feature)
             else:
-                self._points[feature, seat] = self._coordinate(feature, value)
+                self.points[feature, seat] = self._coordinate(feature, value)
 
     @inner
     def forget(self, row: Floats, label: int) -> None:
@@ -155,7 +157,7 @@ class Memory(State):
             if held and same_values(row, self.values[:, slot]):
                 depth = self.size // SHELVES
                 self.stored_at[slot] = EMPTY
-                self._ages[slot % depth * SHELVES + slot // depth] = math.nan
+                self.ages[slot % depth * SHELVES + slot // depth] = math.nan
                 self._held[label] -= 1
                 return
 
@@ -190,7 +192,7 @@ class Memory(State):
     @inner
     def _place(self, feature: int) -> None:
         """`_coordinate`, for every row held."""
-        values, points, depth = self.values[feature], self._points[feature], self.size // SHELVES
+        values, points, depth = self.values[feature], self.points[feature], self.size // SHELVES
         centre, inverse_scale = self.centre[feature], self.inverse_scale[feature]
         nominal = self.nominal[feature]
         for seat in starts(values):
@@ -211,7 +213,7 @@ class Memory(State):
         self.label.fill(0)
         self.stored_at.fill(EMPTY)
         self._held.fill(0)
-        self._ages.fill(np.nan)
+        self.ages.fill(np.nan)
         for feature in range(len(self.centre)):
             self._refit(feature)
 
@@ -219,6 +221,18 @@ class Memory(State):
     def _place_from(self, first: int) -> None:
         for feature in range(first, len(self.centre)):
             self._place(feature)
+
+    def find_clocks(self, known: Flags) -> Flags:
+        """Whether each feature tells the time of their row, unlike a date of birth or an amount.
+
+        Each row is compared with one half a memory older, so labels may be somewhat out of order.
+        A feature that has stood still stays as `known` has it.
+        """
+        slots = self.stored_at.argsort()[np.count_nonzero(self.stored_at == EMPTY) :]
+        half = len(slots) // 2
+        earlier, later = self.values[:, slots[:half]], self.values[:, slots[len(slots) - half :]]
+        lead = (later > earlier).sum(axis=1) - _RISES_A_FALL * (later < earlier).sum(axis=1)
+        return np.asarray((self.centre >= _EARLIEST) & (lead + known > 0))
 
     def declare(self, cardinalities: Codes, n_classes: int) -> None:
         self._held = resized(self._held, (n_classes,))
@@ -228,14 +242,11 @@ class Memory(State):
         if self._room is None or len(self._room[0]) < len(nominal):
             shape, first = (max(1 << (len(nominal) - 1).bit_length(), OCTET), self.size), 0
             self._room = resized(self.values, shape, np.nan), aligned_singles(*shape)
-        self.values, self._points = self._room[0][: len(nominal)], self._room[1][: len(nominal)]
-        self._flat_points = self._room[1].reshape(-1)
+        self.values, self.points = self._room[0][: len(nominal)], self._room[1][: len(nominal)]
+        self.flat_points = self._room[1].reshape(-1)
         self.nominal, self.centre = nominal, resized(self.centre, nominal.shape)
         self.inverse_scale = resized(self.inverse_scale, nominal.shape)
         self._place_from(first)
-
-    def __getstate__(self) -> dict[str, object]:
-        return super().__getstate__() | {"_room": None}
 
     def rebuild(self, n_features: int, n_classes: int) -> None:
         """Check restored fields against the schema, and derive the unsaved ones."""
@@ -253,7 +264,7 @@ class Memory(State):
         self.require(np.isfinite([self.centre, self.inverse_scale]).all(), "a scale is not finite")
         self._held = np.bincount(self.label[self.stored_at != EMPTY], minlength=n_classes)
         ages = np.where(self.stored_at == EMPTY, np.nan, self.count - self.stored_at)
-        self._ages = ages.reshape(SHELVES, -1).T.ravel().astype(np.float32)
+        self.ages = ages.reshape(SHELVES, -1).T.ravel().astype(np.float32)
         points = aligned_singles(whole_octets(n_features), self.size)
-        self._points, self._flat_points, self._room = points[:n_features], points.reshape(-1), None
+        self.points, self.flat_points, self._room = points[:n_features], points.reshape(-1), None
         self._place_from(0)

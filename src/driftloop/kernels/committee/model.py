@@ -1,28 +1,30 @@
 """The committee: members with a short memory and with a long one, each weighted by its trust."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from driftloop.kernels.arrays import Bytes, Codes, Floats, Floats2, Singles
-from driftloop.kernels.committee.council import (
+from driftloop.kernels.arrays import Bytes, Codes, Flags, Floats, Floats2, Singles, resized
+from driftloop.kernels.committee.blend import (
     BOOSTED,
     DYNAMIC,
     LATELY,
     LINEAR,
     MEMBERS,
+    N_MEMBERS,
     NEIGHBOURS,
-    SEATS,
     SPARSE,
     STABLE,
-    Council,
+    Blend,
 )
-from driftloop.kernels.committee.doubt import DoubtQueries
-from driftloop.kernels.committee.lasting.members import LongMemory
 from driftloop.kernels.committee.linear import Linear
+from driftloop.kernels.committee.long_memory.model import LongMemory
+from driftloop.kernels.committee.long_memory.sparse import STANDINGS
 from driftloop.kernels.committee.memory import Memory
 from driftloop.kernels.committee.neighbours import FIRST_FEATURE, Neighbours
+from driftloop.kernels.committee.queries import UncertaintySampling
 from driftloop.kernels.jit.compile import inlined
 from driftloop.kernels.jit.state import method
 from driftloop.kernels.kinds import CONTINUED, VECTOR
@@ -33,6 +35,8 @@ from driftloop.kernels.trees.resetting import ResettingTree
 
 LEAN = True
 
+# The first members' evidence leaves the top bit of its byte free, and the standing is held there.
+_STANDING_BITS, _TOP_BIT = STANDINGS.bit_length(), 7
 # MOA's defaults wait for thousands of labels before a split.
 _EAGER = {"grace_period": 50, "delta": 0.01, "tie_threshold": 0.1}
 _MOST_SLOWING = 0.8
@@ -44,7 +48,7 @@ class Design:
 
     members: tuple[str, ...] = MEMBERS
     memory: int = 512
-    archive: int = 4096
+    sample: int = 4096
     spared: int = 16
     metric_rate: float = 0.05
     eager_trees: bool = True
@@ -54,30 +58,36 @@ class Design:
 
 
 class CommitteeModel(Model):
-    """The first four members follow the latest labels, and `lasting` holds the long memory."""
+    """The first four members follow the latest labels, and the next two have a long memory."""
 
     # Its own requests are for doubtful rows, which say little about the accuracy on the others.
     audit_share = 0.35
-    opinion_bytes = SEATS
+    opinion_bytes = N_MEMBERS
 
     kinds: Codes
+    # By place in `_plain`: whether it is an epoch time, which no member reads. Each new row lies
+    # beyond all that were learned, so it would only tell which labels happen to have come so far.
+    is_clock: Flags
     neighbours: Neighbours
     linear: Linear
     stable: Model
     dynamic: Model
-    lasting: LongMemory
-    council: Council
-    queries: DoubtQueries
+    long_memory: LongMemory
+    blend: Blend
+    queries: UncertaintySampling
 
     # The columns that the first four members read, and a row of only those.
     _columns: Codes
     _plain: Floats
+    # The same with its clocks, for the neighbours to hold: they tell whether each still is one.
+    _whole: Floats
     _point: Singles
     # By member, then class.
     _votes: Floats2
     _verdict: Floats
     # What was said of the row about to be learned, if `_recalled`.
     _opinion: Bytes
+    _standing: int
     _recalled: bool
 
     def __init__(self, design: Design, max_bytes: int, seed: int = 0) -> None:
@@ -85,17 +95,18 @@ class CommitteeModel(Model):
         self.stable, self.dynamic = Tree(**growth), ResettingTree(**growth)
         self.neighbours = Neighbours(Memory(design.memory, design.spared), design.metric_rate)
         self.linear = Linear()
-        self.lasting, self.council = LongMemory(design.archive, seed), Council(design.members)
-        self.queries = DoubtQueries(
+        self.long_memory, self.blend = LongMemory(design.sample, seed), Blend(design.members)
+        self.queries = UncertaintySampling(
             seed, design.reserve, design.late_noise, design.look_alike_penalty
         )
-        self.kinds = np.zeros(0, np.int32)
+        self.kinds, self.is_clock = np.zeros(0, np.int32), np.zeros(0, bool)
         self._make_scratch()
 
     @inlined
     def _narrow(self, row: Floats) -> None:
         for feature in range(len(self._columns)):
-            self._plain[feature] = row[self._columns[feature]]
+            value = self._whole[feature] = row[self._columns[feature]]
+            self._plain[feature] = math.nan if self.is_clock[feature] else value
 
     @inlined
     def _poll(self, plain: Floats) -> None:
@@ -107,8 +118,8 @@ class CommitteeModel(Model):
     @inlined
     def _decide(self, row: Floats, out: Floats) -> None:
         """Add the long memory's scores to the others' votes."""
-        self.lasting.score(row, self._votes[BOOSTED], self._votes[SPARSE])
-        self.council.decide(self._votes, out)
+        self.long_memory.score(row, self._votes[BOOSTED], self._votes[SPARSE])
+        self.blend.decide(self._votes, out)
 
     @method
     def predict(self, row: Floats, out: Floats) -> None:
@@ -121,13 +132,19 @@ class CommitteeModel(Model):
 
     @method
     def opine(self, out: Bytes) -> None:
-        self.council.write(out)
+        self.blend.write(out)
+        for bit in range(min(len(out), _STANDING_BITS)):
+            out[bit] |= (self.long_memory.standing >> bit & 1) << _TOP_BIT
 
     @method
     def recall(self, opinion: Bytes) -> None:
         self._recalled = len(opinion) > 0 and opinion[0] > 0
         for place in range(len(self._opinion)):
             self._opinion[place] = opinion[place] if place < len(opinion) else 0
+        self._standing = 0
+        for bit in range(min(len(opinion), len(self._opinion), _STANDING_BITS)):
+            self._standing |= int(opinion[bit] >> _TOP_BIT) << bit
+            self._opinion[bit] &= (1 << _TOP_BIT) - 1
 
     @method
     def predict_learn(self, row: Floats, label: int, out: Floats) -> bool:
@@ -140,16 +157,16 @@ class CommitteeModel(Model):
         if len(out):
             self._decide(row, out)
         if not self._recalled:
-            self.council.write(self._opinion)
+            self.blend.write(self._opinion)
         self._recalled = False
-        self.council.learn(self._opinion, label)
-        self.linear.learn(label, votes[LINEAR], neighbours._weights[FIRST_FEATURE:])
+        self.blend.learn(self._opinion, label)
+        self.linear.learn(label, votes[LINEAR], neighbours.weights[FIRST_FEATURE:])
         # Late labels cannot follow quick changes, so a steadier distance serves them better.
         pace = 1.0 - min(self.queries.blindness, _MOST_SLOWING)
-        neighbours.learn(plain, label, votes[NEIGHBOURS], pace)
+        neighbours.learn(self._whole, label, votes[NEIGHBOURS], pace)
         if len(out):
-            return self.lasting.learn_scored(row, label) | due
-        return self.lasting.learn(row, label) | due
+            return self.long_memory.learn_scored(row, label) | due
+        return self.long_memory.learn(row, label, self._standing) | due
 
     @method
     def learn(self, row: Floats, label: int) -> bool:
@@ -166,9 +183,9 @@ class CommitteeModel(Model):
     @method
     def forget(self, row: Floats, label: int) -> None:
         self._narrow(row)
-        self.neighbours.memory.forget(self._plain, label)
+        self.neighbours.memory.forget(self._whole, label)
         self.neighbours.refresh()
-        self.lasting.forget(row, label)
+        self.long_memory.forget(row, label)
 
     @method
     def consider(self, requests: Requests, number: int, row: Floats, probabilities: Floats) -> None:
@@ -176,7 +193,7 @@ class CommitteeModel(Model):
             requests.ask(number, ALL)
             return
         queries = self.queries
-        nearest, noisiness = self.neighbours._least, self.council._solo_share
+        nearest, noisiness = self.neighbours.least, self.blend.solo_share
         excess = queries.excess(requests, number, probabilities, nearest, noisiness)
         if excess > 0.0:
             self._narrow(row)
@@ -190,8 +207,9 @@ class CommitteeModel(Model):
         self.dynamic.reset()
         self.neighbours.clear()
         self.linear.clear()
-        self.lasting.clear()
-        self.council.clear()
+        self.long_memory.clear()
+        self.blend.clear()
+        self.is_clock.fill(False)
 
     def declare(self, cardinalities: Codes, n_classes: int) -> None:
         kinds = np.minimum(cardinalities, 1, dtype=np.int32)
@@ -202,57 +220,43 @@ class CommitteeModel(Model):
         if n_classes == self.n_classes and np.array_equal(kinds, self.kinds):
             return
         super().declare(cardinalities, n_classes)
-        self.kinds = kinds
+        self.kinds, self.is_clock = kinds, resized(self.is_clock, plain.shape)
         self.neighbours.memory.declare(plain, n_classes)
         self.neighbours.declare(len(plain))
         self.linear.declare(self.neighbours.memory.nominal, n_classes)
         self.queries.declare(len(plain))
-        self.lasting.declare(kinds, n_classes)
-        self.council.declare(n_classes)
+        self.long_memory.declare(kinds, n_classes)
+        self.blend.declare(n_classes)
         self._make_scratch()
 
     def _make_scratch(self) -> None:
         self._columns = _plain_columns(self.kinds)
-        self._plain = np.zeros(len(self._columns))
+        self._plain, self._whole = np.zeros((2, len(self._columns)))
         self._point = np.zeros(len(self._columns), np.float32)
         self._votes, self._verdict = np.zeros((LATELY, self.n_classes)), np.zeros(self.n_classes)
-        self._opinion = np.zeros(SEATS * self.n_classes, np.uint8)
+        self._opinion = np.zeros(N_MEMBERS * self.n_classes, np.uint8)
 
     def upkeep(self) -> None:
         self.stable.upkeep()
         self.dynamic.upkeep()
-        self.lasting.upkeep()
+        if self.long_memory.survey_due:
+            self.is_clock = self.neighbours.memory.find_clocks(self.is_clock)
+            self.long_memory.survey(self._columns[self.is_clock])
 
     def status(self) -> dict[str, Any]:
-        trust = dict(zip(MEMBERS, self.council._weights.round(3).tolist(), strict=True))
+        trust = dict(zip(MEMBERS, self.blend.weights.round(3).tolist(), strict=True))
         drifts = self.dynamic.status().get("drifts", 0)
         return self.stable.status() | {"drifts": drifts, "trust": trust}
 
     def take_events(self) -> list[dict[str, Any]]:
         return self.dynamic.take_events()
 
-    def __setstate__(self, values: dict[str, Any]) -> None:
-        if "council" in values:
-            super().__setstate__(values)
-            # Scratch arrays are made afresh, since a pickle keeps neither views nor alignment.
-            self.lasting.restore(self.lasting.export())
-            self.validate()
-            return
-        # A pickle of format 1, which had no long memory.
-        super().__setstate__({name: values[name] for name in values if name in self._fields})
-        self.kinds = self.neighbours.memory.nominal.astype(np.int32)
-        self.lasting, self.council = LongMemory(Design.archive, 0), Council(MEMBERS)
-        self.lasting.declare(self.kinds, self.n_classes)
-        self.council.declare(self.n_classes)
-        self.council.inherit(values["trust"])
-        self.neighbours.rebuild(len(self.kinds), self.n_classes)
-        self._make_scratch()
-
     def validate(self) -> None:
         kinds, n_classes = self.kinds, self.n_classes
         self.require(len(kinds) == self.n_features and np.all(kinds <= 1), "uneven arrays")
         self._make_scratch()
         n_plain = len(self._columns)
+        self.require(len(self.is_clock) == n_plain, "uneven arrays")
         schemas = {(tree.n_features, tree.n_classes) for tree in (self.stable, self.dynamic)}
         self.require(
             schemas == {(n_plain, n_classes)}, "its members know other features or classes"
@@ -260,8 +264,8 @@ class CommitteeModel(Model):
         self.neighbours.rebuild(n_plain, n_classes)
         self.linear.rebuild(self.neighbours.memory.nominal, n_classes)
         self.queries.rebuild(n_plain)
-        self.lasting.rebuild(kinds, n_classes)
-        self.council.rebuild(n_classes)
+        self.long_memory.rebuild(kinds, n_classes)
+        self.blend.rebuild(n_classes)
 
 
 def _plain_columns(kinds: Codes) -> Codes:

@@ -32,7 +32,7 @@ from driftloop.kernels.jit.singles import (
     tagged,
     whole_octets,
 )
-from driftloop.kernels.jit.state import State, method
+from driftloop.kernels.jit.state import State, Unsaved, method
 
 LEAN = True
 
@@ -85,7 +85,7 @@ class Neighbours(State):
     # The running mean square of the gradient, which steps are divided by the root of.
     gradient_power: float
 
-    _weights: Singles
+    weights: Unsaved[Singles]
     # By feature, in whole octets: its cap, and its value and weight in the latest search.
     _caps: Singles
     _sought: Singles
@@ -97,7 +97,7 @@ class Neighbours(State):
     _in_use: Codes
     _used: int
     # The distance to the latest voters' nearest.
-    _least: float
+    least: Unsaved[float]
     # By shelf: the voter's seat, label, distance and share of the vote.
     _nearest: Codes
     _said: Codes
@@ -120,22 +120,22 @@ class Neighbours(State):
         difference = abs(one - other)
         if math.isnan(difference):
             return 0.0
-        return float(self._weights[FIRST_FEATURE + feature] * min(difference, self._caps[feature]))
+        return float(self.weights[FIRST_FEATURE + feature] * min(difference, self._caps[feature]))
 
     @inlined
     def _term(self, point: Singles, index: int) -> _Term:
         """Of the `index`th feature in use. Past the last, one that adds nothing."""
         feature = self._in_use[min(index, self._used - 1)]
-        weight = self._weights[FIRST_FEATURE + feature] if index < self._used else np.float32(0.0)
+        weight = self.weights[FIRST_FEATURE + feature] if index < self._used else np.float32(0.0)
         value, cap = octet_of(point[feature]), octet_of(self._caps[feature])
-        return self.memory._points[feature], value, octet_of(weight), cap
+        return self.memory.points[feature], value, octet_of(weight), cap
 
     @inlined
     def _measure(self, point: Singles) -> None:
         distances, so_far, count = self._distances, self._handicap, 0
         for feature in range(len(point)):
             self._in_use[count] = feature
-            value, weight = point[feature], self._weights[FIRST_FEATURE + feature]
+            value, weight = point[feature], self.weights[FIRST_FEATURE + feature]
             weight = np.float32(0.0) if math.isnan(value) else weight
             self._sought[feature], self._counted[feature] = value, weight
             count += bool(weight > 0)
@@ -164,7 +164,7 @@ class Neighbours(State):
             self._said[shelf] = memory.label[shelf * depth + place]
             distance = self._remoteness[shelf] = np.float64(distances[seat])
             least = min(least, distance)
-        self._least = least
+        self.least = least
 
     @method
     def vote(self, point: Singles, out: Floats) -> None:
@@ -172,7 +172,7 @@ class Neighbours(State):
         self._choose_voters(self._distances if self._used else self._handicap)
         shares, total = self._shares, 0.0
         for start in range(0, SHELVES, WIDTH):
-            closeness = self._least / load(self._remoteness, start)
+            closeness = self.least / load(self._remoteness, start)
             some = (closeness * closeness) * (closeness * closeness)
             store(shares, start, some)
             total = total + lane(some, 0) + lane(some, 1) + lane(some, 2) + lane(some, 3)
@@ -196,7 +196,7 @@ class Neighbours(State):
     def _find_gradient(self, label: int, chance: float) -> None:
         """Of the label's log chance, by the log weights, less a constant factor."""
         gradient, seats, pulls = self._gradient, self._pulling, self._pulls
-        floor, count, by_age, by_floor = self._weights[FLOOR], 0, 0.0, 0.0
+        floor, count, by_age, by_floor = self.weights[FLOOR], 0, 0.0, 0.0
         for start in range(0, SHELVES, WIDTH):
             agrees = where(load(self._said, start) == float(label), 1.0, 0.0)
             dissent = (chance - agrees) / (chance + _SMOOTHING)
@@ -208,7 +208,7 @@ class Neighbours(State):
             by_age += pulls[voter] * (self._handicap[seats[voter]] - floor)
             by_floor += pulls[voter] * floor
         gradient[AGE], gradient[FLOOR] = by_age, by_floor
-        points, size = self.memory._flat_points, self.memory.size
+        points, size = self.memory.flat_points, self.memory.size
         for start in range(0, len(self._caps), OCTET):
             values, caps = load_octet(self._sought, start), load_octet(self._caps, start)
             weights, first, second = load_octet(self._counted, start), spread(0.0), spread(0.0)
@@ -235,7 +235,7 @@ class Neighbours(State):
     @method
     def refresh(self) -> None:
         """Bring the weights and each seat's handicap up to date."""
-        memory, weights, log_weights = self.memory, self._weights, self.log_weights
+        memory, weights, log_weights = self.memory, self.weights, self.log_weights
         n_features = len(memory.centre)
         weights[AGE] = _FIRST_AGE_WEIGHT * math.exp(log_weights[AGE])
         weights[FLOOR] = _FIRST_FLOOR * math.exp(log_weights[FLOOR])
@@ -245,7 +245,7 @@ class Neighbours(State):
         slope = octet_of(np.float32(weights[AGE] / np.float32(math.sqrt(memory.size))))
         floor, oldest = octet_of(weights[FLOOR]), octet_of(np.float32(memory.size))
         for start in range(0, len(self._handicap), OCTET):
-            aged = floor + slope * roots(lesser(oldest, load_octet(memory._ages, start)))
+            aged = floor + slope * roots(lesser(oldest, load_octet(memory.ages, start)))
             store_octet(self._handicap, start, lesser(aged, octet_of(np.float32(_NOWHERE))))
 
     @inner
@@ -258,7 +258,7 @@ class Neighbours(State):
     def declare(self, n_features: int) -> None:
         """Follow the memory, which must know of the features already."""
         self.log_weights = resized(self.log_weights, (FIRST_FEATURE + n_features,))
-        self._weights = np.zeros(FIRST_FEATURE + n_features, np.float32)
+        self.weights = np.zeros(FIRST_FEATURE + n_features, np.float32)
         self._padded_gradient = np.zeros(FIRST_FEATURE + whole_octets(n_features))
         self._gradient = self._padded_gradient[: FIRST_FEATURE + n_features]
         self._in_use = np.zeros(n_features, np.int32)

@@ -8,15 +8,15 @@ from driftloop.kernels.arrays import Bytes, Flags, Floats, Floats2, resized
 from driftloop.kernels.committee.linear import softmax
 from driftloop.kernels.jit.compile import inlined, inner
 from driftloop.kernels.jit.lanes import WIDTH, load, spread, store
-from driftloop.kernels.jit.state import State, method
+from driftloop.kernels.jit.state import State, Unsaved, method
 
 LEAN = True
 
 MEMBERS = ("neighbours", "linear", "stable", "dynamic", "boosted", "sparse", "lately", "overall")
 NEIGHBOURS, LINEAR, STABLE, DYNAMIC, BOOSTED, SPARSE, LATELY, OVERALL = range(len(MEMBERS))
-SEATS = len(MEMBERS)
+N_MEMBERS = len(MEMBERS)
 _MOST_TRUST, _SURE = 5.0, 20.0
-_FIRST_TRUST = (0.05, 0.05, 0.05, 0.05, 0.25, 0.6, 0.0, 0.1)
+_FIRST_TRUST = (0.05, 0.05, 0.05, 0.05, 0.4, 0.5, 0.0, 0.0)
 # The variance of a trust at first, and what each label adds to it.
 _FIRST_VARIANCE, _WANDER = 0.01, 5e-6
 # These two limit what one wrong label can do: to the trust, and to `solo`.
@@ -32,7 +32,7 @@ _MOST_EVIDENCE = 10.0
 _STEPS = 25.0
 
 
-class Council(State):
+class Blend(State):
     """A class's score is the sum of the members' evidence for it, each times that member's trust.
 
     Trust is tracked by a Kalman filter on the log loss of what the members said when a row
@@ -49,10 +49,10 @@ class Council(State):
     # labels are too noisy to tell useful members from useless ones.
     solo: float
 
-    _seated: Flags
+    _included: Flags
     # Trust, hedged by `solo`.
-    _weights: Floats
-    _solo_share: float
+    weights: Unsaved[Floats]
+    solo_share: Unsaved[float]
     # By member, then class.
     _evidence: Floats2
     _verdict: Floats
@@ -60,10 +60,10 @@ class Council(State):
     _gain: Floats
 
     def __init__(self, members: tuple[str, ...]) -> None:
-        self._seated = np.array([name in members for name in MEMBERS])
-        self.trust, self.covariance = np.zeros(SEATS), np.zeros((SEATS, SEATS))
+        self._included = np.array([name in members for name in MEMBERS])
+        self.trust, self.covariance = np.zeros(N_MEMBERS), np.zeros((N_MEMBERS, N_MEMBERS))
         self.shares = np.zeros((2, 0))
-        self._contrast, self._gain, self._weights = np.zeros((3, SEATS))
+        self._contrast, self._gain, self.weights = np.zeros((3, N_MEMBERS))
         self.declare(0)
         self.clear()
 
@@ -92,22 +92,24 @@ class Council(State):
             self._hear_scores(member, votes[member])
         for label in range(len(out)):
             score = 0.0
-            for member in range(SEATS):
-                score += self._weights[member] * self._evidence[member, label]
+            for member in range(N_MEMBERS):
+                score += self.weights[member] * self._evidence[member, label]
             out[label] = score
         softmax(out)
 
     @inlined
     def write(self, opinion: Bytes) -> None:
         """What the members have just said."""
-        for label in range(min(len(opinion) // SEATS, len(self._verdict))):
-            for member in range(SEATS):
-                opinion[label * SEATS + member] = int(self._evidence[member, label] * _STEPS + 1.5)
+        for label in range(min(len(opinion) // N_MEMBERS, len(self._verdict))):
+            for member in range(N_MEMBERS):
+                opinion[label * N_MEMBERS + member] = int(
+                    self._evidence[member, label] * _STEPS + 1.5
+                )
 
     @method
     def learn(self, opinion: Bytes, label: int) -> None:
         known = 0
-        while known < len(self._verdict) and opinion[known * SEATS]:
+        while known < len(self._verdict) and opinion[known * N_MEMBERS]:
             known += 1
         # A class that nobody knew of says nothing about whom to trust.
         if known > max(label, 1):
@@ -122,7 +124,7 @@ class Council(State):
     @inlined
     def _judge(self, opinion: Bytes, label: int, verdict: Floats) -> None:
         for other in range(len(verdict)):
-            verdict[other] = opinion[other * SEATS + SPARSE] / _STEPS
+            verdict[other] = opinion[other * N_MEMBERS + SPARSE] / _STEPS
         softmax(verdict)
         alone = verdict[label]
         together = self._compare(opinion, label, verdict)
@@ -133,9 +135,9 @@ class Council(State):
     @method
     def _refresh(self) -> None:
         solo = 1.0 / (1.0 + math.exp(-self.solo)) if self.solo > -_SURE else 0.0
-        solo = self._solo_share = solo * self._seated[SPARSE]
-        for member in range(SEATS):
-            self._weights[member] = (1.0 - solo) * self.trust[member] + solo * (member == SPARSE)
+        solo = self.solo_share = solo * self._included[SPARSE]
+        for member in range(N_MEMBERS):
+            self.weights[member] = (1.0 - solo) * self.trust[member] + solo * (member == SPARSE)
         self._hear_votes(LATELY, self.shares[0])
         self._hear_votes(OVERALL, self.shares[1])
 
@@ -144,41 +146,41 @@ class Council(State):
         """The label's chance at today's trust. Notes each member's lead of it over its rivals."""
         for other in range(len(verdict)):
             score = 0.0
-            for member in range(SEATS):
-                score += self.trust[member] * opinion[other * SEATS + member]
+            for member in range(N_MEMBERS):
+                score += self.trust[member] * opinion[other * N_MEMBERS + member]
             verdict[other] = score / _STEPS
         softmax(verdict)
         chance, verdict[label] = verdict[label], 0.0
         rivals = 0.0
         for other in range(len(verdict)):
             rivals += verdict[other]
-        for start in range(0, SEATS, WIDTH):
+        for start in range(0, N_MEMBERS, WIDTH):
             expected = spread(0.0)
             for other in range(len(verdict)):
-                expected += verdict[other] * load(opinion, other * SEATS + start)
-            lead = (load(opinion, label * SEATS + start) - expected / rivals) / _STEPS
-            store(self._contrast, start, lead * load(self._seated, start))
+                expected += verdict[other] * load(opinion, other * N_MEMBERS + start)
+            lead = (load(opinion, label * N_MEMBERS + start) - expected / rivals) / _STEPS
+            store(self._contrast, start, lead * load(self._included, start))
         return float(chance)
 
     @inlined
     def _filter(self, chance: float) -> None:
         covariance, contrast, gain, variance = self.covariance, self._contrast, self._gain, 0.0
         first, second = spread(0.0), spread(0.0)
-        for member in range(SEATS):
+        for member in range(N_MEMBERS):
             if covariance[member, member] < _FIRST_VARIANCE:
                 covariance[member, member] += _WANDER
         # The covariance is symmetric, so its rows serve as columns.
-        for member in range(SEATS):
+        for member in range(N_MEMBERS):
             first += load(covariance[member], 0) * contrast[member]
             second += load(covariance[member], WIDTH) * contrast[member]
         store(gain, 0, first)
         store(gain, WIDTH, second)
-        for member in range(SEATS):
+        for member in range(N_MEMBERS):
             variance += gain[member] * contrast[member]
         bend = chance * (1.0 - chance)
         step = (1.0 - chance) / (1.0 + max(bend, _LEAST_BEND * (1.0 - chance)) * variance)
         narrowing = bend / (1.0 + bend * variance)
-        for member in range(SEATS):
+        for member in range(N_MEMBERS):
             least = -_MOST_TRUST if member == OVERALL else 0.0
             moved = self.trust[member] + step * gain[member]
             self.trust[member] = min(max(moved, least), _MOST_TRUST)
@@ -191,24 +193,21 @@ class Council(State):
         self.labels, self.solo = 0, _FIRST_SOLO
         self.shares.fill(0.0)
         self.covariance.fill(0.0)
-        for member in range(SEATS):
-            self.trust[member] = _FIRST_TRUST[member] * self._seated[member]
+        for member in range(N_MEMBERS):
+            self.trust[member] = _FIRST_TRUST[member] * self._included[member]
             self.covariance[member, member] = _FIRST_VARIANCE
-        self._refresh()
-
-    def inherit(self, trust: Floats) -> None:
-        """Speak as a committee of the first few members did, until labels teach otherwise."""
-        self.trust, self.solo = resized(trust, (SEATS,)), -_SURE
         self._refresh()
 
     def declare(self, n_classes: int) -> None:
         self.shares = resized(self.shares, (2, n_classes))
-        self._evidence, self._verdict = np.zeros((SEATS, n_classes)), np.zeros(n_classes)
+        self._evidence, self._verdict = np.zeros((N_MEMBERS, n_classes)), np.zeros(n_classes)
         self._refresh()
 
     def rebuild(self, n_classes: int) -> None:
         shapes = (self.trust.shape, self.covariance.shape, self.shares.shape)
-        self.require(shapes == ((SEATS,), (SEATS, SEATS), (2, n_classes)), "uneven arrays")
+        self.require(
+            shapes == ((N_MEMBERS,), (N_MEMBERS, N_MEMBERS), (2, n_classes)), "uneven arrays"
+        )
         self.require(np.all(np.abs(self.trust) <= _MOST_TRUST), "a trust is out of range")
         self.require(np.all(np.abs(self.covariance) < 1), "its step size is out of range")
         self.require(np.all((self.shares >= 0) & (self.shares <= 1)), "a share is out of range")

@@ -1,11 +1,11 @@
-"""The boosted trees' scores for the archive's rows, and the errors that a new tree is fitted to."""
+"""The boosted trees' scores for the sample's rows, and the errors that a new tree is fitted to."""
 
 import numpy as np
 
 from driftloop.kernels.arrays import Bytes, Codes, Codes2, Floats, Floats2, Singles2, resized
-from driftloop.kernels.committee.lasting.archive import LabelSample
-from driftloop.kernels.committee.lasting.growth import LEAVES
-from driftloop.kernels.committee.lasting.splits import CURVATURE, GRADIENT
+from driftloop.kernels.committee.long_memory.builder import LEAVES
+from driftloop.kernels.committee.long_memory.sample import LabelSample
+from driftloop.kernels.committee.long_memory.splits import CURVATURE, GRADIENT
 from driftloop.kernels.jit.compile import inlined
 from driftloop.kernels.jit.lanes import (
     WIDTH,
@@ -33,7 +33,7 @@ class Residuals(State):
 
     n_classes: int
     two_classes: bool
-    # By slot of the archive, then class.
+    # By slot of the sample, then class.
     scores: Codes2
     # By slot: the gradient and the curvature.
     slopes: Singles2
@@ -71,15 +71,15 @@ class Residuals(State):
                 _add(self.scores[slot], leaves[homes[slot]], start, sign)
 
     @method
-    def find_slopes(self, archive: LabelSample) -> None:
+    def find_slopes(self, sample: LabelSample) -> None:
         """The loss's derivatives along one random mix of the classes, which shapes the tree."""
         if self.two_classes:
-            self._slopes_of_two(archive.label[: archive.used])
+            self._slopes_of_two(sample)
             return
         direction, n_classes, width = self._direction, self.n_classes, len(self._direction)
         for label in range(n_classes):
-            direction[label] = archive.random.normal() if n_classes > 2 else label
-        for slot in range(archive.used):
+            direction[label] = sample.random.normal() if n_classes > 2 else label
+        for slot in range(sample.used):
             scores, chances, first = self.scores[slot], self._chances, slot * width
             highest = scores[0]
             for label in range(1, n_classes):
@@ -96,30 +96,34 @@ class Residuals(State):
             for start in starts(scores):
                 store(chances, first + start, load(chances, first + start) * inverse)
             mean = total(means) * inverse
-            self.slopes[slot, GRADIENT] = direction[archive.label[slot]] - mean
-            self.slopes[slot, CURVATURE] = total(squares) * inverse - mean * mean
+            own, weight = sample.label[slot], sample.weight[slot]
+            self.slopes[slot, GRADIENT] = (direction[own] - mean) * weight
+            self.slopes[slot, CURVATURE] = (total(squares) * inverse - mean * mean) * weight
+            sample.error[slot] = 1.0 - chances[first + own]
 
     @inlined
-    def _slopes_of_two(self, labels: Codes) -> None:
+    def _slopes_of_two(self, sample: LabelSample) -> None:
         scores, chances, slopes = self._flat_scores, self._chances, self.slopes
+        labels, weights, errors = sample.label[: sample.used], sample.weight, sample.error
         for slot in range(0, len(labels), WIDTH):
             lead = strided(scores, slot * WIDTH + 1, WIDTH) - strided(scores, slot * WIDTH, WIDTH)
             odds = exp2(magnitude(lead) * -(UNIT * LOG2_E))
             store(chances, slot, where(lead < 0.0, odds, 1.0) * (1.0 / (1.0 + odds)))
         for slot in range(len(labels)):
             chance = chances[slot]
-            slopes[slot, GRADIENT] = labels[slot] - chance
-            slopes[slot, CURVATURE] = chance - chance * chance
+            slopes[slot, GRADIENT] = (labels[slot] - chance) * weights[slot]
+            slopes[slot, CURVATURE] = (chance - chance * chance) * weights[slot]
+            errors[slot] = abs(labels[slot] - chance)
 
     @method
-    def fit_leaves(self, archive: LabelSample, leaves: Codes2, homes: Bytes) -> None:
+    def fit_leaves(self, sample: LabelSample, leaves: Codes2, homes: Bytes) -> None:
         """A shortened Newton step for each class, from the chances that `find_slopes` left."""
         self._errors.fill(0.0)
         self._bends.fill(0.0)
         if self.two_classes:
-            self._tally_two(archive.label, homes)
+            self._tally_two(homes)
         else:
-            self._tally(archive.label, homes)
+            self._tally(sample.label, sample.weight, homes)
         rate = _RATE * (self.n_classes - 1) / self.n_classes
         for leaf in range(LEAVES):
             for label in range(self.n_classes):
@@ -128,23 +132,23 @@ class Residuals(State):
                 leaves[leaf, label] = int(rate * step / UNIT)
 
     @inlined
-    def _tally(self, labels: Codes, homes: Bytes) -> None:
+    def _tally(self, labels: Codes, weights: Floats, homes: Bytes) -> None:
         for slot in range(len(homes)):
             errors, bends = self._errors[homes[slot]], self._bends[homes[slot]]
             for start in starts(errors):
                 chances = load(self._chances, slot * len(errors) + start)
-                store(errors, start, load(errors, start) - chances)
-                store(bends, start, load(bends, start) + chances * (1.0 - chances))
+                weighted = chances * weights[slot]
+                store(errors, start, load(errors, start) - weighted)
+                store(bends, start, load(bends, start) + weighted * (1.0 - chances))
         for slot in range(len(homes)):
-            self._errors[homes[slot], labels[slot]] += 1.0
+            self._errors[homes[slot], labels[slot]] += weights[slot]
 
     @inlined
-    def _tally_two(self, labels: Codes, homes: Bytes) -> None:
-        errors, bends = self._errors, self._bends
+    def _tally_two(self, homes: Bytes) -> None:
+        errors, bends, slopes = self._errors, self._bends, self.slopes
         for slot in range(len(homes)):
-            leaf, chance = homes[slot], self._chances[slot]
-            errors[leaf, 1] += labels[slot] - chance
-            bends[leaf, 1] += chance * (1.0 - chance)
+            errors[homes[slot], 1] += slopes[slot, GRADIENT]
+            bends[homes[slot], 1] += slopes[slot, CURVATURE]
         for leaf in range(LEAVES):
             errors[leaf, 0], bends[leaf, 0] = -errors[leaf, 1], bends[leaf, 1]
 

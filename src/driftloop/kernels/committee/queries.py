@@ -44,7 +44,7 @@ def doubt(probabilities: Floats) -> float:
     return math.log(second / first + math.exp(_LEAST_DOUBT))
 
 
-class DoubtQueries(State):
+class UncertaintySampling(State):
     """Asks when a row's doubt clears a bar, which sinks as unspent labels pile up.
 
     The bar settles where a reserve of labels stays unspent. A drift raises doubt faster than the
@@ -132,10 +132,10 @@ class DoubtQueries(State):
         for place in range(_WATCHED):
             if self.pending_number[place] == _ANSWERED:
                 continue
-            other, distance = self.pending_point[place], float(neighbours._weights[FLOOR])
+            other, distance = self.pending_point[place], float(neighbours.weights[FLOOR])
             for feature in range(len(point)):
                 distance += neighbours.apart(feature, point[feature], other[feature])
-            look_alikes += distance < neighbours._least
+            look_alikes += distance < neighbours.least
         return self.look_alike_penalty * look_alikes
 
     @inlined

@@ -1,13 +1,14 @@
 """A bounded sample of all labelled rows, with each ordinary value sorted into one of 32 bins."""
 
 import math
+import sys
 from typing import Final
 
 import numpy as np
 
 from driftloop.kernels.arrays import Bytes, Bytes2, Codes, Flags, Floats, Floats2, Ints, resized
 from driftloop.kernels.jit.compile import inlined, inner
-from driftloop.kernels.jit.state import Arrays, State, method
+from driftloop.kernels.jit.state import Arrays, State, Unsaved, method
 from driftloop.kernels.random import Random
 
 LEAN = True
@@ -17,13 +18,24 @@ BINS = 32
 MISSING, OTHERS = BINS - 1, BINS - 2
 # Wide rows are fewer, so that the sample stays within 8 MiB.
 _MOST_VALUES, _FEWEST_ROWS = 2**20, 128
-_EVICTION_TRIES = 16
+_EVICTION_TRIES, _MERGE_TRIES = 16, 8
+# A class is thinned while it fills more of the sample than this, until a row stands for that many.
+# Heavier rows would reach further back, and make the trees slow to follow a drift.
+_FULLEST, _HEAVIEST = 0.75, 8
+_LEAST_ERROR = 0.001
+# In fitting bins, the other classes together count for this much of the commonest.
+_RARE_SAY, _FEWEST_RARE = 0.5, 16
+# A row's bins are its ids' standing, which the sparse model gives, then its ordinary columns'.
+STANDING, FIRST_COLUMN = range(2)
+_BY_SLOT = ("label", "weight", "error", "standing")
 
 
 class LabelSample(State):
     """Once full, a new row replaces a random one, so old rows thin out but have no last day.
 
-    A class with few rows keeps them.
+    A class with few rows keeps them. One that crowds the others out is thinned first: of two rows
+    that the trees find easy, one stays to stand for both. So the rare classes and the hard cases
+    reach further back, while every weighted sum keeps its expectation.
     """
 
     size: Final[int]
@@ -31,33 +43,39 @@ class LabelSample(State):
     # By slot. It has room for a power of two of columns, so most new features cost nothing.
     rows: Floats2
     label: Codes
-    # By ordinary column: a number's bin is how many of these it exceeds.
+    # How many labels the row stands for, and how far the trees last were from its class.
+    weight: Floats
+    error: Floats
+    standing: Bytes
+    # By place in a row's bins: a number's bin is how many of these it exceeds.
     edges: Floats2
     # A bin's rank among the rows held, on about the scale of a normal deviate.
     levels: Floats2
     random: Random
 
     _first_words: Ints
-    _columns: Codes
-    _nominal: Flags
-    _bins: Bytes2
-    _held: Ints
+    columns: Unsaved[Codes]
+    nominal: Unsaved[Flags]
+    bins: Unsaved[Bytes2]
+    held: Unsaved[Ints]
 
     def __init__(self, size: int, seed: int) -> None:
         self.size, self.random = size, Random(seed, stream=23)
         self._first_words = self.random.words.copy()
         self.rows, self.label = np.zeros((size, 0)), np.zeros(size, np.int32)
+        self.weight, self.error = np.zeros((2, size))
+        self.standing = np.zeros(size, np.uint8)
         self.edges, self.levels = np.zeros((0, BINS)), np.zeros((0, BINS))
-        self._nominal, self._bins = np.zeros(0, bool), np.zeros((0, 0), np.uint8)
+        self.nominal, self.bins = np.zeros(0, bool), np.zeros((0, 0), np.uint8)
         self.declare(np.zeros(0, np.int32), 0)
 
     @method
     def sort_into_bins(self, row: Floats, bins: Bytes) -> None:
-        for feature in range(len(self._columns)):
-            value = row[self._columns[feature]]
+        for feature in range(FIRST_COLUMN, len(self.columns)):
+            value = row[self.columns[feature]]
             if math.isnan(value):
                 bins[feature] = MISSING
-            elif self._nominal[feature]:
+            elif self.nominal[feature]:
                 bins[feature] = int(min(max(value, 0.0), OTHERS))
             else:
                 bins[feature] = _bin_of(self.edges[feature], value)
@@ -66,12 +84,13 @@ class LabelSample(State):
     def store(self, row: Floats, label: int, bins: Bytes) -> int:
         """The row's slot."""
         slot = self._vacate()
-        self.label[slot] = label
-        self._held[label] += 1
+        self.label[slot], self.standing[slot] = label, bins[STANDING]
+        self.weight[slot] = self.error[slot] = 1.0
+        self.held[label] += 1
         for column in range(len(row)):
             self.rows[slot, column] = row[column]
         for feature in range(len(bins)):
-            self._bins[slot, feature] = bins[feature]
+            self.bins[slot, feature] = bins[feature]
         return slot
 
     @inlined
@@ -79,13 +98,36 @@ class LabelSample(State):
         if self.used < len(self.label):
             self.used += 1
             return self.used - 1
-        slot, spared = 0, self.used // (8 * len(self._held))
-        for _ in range(_EVICTION_TRIES):
+        commonest, spared = int(self.held.argmax()), self.used // (8 * len(self.held))
+        slot = self._merge(commonest) if self.held[commonest] > _FULLEST * self.used else -1
+        for _ in range(_EVICTION_TRIES if slot < 0 else 0):
             slot = self.random.below(self.used)
-            if self._held[self.label[slot]] > spared:
+            if self.held[self.label[slot]] > spared:
                 break
-        self._held[self.label[slot]] -= 1
+        self.held[self.label[slot]] -= 1
         return slot
+
+    @inlined
+    def _merge(self, label: int) -> int:
+        """Let one row of the class take on another's weight. The slot freed, or -1."""
+        first = second = -1
+        least = next_least = math.inf
+        for _ in range(_MERGE_TRIES):
+            slot = self.random.below(self.used)
+            cost = self.weight[slot] * (self.error[slot] + _LEAST_ERROR)
+            if self.label[slot] != label or slot == first:
+                continue
+            if cost < least:
+                first, second, least, next_least = slot, first, cost, least
+            elif cost < next_least:
+                second, next_least = slot, cost
+        both = self.weight[first] + self.weight[second]
+        if second < 0 or both > _HEAVIEST:
+            return -1
+        if self.random.uniform() * both < self.weight[first]:
+            first, second = second, first
+        self.weight[second] = both
+        return first
 
     @inner
     def find(self, row: Floats, label: int) -> int:
@@ -98,19 +140,21 @@ class LabelSample(State):
     @inner
     def remove(self, slot: int) -> None:
         """The last row takes its place."""
-        self._held[self.label[slot]] -= 1
+        self.held[self.label[slot]] -= 1
         self.used -= 1
-        self.label[slot] = self.label[self.used]
+        last = self.used
+        self.label[slot], self.standing[slot] = self.label[last], self.standing[last]
+        self.weight[slot], self.error[slot] = self.weight[last], self.error[last]
         for column in range(self.rows.shape[1]):
-            self.rows[slot, column] = self.rows[self.used, column]
-        self.sort_into_bins(self.rows[slot], self._bins[slot])
+            self.rows[slot, column] = self.rows[last, column]
+        self._sort(slot, slot + 1)
 
     @inner
     def clear(self) -> None:
         self.used = 0
         for place, word in enumerate(self._first_words):
             self.random.words[place] = word
-        self._held.fill(0)
+        self.held.fill(0)
         self.edges.fill(np.inf)
         self.levels.fill(0.0)
 
@@ -136,51 +180,67 @@ class LabelSample(State):
                 start = stop
 
     @method
-    def _sort_all(self) -> None:
-        for slot in range(self.used):
-            self.sort_into_bins(self.rows[slot], self._bins[slot])
+    def _sort(self, start: int, stop: int) -> None:
+        for slot in range(start, stop):
+            self.bins[slot, STANDING] = self.standing[slot]
+            self.sort_into_bins(self.rows[slot], self.bins[slot])
 
-    def rebin(self) -> Bytes2:
-        """Fit the bins to the rows now held. For each new bin, the old one most like it."""
-        origins = np.tile(np.arange(BINS, dtype=np.uint8), (len(self._columns), 1))
-        numeric = np.flatnonzero(~self._nominal)
-        ordered = np.ascontiguousarray(self.rows[: self.used, self._columns[numeric]].T)
+    def rebin(self, hidden: Codes) -> Bytes2:
+        """Fit the bins to the rows now held. For each new bin, the old one most like it.
+
+        A rare class's rows are repeated, or the thin tail where it lives would be one bin with
+        many common rows. The `hidden` columns get a single bin, as if they were at their highest.
+        """
+        origins = np.tile(np.arange(BINS, dtype=np.uint8), (len(self.columns), 1))
+        numeric = np.flatnonzero(~self.nominal)[FIRST_COLUMN:]
+        rare, common = self.label[: self.used] != self.held.argmax(), self.held.max()
+        copies = max(int(_RARE_SAY * common / max(self.used - common, _FEWEST_RARE)), 1)
+        slots = np.repeat(np.arange(self.used), np.where(rare, copies, 1))
+        ordered = np.ascontiguousarray(self.rows[slots][:, self.columns[numeric]].T)
+        ordered[np.isin(self.columns[numeric], hidden)] = sys.float_info.max
         ordered.sort()
         for feature, values in zip(numeric.tolist(), ordered, strict=True):
             self._cut(feature, values, origins[feature])
-        self._sort_all()
+        self._sort(0, self.used)
         return origins
 
     def declare(self, kinds: Codes, n_classes: int) -> bool:
         """Whether the rows held were sorted into bins afresh."""
-        columns, known = np.flatnonzero(kinds >= 0), self._nominal
-        self._columns, self._nominal = columns.astype(np.int32), kinds[columns] > 0
+        columns, known = np.append(-1, np.flatnonzero(kinds >= 0)), self.nominal
+        self.columns, self.nominal = columns.astype(np.int32), np.append(kinds, 0)[columns] > 0
         width = 1 << max(len(kinds) - 1, 0).bit_length()
         shape = (min(self.size, max(_MOST_VALUES // width, _FEWEST_ROWS)), width)
         self.used = min(self.used, shape[0])
-        self.rows, self.label = resized(self.rows, shape, np.nan), resized(self.label, shape[:1])
+        self.rows = resized(self.rows, shape, np.nan)
+        for name in _BY_SLOT:
+            setattr(self, name, resized(getattr(self, name), shape[:1]))
         self.edges = resized(self.edges, (len(columns), BINS), np.inf)
         self.levels = resized(self.levels, (len(columns), BINS))
-        self._held = np.bincount(self.label[: self.used], minlength=n_classes)
-        if self._bins.shape == shape and np.array_equal(known, self._nominal[: len(known)]):
+        self.held = np.bincount(self.label[: self.used], minlength=n_classes)
+        shape = shape[0], FIRST_COLUMN + width
+        if self.bins.shape == shape and np.array_equal(known, self.nominal[: len(known)]):
             return False
-        self._bins = np.full(shape, MISSING, np.uint8)
-        self._sort_all()
+        self.bins = np.full(shape, MISSING, np.uint8)
+        self._sort(0, self.used)
         return True
 
     def export(self) -> Arrays:
-        return super().export() | {"rows": self.rows[: self.used], "label": self.label[: self.used]}
+        in_use = {name: getattr(self, name)[: self.used] for name in ("rows", *_BY_SLOT)}
+        return super().export() | in_use
 
     def check(self, kinds: Codes, n_classes: int) -> None:
-        by_bin = (np.count_nonzero(kinds >= 0), BINS)
+        by_bin = (FIRST_COLUMN + np.count_nonzero(kinds >= 0), BINS)
         self.require(self.edges.shape == self.levels.shape == by_bin, "uneven arrays")
-        self.require(len(self.rows) == len(self.label) == self.used, "a bad count")
+        lengths = {len(getattr(self, name)) for name in ("rows", *_BY_SLOT)}
+        self.require(lengths == {self.used}, "a bad count")
+        self.require(np.all((self.weight >= 1) & (self.weight <= _HEAVIEST)), "a bad weight")
+        self.require(np.all(self.standing < BINS), "a standing is out of range")
         self.require(np.all((self.label >= 0) & (self.label < n_classes)), "a class is unknown")
         self.require(np.all(self.edges[:, OTHERS:] == np.inf), "it has too many bins")
         self.require(np.all(np.abs(self.levels) < 100), "a level is out of range")
         self.require(not np.isinf(self.rows).any(), "a value is infinite")
         # Leaves `declare` to sort the restored rows.
-        self._bins = np.zeros((0, 0), np.uint8)
+        self.bins = np.zeros((0, 0), np.uint8)
 
 
 @inlined

@@ -1,12 +1,12 @@
-"""One tree, grown level by level from histograms of the archive's rows."""
+"""One tree, grown level by level from histograms of the sample's rows."""
 
 from typing import TypeAlias
 
 import numpy as np
 
 from driftloop.kernels.arrays import Bytes, Bytes2, Codes, Floats, Ints, Singles, Singles2
-from driftloop.kernels.committee.lasting.archive import LabelSample
-from driftloop.kernels.committee.lasting.splits import (
+from driftloop.kernels.committee.long_memory.sample import LabelSample
+from driftloop.kernels.committee.long_memory.splits import (
     CURVATURE,
     GRADIENT,
     LINE,
@@ -48,7 +48,7 @@ def _enter(
     add_pair(histograms, start + 3 * LINE + 2 * int(bins[features[3]]), slopes)
 
 
-class Growth(State):
+class TreeBuilder(State):
     """A node that is not worth splitting sends its rows to the leftmost leaf below it."""
 
     # By node of the latest tree.
@@ -69,7 +69,7 @@ class Growth(State):
         self._histograms = np.zeros(LEAVES // 2 * NODE, np.float32)
 
     @method
-    def grow(self, archive: LabelSample, slopes: Singles2, candidates: Codes, homes: Bytes) -> None:
+    def grow(self, sample: LabelSample, slopes: Singles2, candidates: Codes, homes: Bytes) -> None:
         """Test only the `candidates`, and write each row's leaf in `homes`."""
         count = len(homes)
         for slot in range(count):
@@ -77,14 +77,14 @@ class Growth(State):
         for depth in range(DEPTH):
             first = 1 << depth
             self._histograms[: max(first, WIDTH) * NODE].fill(0.0)
-            self._count(archive._bins, slopes, candidates, count)
+            self._count(sample.bins, slopes, candidates, count)
             for node in range(0, first, WIDTH):
                 histograms = self._histograms[node * NODE :]
-                features, masks, gains = best_splits(histograms, candidates, archive._nominal)
+                features, masks, gains = best_splits(histograms, candidates, sample.nominal)
                 store(self.feature, first + node, features)
                 store(self.mask, first + node, masks)
                 store(self.gain, first + node, gains)
-            count = self._descend(archive._bins, depth, count, homes)
+            count = self._descend(sample.bins, depth, count, homes)
 
     @inner
     def _count(self, rows: Bytes2, slopes: Singles2, candidates: Codes, count: int) -> None:

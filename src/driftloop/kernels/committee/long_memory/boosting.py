@@ -1,7 +1,7 @@
 """Gradient-boosted trees that are refitted one at a time.
 
 Every so many labels the oldest tree is dropped, and a new one is fitted to what the others get
-wrong on the archive. So the ensemble follows the archive at a fixed cost for each label, and no
+wrong on the sample. So the ensemble follows the sample at a fixed cost for each label, and no
 refit takes long enough to need a thread.
 """
 
@@ -10,10 +10,10 @@ import math
 import numpy as np
 
 from driftloop.kernels.arrays import Bytes, Bytes2, Codes, Codes2, Floats, Ints, Ints2, resized
-from driftloop.kernels.committee.lasting.archive import BINS, LabelSample
-from driftloop.kernels.committee.lasting.growth import DEPTH, LEAVES, Four, Growth
-from driftloop.kernels.committee.lasting.residuals import LONGEST_STEP, UNIT, Residuals
-from driftloop.kernels.committee.lasting.splits import CANDIDATES
+from driftloop.kernels.committee.long_memory.builder import DEPTH, LEAVES, Four, TreeBuilder
+from driftloop.kernels.committee.long_memory.residuals import LONGEST_STEP, UNIT, Residuals
+from driftloop.kernels.committee.long_memory.sample import BINS, LabelSample
+from driftloop.kernels.committee.long_memory.splits import CANDIDATES
 from driftloop.kernels.jit.compile import inlined, inner
 from driftloop.kernels.jit.lanes import load, padded, spread, store
 from driftloop.kernels.jit.maths import starts
@@ -62,10 +62,10 @@ class BoostedTrees(State):
     merit: Floats
 
     _residuals: Residuals
-    _growth: Growth
+    _builder: TreeBuilder
     # By tree and node: the feature above the mask's bits, so that a step down takes one load.
     _tests: Ints
-    # By tree, then slot of the archive: the leaf that the row reaches.
+    # By tree, then slot of the sample: the leaf that the row reaches.
     _homes: Bytes2
     # Of the row last read: its leaf in each tree, and its score for each class.
     _ends: Bytes
@@ -110,49 +110,50 @@ class BoostedTrees(State):
             store(self._residuals.scores[slot], start, load(self._sum, start))
 
     @inlined
-    def rescore(self, archive: LabelSample, slot: int) -> None:
-        self.read(archive._bins[slot])
+    def rescore(self, sample: LabelSample, slot: int) -> None:
+        self.read(sample.bins[slot])
         self._keep(slot)
 
     @inlined
-    def learn(self, archive: LabelSample, slot: int) -> None:
-        """Take note that the row last read is now at `slot`, and replace a tree if one is due."""
+    def learn(self, sample: LabelSample, slot: int, first: int) -> None:
+        """Note that the row last read is at `slot`. A tree now due tests features from `first`."""
         self._keep(slot)
         self.waited += 1
-        if self.waited >= max(_SHORTEST_WAIT, archive.used / _ROWS_A_LABEL) and len(self.merit):
-            self._replace(archive, self.fitted % _TREES)
+        due = self.waited >= max(_SHORTEST_WAIT, sample.used / _ROWS_A_LABEL)
+        if due and first < len(self.merit):
+            self._replace(sample, self.fitted % _TREES, first)
             self.fitted, self.waited = self.fitted + 1, 0
 
     @inner
-    def _replace(self, archive: LabelSample, tree: int) -> None:
-        residuals, homes = self._residuals, self._homes[tree][: archive.used]
+    def _replace(self, sample: LabelSample, tree: int, first: int) -> None:
+        residuals, homes = self._residuals, self._homes[tree][: sample.used]
         leaves = self.leaves[tree * LEAVES : (tree + 1) * LEAVES]
         residuals.credit(leaves, homes, -1.0)
-        residuals.find_slopes(archive)
-        candidates = self._candidates[: self._draw_candidates(archive)]
-        self._growth.grow(archive, residuals.slopes, candidates, homes)
+        residuals.find_slopes(sample)
+        candidates = self._candidates[: self._draw_candidates(sample, first)]
+        self._builder.grow(sample, residuals.slopes, candidates, homes)
         for node in range(1, LEAVES):
-            feature = self.feature[tree, node] = int(self._growth.feature[node])
-            self.mask[tree, node] = int(self._growth.mask[node])
+            feature = self.feature[tree, node] = int(self._builder.feature[node])
+            self.mask[tree, node] = int(self._builder.mask[node])
             self._tests[tree * LEAVES + node] = feature << BINS | self.mask[tree, node]
-            self.merit[feature] += self._growth.gain[node]
-        residuals.fit_leaves(archive, leaves, homes)
+            self.merit[feature] += self._builder.gain[node]
+        residuals.fit_leaves(sample, leaves, homes)
         residuals.credit(leaves, homes, 1.0)
 
     @inner
-    def _draw_candidates(self, archive: LabelSample) -> int:
+    def _draw_candidates(self, sample: LabelSample, first: int) -> int:
         """Choose the features that a tree may test, favouring those that have been of use."""
-        merit, luck, summed = self.merit, self._luck, 1e-9
+        merit, luck, summed = self.merit[first:], self._luck[first:], 1e-9
         for feature in range(len(merit)):
             merit[feature] *= _MERIT_KEPT
             summed += merit[feature]
         for feature in range(len(merit)):
-            wait = -math.log(1.0 - archive.random.uniform())
+            wait = -math.log(1.0 - sample.random.uniform())
             luck[feature] = wait / (merit[feature] + summed / len(merit))
         count = min(len(merit), CANDIDATES)
         for place in range(count):
-            feature = self._candidates[place] = int(luck.argmin())
-            luck[feature] = math.inf
+            feature = int(luck.argmin())
+            self._candidates[place], luck[feature] = first + feature, math.inf
         return count
 
     @inner
@@ -163,23 +164,22 @@ class BoostedTrees(State):
 
     def follow_bins(self, origins: Bytes2) -> None:
         """Send each new bin where the old one most like it went."""
-        if len(origins):
-            goes_right = self.mask[..., None] >> origins[self.feature] & 1
-            self.mask = (goes_right << np.arange(BINS)).sum(axis=2)
-            self._pack()
+        goes_right = self.mask[..., None] >> origins[self.feature] & 1
+        self.mask = (goes_right << np.arange(BINS)).sum(axis=2)
+        self._pack()
 
     def _pack(self) -> None:
         self._tests = (self.feature.astype(np.int64) << BINS | self.mask & 2**BINS - 1).ravel()
 
     def declare(self, slots: int, n_features: int, n_classes: int) -> bool:
-        """Whether the archive's rows must be scored afresh."""
+        """Whether the sample's rows must be scored afresh."""
         self.merit, self._luck = resized(self.merit, (n_features,)), np.zeros(n_features)
         self.leaves = resized(self.leaves, (len(self.leaves), padded(n_classes)))
         if self._room == (slots, n_classes):
             return False
         self._room = slots, n_classes
         self._pack()
-        self._residuals, self._growth = Residuals(slots, n_classes), Growth(slots)
+        self._residuals, self._builder = Residuals(slots, n_classes), TreeBuilder(slots)
         # Longer than a power of two, or one row's leaves would contend for one place in the cache.
         self._homes = np.zeros((_TREES, slots + _CACHE_LINE), np.uint8)
         self._ends, self._candidates = np.zeros(_TREES, np.uint8), np.zeros(CANDIDATES, np.int32)
@@ -191,8 +191,8 @@ class BoostedTrees(State):
         shapes = (self.feature.shape, self.mask.shape, self.leaves.shape, len(self.merit))
         expected = (nodes, nodes, (math.prod(nodes), padded(n_classes)), n_features)
         self.require(shapes == expected, "uneven arrays")
-        known = (self.feature >= 0) & (self.feature < max(n_features, 1))
-        self.require(known.all() and (n_features or not self.fitted), "a feature is unknown")
+        known = (self.feature >= 0) & (self.feature < n_features)
+        self.require(known.all(), "a feature is unknown")
         self.require(0 <= self.fitted < 2**62 and 0 <= self.waited < 2**62, "a bad count")
         self.require(np.all(np.abs(self.leaves * UNIT) <= LONGEST_STEP), "a leaf is out of range")
         self.require(np.all((self.merit >= 0) & (self.merit < 1e18)), "a gain is out of range")

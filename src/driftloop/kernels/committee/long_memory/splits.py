@@ -6,7 +6,7 @@ Each lane is a node. A set of bins is a number, with a bit for each.
 from typing import TypeAlias
 
 from driftloop.kernels.arrays import Codes, Flags, Singles
-from driftloop.kernels.committee.lasting.archive import BINS, MISSING
+from driftloop.kernels.committee.long_memory.sample import BINS, MISSING
 from driftloop.kernels.jit.compile import inlined, inner
 from driftloop.kernels.jit.lanes import Lanes, Mask, anywhere, spread, strided, where
 

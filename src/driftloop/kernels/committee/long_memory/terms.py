@@ -6,9 +6,14 @@ from typing import Any
 import numpy as np
 
 from driftloop.kernels.arrays import Bytes, Codes, Flags, Floats, Ints, resized
-from driftloop.kernels.committee.lasting.archive import MISSING, OTHERS, LabelSample
+from driftloop.kernels.committee.long_memory.sample import (
+    FIRST_COLUMN,
+    MISSING,
+    OTHERS,
+    LabelSample,
+)
 from driftloop.kernels.jit.compile import inlined, inner
-from driftloop.kernels.jit.state import State, method
+from driftloop.kernels.jit.state import State, Unsaved, method
 from driftloop.kernels.kinds import CELL_BYTES, CONTINUED, HASHED, TEXT, VECTOR
 
 LEAN = True
@@ -17,11 +22,14 @@ _MASK = 0xFFFFFFFF
 _SPACE = 32
 # At most, for each byte of text: a word, a pair of words, and an n-gram of each length.
 _TERMS_A_BYTE = 5
-# A column with more values than this in the archive is an id. The first few ids are paired.
+# A column with more values than this in the sample is an id. The first few ids are paired.
 _FEW_VALUES, _MOST_PAIRED = 16, 10
 _SEEN_SLOTS = 2**14
 # The terms' values. A text or a vector has that length as a whole.
 _BIAS, _CATEGORY, _PAIR, _NUMBER, _RANGE, _WHOLE = 1.0, 0.25, 0.2, 0.35, 0.2, 8.0
+# Past a few numbers, every so many more cut the prior variance of all by another share, or each
+# useless one would add its own noise. A survey changes their scale by at most that factor.
+_FEW_NUMBERS, _MORE_NUMBERS, _GENTLE = 12, 3, 0.8
 
 
 @inlined
@@ -41,8 +49,9 @@ class Terms(State):
 
     # The columns that are paired.
     ids: Codes
-    # By ordinary column: whether a third category has been learned.
+    # By place in a row's bins: whether a third category has been learned.
     varied: Flags
+    number_scale: float
 
     _kinds: Codes
     # The columns that are not ordinary, and where each one's run of columns ends.
@@ -50,9 +59,12 @@ class Terms(State):
     _stops: Codes
     # Where the keys of each ordinary column start.
     _offsets: Ints
-    _count: int
-    _key: Ints
-    _value: Floats
+    count: Unsaved[int]
+    keys: Unsaved[Ints]
+    values: Unsaved[Floats]
+    # Which of the terms are categories that have no bin of their own, and how many are.
+    unbinned: Unsaved[Codes]
+    n_unbinned: Unsaved[int]
     _text: Ints
     # The latest text that an n-gram was seen in, so that it counts once.
     _seen: Ints
@@ -60,44 +72,52 @@ class Terms(State):
 
     def __init__(self) -> None:
         self.ids, self._seen = np.zeros(0, np.int32), np.zeros(0, np.int64)
-        self.varied = np.zeros(0, bool)
+        self.varied, self.number_scale = np.zeros(0, bool), 1.0
         self.declare(np.zeros(0, np.int32))
 
     @inlined
     def _add(self, key: int, value: float) -> None:
-        self._key[self._count], self._value[self._count] = key, value
-        self._count += 1
+        self.keys[self.count], self.values[self.count] = key, value
+        self.count += 1
 
     @inlined
     def note(self, bins: Bytes) -> bool:
         """Whether the row's terms may now be others."""
         changed = False
-        for feature in range(len(self.varied)):
+        for feature in range(FIRST_COLUMN, len(self.varied)):
             if not self.varied[feature] and 1 < bins[feature] < MISSING:
                 self.varied[feature] = changed = True
         return changed
 
     @method
-    def read(self, archive: LabelSample, row: Floats, bins: Bytes) -> None:
-        keys, values, count = self._key, self._value, 1
+    def read(self, sample: LabelSample, row: Floats, bins: Bytes) -> None:
+        keys, values, count = self.keys, self.values, 1
         keys[0], values[0] = 0, _BIAS
-        for feature in range(len(self._offsets)):
+        number, band, unbinned = _NUMBER * self.number_scale, _RANGE * self.number_scale, 0
+        for feature in range(FIRST_COLUMN, len(self._offsets)):
             offset, place = self._offsets[feature], int(bins[feature])
             if place == MISSING:
-                keys[count], values[count] = offset, _CATEGORY
+                value = _CATEGORY if sample.nominal[feature] else _CATEGORY * self.number_scale
+                keys[count], values[count] = offset, value
                 count += 1
-            elif archive._nominal[feature]:
+            elif sample.nominal[feature]:
                 # An early category's bin is its code, so a rehearsed row is seldom fetched.
-                code = place if place < OTHERS else int(row[archive._columns[feature]]) & _MASK
+                code = place if place < OTHERS else int(row[sample.columns[feature]]) & _MASK
                 keys[count], values[count] = offset + code, _CATEGORY
+                self.unbinned[unbinned] = count
+                unbinned += place == OTHERS
                 # Of two categories, one term tells as much as two, in half the time.
                 count += place > 0 or self.varied[feature]
             else:
-                keys[count], values[count] = offset + 1, _NUMBER * archive.levels[feature, place]
-                keys[count + 1], values[count + 1] = offset + 2 + place // 4, _RANGE
+                keys[count], values[count] = offset + 1, number * sample.levels[feature, place]
+                keys[count + 1], values[count + 1] = offset + 2 + place // 4, band
                 count += 2
-        self._count = count
+        self.count, self.n_unbinned = count, unbinned
         self._pair_ids(row)
+        self._read_others(row)
+
+    @inlined
+    def _read_others(self, row: Floats) -> None:
         for run in range(len(self._starts)):
             column = int(self._starts[run])
             cells, kind = row[column : self._stops[run]], self._kinds[column]
@@ -106,6 +126,8 @@ class Terms(State):
             elif kind == VECTOR:
                 self._read_vector(column + 1, cells)
             elif not math.isnan(cells[0]):
+                self.unbinned[self.n_unbinned] = self.count
+                self.n_unbinned += 1
                 self._add(_mix(column + 1, int(cells[0]) & _MASK), _CATEGORY)
 
     @inlined
@@ -126,7 +148,7 @@ class Terms(State):
             largest = abs(cell) if abs(cell) > largest else largest
         if largest == 0.0:
             return
-        first = self._count
+        first = self.count
         for place in range(len(cells)):
             if not math.isnan(cells[place]):
                 share = cells[place] / largest
@@ -134,13 +156,13 @@ class Terms(State):
                 # Adjacent keys, so that no two components share a weight.
                 self._add(_mix(salt, 0) + place, share)
         factor = _WHOLE / math.sqrt(squares)
-        for index in range(first, self._count):
-            self._value[index] *= factor
+        for index in range(first, self.count):
+            self.values[index] *= factor
 
     @inner
     def _read_text(self, salt: int, cells: Floats) -> None:
         """Words and signs, pairs of them, and the runs of 3 to 5 bytes within each."""
-        first, text, end = self._count, self._text, self._unpack(cells)
+        first, text, end = self.count, self._text, self._unpack(cells)
         start = previous = 0
         self._texts += 1
         while start < end:
@@ -151,8 +173,8 @@ class Terms(State):
                         stop += 1
                 previous = self._read_word(salt, text[start:stop], previous)
             start = stop
-        if self._count > first:
-            self._value[first : self._count].fill(_WHOLE / math.sqrt(self._count - first))
+        if self.count > first:
+            self.values[first : self.count].fill(_WHOLE / math.sqrt(self.count - first))
 
     @inlined
     def _unpack(self, cells: Floats) -> int:
@@ -171,7 +193,7 @@ class Terms(State):
     @inlined
     def _read_word(self, salt: int, word: Ints, previous: int) -> int:
         """Its runs of bytes count the spaces on either side of it."""
-        whole, opening, count = _mix(salt, 1), _mix(salt, 2), self._count
+        whole, opening, count = _mix(salt, 1), _mix(salt, 2), self.count
         length, before = len(word), _SPACE
         for start in range(length):
             byte, left = int(word[start]), length - start
@@ -185,7 +207,7 @@ class Terms(State):
                 key = _mix(key, word[start + 3] if left > 3 else _SPACE)
                 count = self._add_once(key, count)
             before = byte
-        self._count = self._add_once(_mix(previous, whole), self._add_once(whole, count))
+        self.count = self._add_once(_mix(previous, whole), self._add_once(whole, count))
         return whole
 
     @inlined
@@ -193,20 +215,27 @@ class Terms(State):
         """Add a term after `count` others, unless the text has had it. The new count."""
         mark, place = (self._texts & 0x7FFFFFFF) << 32 | key, key & _SEEN_SLOTS - 1
         new = self._seen[place] != mark
-        self._seen[place], self._key[count] = mark, key
+        self._seen[place], self.keys[count] = mark, key
         return count + int(new)
 
-    def find_ids(self, archive: LabelSample) -> None:
+    def find_ids(self, sample: LabelSample) -> None:
         """Ids are only ever added, since the weights of their pairs have been learned."""
         ids = self.ids.tolist()
         for column in np.flatnonzero((self._kinds > 0) | (self._kinds == HASHED)).tolist():
-            values = archive.rows[: archive.used, column]
+            values = sample.rows[: sample.used, column]
             if len(ids) < _MOST_PAIRED and column not in ids and (values >= _FEW_VALUES).any():
                 ids += [column] * (len(np.unique(values)) > _FEW_VALUES)
         self.ids = np.array(ids, np.int32)
 
+    def scale_numbers(self, sample: LabelSample) -> None:
+        """Flags do not count, since most rows share their terms."""
+        crowd = max(np.count_nonzero(np.isfinite(sample.edges[:, 1])) - _FEW_NUMBERS, 0)
+        wanted, scale = (1 + crowd / _MORE_NUMBERS) ** -0.5, self.number_scale
+        self.number_scale = min(max(wanted, scale * _GENTLE), scale / _GENTLE)
+
     def declare(self, kinds: Codes) -> None:
-        salts: Any = np.flatnonzero(kinds >= 0) + 1
+        salts: Any = np.append(0, np.flatnonzero(kinds >= 0) + 1)
+        self.unbinned = np.zeros(len(kinds), np.int32)
         self._kinds, self._offsets = kinds, np.asarray(_mix(salts, 0))
         self.varied = resized(self.varied, self._offsets.shape)
         heads = np.append(np.flatnonzero(kinds != CONTINUED), len(kinds)).astype(np.int32)
@@ -214,11 +243,13 @@ class Terms(State):
         self._starts, self._stops = heads[:-1][special], heads[1:][special]
         lengths = (self._stops - self._starts)[kinds[self._starts] == TEXT] * CELL_BYTES
         most = 1 + 2 * len(kinds) + _MOST_PAIRED**2 + _TERMS_A_BYTE * int(lengths.sum())
-        self._key, self._value = np.zeros(most, np.int64), np.zeros(most)
+        self.keys, self.values = np.zeros(most, np.int64), np.zeros(most)
         self._seen = resized(self._seen, (_SEEN_SLOTS if len(lengths) else 0,))
         self._text = np.zeros(int(lengths.max(initial=0)) + 2, np.int64)
 
     def check(self, kinds: Codes) -> None:
-        self.require(len(self.varied) == np.count_nonzero(kinds >= 0), "uneven arrays")
+        places = FIRST_COLUMN + np.count_nonzero(kinds >= 0)
+        self.require(len(self.varied) == places, "uneven arrays")
+        self.require(0 < self.number_scale <= 1, "a scale is out of range")
         known = np.all((self.ids >= 0) & (self.ids < len(kinds)))
         self.require(known and len(self.ids) <= _MOST_PAIRED, "an id is unknown")
