@@ -33,24 +33,24 @@ def test_a_merchant_that_came_late_is_told_apart(merchants, bad):
 
 def test_a_rare_class_in_a_thin_tail_is_found_and_its_chances_are_calibrated():
     random = np.random.default_rng(0)
-    rows = pd.DataFrame(random.random((60_000, 8)), columns=list("abcdefgh"))
-    labels = ((rows.a > 0.995) & (rows.b > 0.3)) | (rows.c < 0.004)
-    found = chances(rows[:20_000], labels[:20_000], rows[20_000:])
-    assert average_precision(labels[20_000:], found) > 0.9
+    rows = pd.DataFrame(random.random((50_000, 8)), columns=list("abcdefgh"))
+    labels = ((rows.a > 0.996) & (rows.b > 0.3)) | (rows.c < 0.003)
+    found = chances(rows[:10_000], labels[:10_000], rows[10_000:])
+    assert average_precision(labels[10_000:], found) > 0.9
     assert found.mean() == pytest.approx(labels.mean(), rel=0.2)
 
 
 def test_useless_columns_cost_little():
     random = np.random.default_rng(0)
-    shops, risks = random.integers(25, size=23_000), random.normal(-3, 1, 25)
-    labels = random.logistic(size=23_000) < risks[shops]
+    shops, risks = random.integers(25, size=20_000), random.normal(-3, 1, 25)
+    labels = random.logistic(size=20_000) < risks[shops]
     plain = pd.DataFrame({"shop": [f"s{number}" for number in shops]})
-    wide = plain.join(pd.DataFrame(random.normal(size=(23_000, 60))).add_prefix("x"))
+    wide = plain.join(pd.DataFrame(random.normal(size=(20_000, 60))).add_prefix("x"))
     without, among = (
-        average_precision(labels[3000:], chances(rows[:3000], labels[:3000], rows[3000:]))
+        average_precision(labels[1500:], chances(rows[:1500], labels[:1500], rows[1500:]))
         for rows in (plain, wide)
     )
-    assert among > 0.85 * without
+    assert among > 0.9 * without
 
 
 @pytest.mark.parametrize("unit", ["text", 1, 1000])

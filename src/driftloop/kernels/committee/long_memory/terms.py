@@ -29,7 +29,8 @@ _SEEN_SLOTS = 2**14
 _BIAS, _CATEGORY, _PAIR, _NUMBER, _RANGE, _WHOLE = 1.0, 0.25, 0.2, 0.35, 0.2, 8.0
 # Past a few numbers, every so many more cut the prior variance of all by another share, or each
 # useless one would add its own noise. A survey changes their scale by at most that factor.
-_FEW_NUMBERS, _MORE_NUMBERS, _GENTLE = 12, 3, 0.8
+_FEW_NUMBERS, _MORE_NUMBERS, _GENTLE = 12, 3, 0.7
+_LEAST_SIGNAL = 0.05
 
 
 @inlined
@@ -42,6 +43,16 @@ def _mix(key: int, value: int) -> int:
 @inlined
 def _in_word(byte: int) -> bool:
     return byte >= 128 or 97 <= byte <= 122 or 48 <= byte <= 57
+
+
+def _signal(sample: LabelSample, numbers: Ints) -> float:
+    """The share of the numbers' differences between classes that chance does not explain."""
+    levels = sample.levels[numbers, sample.bins[: sample.used, numbers]]
+    levels = (levels - levels.mean(axis=0)) / (levels.std(axis=0) + 1e-9)
+    labels, classes = sample.label[: sample.used], np.flatnonzero(sample.held)
+    between = [np.mean(levels[labels == c].sum(axis=0) ** 2) / sample.held[c] for c in classes]
+    by_chance = max(len(classes) - 1, 1)
+    return float(max(1 - by_chance / max(sum(between), by_chance), _LEAST_SIGNAL))
 
 
 class Terms(State):
@@ -228,9 +239,11 @@ class Terms(State):
         self.ids = np.array(ids, np.int32)
 
     def scale_numbers(self, sample: LabelSample) -> None:
-        """Flags do not count, since most rows share their terms."""
-        crowd = max(np.count_nonzero(np.isfinite(sample.edges[:, 1])) - _FEW_NUMBERS, 0)
-        wanted, scale = (1 + crowd / _MORE_NUMBERS) ** -0.5, self.number_scale
+        """The less they tell, the more they count. Flags do not: most rows share their terms."""
+        numbers = np.flatnonzero(np.isfinite(sample.edges[:, 1]))
+        crowd = (len(numbers) - _FEW_NUMBERS) / _MORE_NUMBERS
+        wanted = (1 + crowd / _signal(sample, numbers)) ** -0.5 if crowd > 0 else 1.0
+        scale = self.number_scale
         self.number_scale = min(max(wanted, scale * _GENTLE), scale / _GENTLE)
 
     def declare(self, kinds: Codes) -> None:
