@@ -102,9 +102,8 @@ class Blend(State):
         """What the members have just said."""
         for label in range(min(len(opinion) // N_MEMBERS, len(self._verdict))):
             for member in range(N_MEMBERS):
-                opinion[label * N_MEMBERS + member] = int(
-                    self._evidence[member, label] * _STEPS + 1.5
-                )
+                evidence = self._evidence[member, label]
+                opinion[label * N_MEMBERS + member] = int(evidence * _STEPS + 1.5)
 
     @method
     def learn(self, opinion: Bytes, label: int) -> None:
@@ -205,9 +204,8 @@ class Blend(State):
 
     def rebuild(self, n_classes: int) -> None:
         shapes = (self.trust.shape, self.covariance.shape, self.shares.shape)
-        self.require(
-            shapes == ((N_MEMBERS,), (N_MEMBERS, N_MEMBERS), (2, n_classes)), "uneven arrays"
-        )
+        expected = ((N_MEMBERS,), (N_MEMBERS, N_MEMBERS), (2, n_classes))
+        self.require(shapes == expected, "uneven arrays")
         self.require(np.all(np.abs(self.trust) <= _MOST_TRUST), "a trust is out of range")
         self.require(np.all(np.abs(self.covariance) < 1), "its step size is out of range")
         self.require(np.all((self.shares >= 0) & (self.shares <= 1)), "a share is out of range")

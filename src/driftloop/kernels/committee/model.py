@@ -239,7 +239,7 @@ class CommitteeModel(Model):
     def upkeep(self) -> None:
         self.stable.upkeep()
         self.dynamic.upkeep()
-        if self.long_memory.survey_due:
+        if self.long_memory.labels >= self.long_memory.next_survey:
             self.is_clock = self.neighbours.memory.find_clocks(self.is_clock)
             self.long_memory.survey(self._columns[self.is_clock])
 

@@ -162,15 +162,8 @@ class UncertaintySampling(State):
     def rebuild(self, n_features: int) -> None:
         shapes = (self.pending_number.shape, self.pending_point.shape)
         self.require(shapes == ((_WATCHED,), (_WATCHED, n_features)), "uneven arrays")
-        amounts: tuple[float, ...] = (
-            self.bar,
-            self.purse,
-            self.credit_seen,
-            self.earned,
-            self.lateness,
-            self.asked,
-        )
-        amounts += (self.usual_doubt, self.doubt_variance)
+        amounts = [self.bar, self.purse, self.credit_seen, self.earned, self.lateness, self.asked]
+        amounts += [self.usual_doubt, self.doubt_variance]
         self.require(0 <= self.blindness <= 1, "an amount is out of range")
         self.require(all(abs(amount) < 2**62 for amount in amounts), "an amount is out of range")
         self.require(min(self.earned, self.lateness) >= 0, "an amount is negative")

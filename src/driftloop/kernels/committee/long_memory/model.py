@@ -109,10 +109,6 @@ class LongMemory(State):
         for slot in range(self.sample.used):
             self.boosted.rescore(self.sample, slot)
 
-    @property
-    def survey_due(self) -> bool:
-        return self.labels >= self.next_survey
-
     def survey(self, hidden: Codes) -> None:
         """Fit the bins, to all but the `hidden` columns, and look for ids."""
         self.next_survey = self.labels + min(self.labels, self.sample.size)
