@@ -193,7 +193,7 @@ class LabelSample(State):
         """
         origins = np.tile(np.arange(BINS, dtype=np.uint8), (len(self.columns), 1))
         numeric = np.flatnonzero(~self.nominal)[FIRST_COLUMN:]
-        rare, common = self.label[: self.used] != self.held.argmax(), self.held.max()
+        rare, common = self.label[: self.used] != self.held.argmax(), int(self.held.max())
         copies = max(int(_RARE_SAY * common / max(self.used - common, _FEWEST_RARE)), 1)
         slots = np.repeat(np.arange(self.used), np.where(rare, copies, 1))
         ordered = np.ascontiguousarray(self.rows[slots][:, self.columns[numeric]].T)

@@ -52,7 +52,7 @@ def _signal(sample: LabelSample, numbers: Ints) -> float:
     labels, classes = sample.label[: sample.used], np.flatnonzero(sample.held)
     between = [np.mean(levels[labels == c].sum(axis=0) ** 2) / sample.held[c] for c in classes]
     by_chance = max(len(classes) - 1, 1)
-    return float(max(1 - by_chance / max(sum(between), by_chance), _LEAST_SIGNAL))
+    return max(1 - by_chance / max(float(sum(between)), by_chance), _LEAST_SIGNAL)
 
 
 class Terms(State):
