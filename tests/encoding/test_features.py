@@ -1,5 +1,4 @@
 import math
-import pickle
 from collections import Counter
 
 import numpy as np
@@ -90,11 +89,11 @@ def test_a_counter_does_not_make_up_absent_features():
     assert plain(encoder.encode(Counter(a=1, c=3))) == [1, None, 3]
 
 
-def test_numbered_features_survive_pickling():
+def test_numbered_features_survive_restoring():
     encoder = FeatureEncoder()
     encoder.encode({1: "x", 0: 0.5})
-    copy = pickle.loads(pickle.dumps(encoder))
-    assert copy.revision == encoder.revision
+    copy = FeatureEncoder()
+    copy.restore(encoder.export())
     for a in (0.25, 0.75):
         assert copy.decode(copy.encode({0: a, 1: "x"})) == {"0": a, "1": "x"}
 

@@ -135,6 +135,12 @@ def test_an_active_learner_goes_on_as_its_pickle_does(kind):
         assert first.observe(features | {"c": None}) == second.observe(features | {"c": None})
 
 
+def test_pickle_load_refuses_an_old_pickle():
+    stored = pickle.loads(gzip.decompress(sample(2, "classes.pickle.gz")))
+    with pytest.raises(StateError, match="load_pickle"):
+        pickle.loads(stored["HoeffdingTree"][0])
+
+
 def test_load_model_takes_the_signing_key_from_the_environment(monkeypatch):
     path = FOLDER / "1" / "own.model"
     with pytest.raises(StateError, match="Set DRIFTLOOP_SIGNING_KEY"):

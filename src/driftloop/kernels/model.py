@@ -110,7 +110,7 @@ class Model(State):
             self.predict(rows[index], out[index])
 
     @method
-    def _learn_until_upkeep(self, rows: Floats2, labels: Codes, start: int, out: Floats2) -> int:
+    def learn_until_upkeep(self, rows: Floats2, labels: Codes, start: int, out: Floats2) -> int:
         """As `learn_rows`, from `start`. Gives the row to go on from after upkeep, or -1."""
         return learn_singly(self, rows, labels, start, out)
 
@@ -118,7 +118,7 @@ class Model(State):
         """Learn rows in order. With `out`, each is predicted into it first."""
         out = np.empty((0, 0)) if out is None else out
         start = 0
-        while (start := self._learn_until_upkeep(rows, labels, start, out)) >= 0:
+        while (start := self.learn_until_upkeep(rows, labels, start, out)) >= 0:
             self.upkeep()
 
     def declare(self, cardinalities: Codes, n_classes: int) -> None:

@@ -1,5 +1,3 @@
-import copy
-import pickle
 from typing import Final
 
 import numpy as np
@@ -90,14 +88,6 @@ def test_a_plain_python_member_is_called_from_its_holder():
 def test_an_array_of_another_type_or_layout_is_refused(array):
     with pytest.raises(TypeError, match="sums"):
         Adder().sums = array
-
-
-@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda s: pickle.loads(pickle.dumps(s))])
-def test_a_copy_goes_on_by_itself(duplicate):
-    original = Holder(Adder(step=2.0))
-    original.add_twice(ROW)
-    assert duplicate(original).add_twice(ROW) == 8.0
-    assert original.member.calls == 2
 
 
 def test_export_holds_neither_settings_nor_scratch_and_restores():

@@ -101,7 +101,7 @@ class Meter:
     def _learn(self, rows: Floats2, labels: Codes, probabilities: Floats2) -> None:
         """`learn_rows`, noting the very row at which VACS switches."""
         model, done = self._model, 0
-        while (done := model._learn_until_upkeep(rows, labels, done, probabilities)) >= 0:
+        while (done := model.learn_until_upkeep(rows, labels, done, probabilities)) >= 0:
             model.upkeep()
             if isinstance(model, Vacs) and model.switches > len(self._switches):
                 self._switches.append(self._rows + done)

@@ -193,13 +193,9 @@ class State:
             cls._addresses = np.array([own.address for own in methods.values()], np.int64)
         return cls._addresses
 
-    def __getstate__(self) -> dict[str, Any]:
-        own = {k: v for k, v in vars(self).items() if k not in State.__annotations__}
-        return own | {name: getattr(self, name) for name in self._fields}
-
-    def __setstate__(self, values: dict[str, Any]) -> None:
-        for name, value in values.items():
-            setattr(self, name, value)
+    def __setstate__(self, values: object) -> None:
+        """Its fields are not today's, and kernels check no bounds."""
+        raise StateError("This pickle is from an earlier release. Use driftloop.load_pickle.")
 
     def unchecked(self, name: str) -> Callable[..., Any]:
         """A method that skips Numba's argument checks: the caller answers for the types."""

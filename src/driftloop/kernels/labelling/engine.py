@@ -352,7 +352,7 @@ class Core(State):
     ) -> int:
         """As `step` for each labelled row, but the model takes them together, which is quicker."""
         ledger, recent = self.ledger, self.ledger.recent
-        resume = self.model._learn_until_upkeep(rows, labels, start, probabilities)
+        resume = self.model.learn_until_upkeep(rows, labels, start, probabilities)
         self.upkeep_due = resume >= 0
         stop = resume if self.upkeep_due else len(rows)
         for index in range(start, stop):

@@ -135,7 +135,7 @@ class AdaptiveTree(Tree):
         return nodes.needs_room()
 
     @method
-    def _learn_until_upkeep(self, rows: Floats2, labels: Codes, start: int, out: Floats2) -> int:
+    def learn_until_upkeep(self, rows: Floats2, labels: Codes, start: int, out: Floats2) -> int:
         """Not in blocks: any row's vote may change the way that the next one takes."""
         return learn_singly(self, rows, labels, start, out)
 

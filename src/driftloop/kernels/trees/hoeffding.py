@@ -57,9 +57,6 @@ class Tree(Model):
         self._block, self._unwanted = Block(0), np.zeros(0)
         self._fit_scratch()
 
-    def __setstate__(self, values: dict[str, Any]) -> None:
-        super().__setstate__(values | {"_block": Block(values["n_classes"])})
-
     @method
     def predict(self, row: Floats, out: Floats) -> None:
         self.nodes.profiles.read(row)
@@ -87,7 +84,7 @@ class Tree(Model):
         return nodes.needs_room()
 
     @method
-    def _learn_until_upkeep(self, rows: Floats2, labels: Codes, start: int, out: Floats2) -> int:
+    def learn_until_upkeep(self, rows: Floats2, labels: Codes, start: int, out: Floats2) -> int:
         if not len(out):
             return learn_singly(self, rows, labels, start, out)
         while start < len(rows):

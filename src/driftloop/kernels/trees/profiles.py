@@ -4,7 +4,7 @@ Deep leaves see few classes, so this takes less time and memory than a block per
 """
 
 import math
-from typing import Any, Final
+from typing import Final
 
 import numpy as np
 
@@ -92,9 +92,6 @@ class Profiles(State):
         self.use_missing, self.pool = use_missing, Pool()
         self._lay_out(np.zeros(0, np.int64))
         self.table, self._absent = np.zeros((0, HEADER)), np.zeros((0, 0))
-
-    def __setstate__(self, values: dict[str, Any]) -> None:
-        super().__setstate__({"_absent": np.zeros((len(values["table"]), 0))} | values)
 
     @inlined
     def counts_absence(self) -> bool:

@@ -32,7 +32,7 @@ class ResettingTree(Tree):
         return self.nodes.needs_room()
 
     @method
-    def _learn_until_upkeep(self, rows: Floats2, labels: Codes, start: int, out: Floats2) -> int:
+    def learn_until_upkeep(self, rows: Floats2, labels: Codes, start: int, out: Floats2) -> int:
         if not len(out):
             return learn_singly(self, rows, labels, start, out)
         while start < len(rows):

@@ -61,10 +61,6 @@ class Vacs(Model):
         self._noted = 0, 0
         self._size_scratch()
 
-    def __setstate__(self, values: dict[str, Any]) -> None:
-        noted = values["drifts"], values["switches"]
-        super().__setstate__({"early_detector": Adwin(), "_noted": noted} | values)
-
     @inlined
     def active(self) -> Model:
         return self.high if self.in_high_mode else self.low
@@ -84,13 +80,13 @@ class Vacs(Model):
         return self._react(row, label, due) if self._selector_is_due() else due
 
     @method
-    def _learn_until_upkeep(self, rows: Floats2, labels: Codes, start: int, out: Floats2) -> int:
+    def learn_until_upkeep(self, rows: Floats2, labels: Codes, start: int, out: Floats2) -> int:
         """The serving model gets all the rows up to the next at which the mode could change."""
         if not len(out):
             return learn_singly(self, rows, labels, start, out)
         while start < len(rows):
             stop = min(start + self._rows_to_check(), len(rows))
-            resume = self.active()._learn_until_upkeep(rows[:stop], labels, start, out)
+            resume = self.active().learn_until_upkeep(rows[:stop], labels, start, out)
             stop = stop if resume < 0 else resume
             for index in range(start, stop):
                 self._watch(labels[index], out[index])

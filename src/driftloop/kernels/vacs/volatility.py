@@ -76,9 +76,6 @@ class DoubleReservoir(Selector):
         self.reservoirs, self.filled = np.zeros((2, capacity)), np.zeros(2, np.int64)
         self.random = Random(seed, stream=10)
 
-    def __setstate__(self, values: dict[str, Any]) -> None:
-        super().__setstate__({"_n_drifts": len(values["drifts"])} | values)
-
     def is_high(self, now: int, drifted: bool) -> bool | None:
         if not self.can_measure():
             self.drifts = resized(self.drifts, (2 * self._n_drifts + 64,))
