@@ -36,13 +36,13 @@ def test_each_fraud_and_nothing_else_is_charged_back_7_to_30_days_later(limit):
 
 def test_the_fraud_can_be_learned_from_the_fields_until_its_patterns_change():
     rows = read("payments:days=120,rows=24000")
-    frame = pd.DataFrame([features for features, _ in rows]).drop(columns="time")
+    frame = pd.DataFrame([features for features, _ in rows]).drop(columns=["time", "card"])
     x, y = pd.get_dummies(frame), pd.Series([label == "fraud" for _, label in rows])
     model = RandomForestClassifier(20, random_state=0).fit(x[:4000], y[:4000])
     soon, late = slice(4000, 6000), slice(18_000, None)
-    assert model.predict(x[soon][y[soon]]).mean() > 0.6
+    assert model.predict(x[soon][y[soon]]).mean() > 0.4
     assert model.predict(x[soon][~y[soon]]).mean() < 0.01
-    assert model.predict(x[late][y[late]]).mean() < 0.4
+    assert model.predict(x[late][y[late]]).mean() < 0.3
 
 
 @pytest.mark.parametrize(

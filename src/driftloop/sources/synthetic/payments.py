@@ -17,6 +17,7 @@ DEFAULTS = {
     "days": 180,
     "rows": 90_000,
     "fraud": 0.02,
+    "cards": 2000,
     "merchants": 500,
     "lifetime": 90,
     "soonest": 7,
@@ -27,6 +28,8 @@ _DAY_MS, _HOUR_MS = 86_400_000, 3_600_000
 _MOST_ROWS_A_DAY = 1_000_000
 # This share of the fraud follows no scheme, so no learner can find it.
 _UNMARKED = 0.1
+# A stolen card makes about so many payments, within so many hours.
+_SPREE, _SPREE_HOURS = 5, 3
 
 _COUNTRIES = ("US", "GB", "DE", "FR", "CA", "ES", "IT", "NL", "AU", "SE", "JP", "BR", "NZ", "PL")
 _NAMES = ("Alder", "Birch", "Cedar", "Delta", "Ember", "Fjord", "Grove", "Harbour", "Iris", "Juno")
@@ -44,6 +47,7 @@ class _Day(NamedTuple):
     """One day's payments, a column each. Times are milliseconds from the start."""
 
     time: NDArray[np.int64]
+    card: Indices
     amount: Floats
     merchant: Indices
     country: Indices
@@ -59,7 +63,7 @@ class Payments(Source):
 
     >>> payments = Payments("days=30,rows=3000", seed=1)
     >>> list(next(payments.events()))
-    ['id', 'time', 'amount', 'merchant', 'country', 'note']
+    ['id', 'time', 'card', 'amount', 'merchant', 'country', 'note']
     >>> list(next(payments.chargebacks()))
     ['payment_id', 'time']
     """
@@ -76,6 +80,8 @@ class Payments(Source):
             f"{_NAMES[n % len(_NAMES)]} {_TRADES[n // len(_NAMES) % len(_TRADES)]} {n + 1}"
             for n in range(chosen["merchants"])
         ]
+        # What each card usually spends, as a logarithm.
+        self._habits = np.random.default_rng([self._seed, 5]).normal(3.4, 0.7, chosen["cards"])
 
     def events(self) -> Iterator[dict[str, Any]]:
         """The payments in order of time, with their ids and no labels."""
@@ -100,6 +106,7 @@ class Payments(Source):
         for day in self._days():
             features: dict[str, Column] = {
                 "time": categories(_iso(day.time)),
+                "card": categories(f"card-{number + 1:05}" for number in day.card),
                 "amount": day.amount,
                 "merchant": categories(self._merchants[number] for number in day.merchant),
                 "country": categories(_COUNTRIES[number] for number in day.country),
@@ -121,9 +128,11 @@ class Payments(Source):
     def _ordinary(self, random: np.random.Generator, rows: int) -> _Day:
         hours = random.choice(24, rows, p=_HOURS / _HOURS.sum())
         soonest, latest = self._options["soonest"] * _DAY_MS, self._options["latest"] * _DAY_MS
+        cards = random.integers(len(self._habits), size=rows)
         return _Day(
             time=hours * _HOUR_MS + random.integers(_HOUR_MS, size=rows),
-            amount=(1 + random.lognormal(3.4, 0.9, rows)).round(2),
+            card=cards,
+            amount=(1 + random.lognormal(self._habits[cards], 0.55)).round(2),
             merchant=_popular(random, len(self._merchants), rows),
             country=_popular(random, len(_COUNTRIES), rows),
             note=_popular(random, len(_GOODS), rows) * len(_HANDLING)
@@ -133,15 +142,15 @@ class Payments(Source):
         )
 
     def _add_schemes(self, day: _Day, number: int, random: np.random.Generator) -> None:
-        """Three schemes run at once, and in turn each moves on to new victims."""
+        """Four schemes run at once. In turn, each of the first three moves on to new victims."""
         marked = np.flatnonzero(day.fraud & (random.random(len(day.fraud)) >= _UNMARKED))
-        schemes, lifetime = random.integers(3, size=len(marked)), self._options["lifetime"]
+        schemes, lifetime = random.integers(4, size=len(marked)), self._options["lifetime"]
         for scheme in range(3):
             rows = marked[schemes == scheme]
             wave = (number + scheme * lifetime // 3) // lifetime
             plan = np.random.default_rng([self._seed, 1 + scheme, wave])
             if scheme == 0:
-                # A few small merchants launder stolen cards.
+                # A few small merchants are compromised.
                 shops = plan.integers(len(self._merchants) // 2, len(self._merchants), 3)
                 day.merchant[rows] = random.choice(shops, len(rows))
             elif scheme == 1:
@@ -153,6 +162,16 @@ class Payments(Source):
                 day.note[rows] = plan.integers(len(_NOTES) // 2, len(_NOTES))
                 day.amount[rows] = random.uniform(1, 8, len(rows)).round(2)
                 day.time[rows] = random.integers(5 * _HOUR_MS, size=len(rows))
+        self._steal_cards(day, marked[schemes == 3], random)
+
+    def _steal_cards(self, day: _Day, rows: Indices, random: np.random.Generator) -> None:
+        """No one payment stands out, but they come quickly and are large for their card."""
+        for start in range(0, len(rows), _SPREE):
+            spree = rows[start : start + _SPREE]
+            card, begins = day.card[spree[0]], random.integers((24 - _SPREE_HOURS) * _HOUR_MS)
+            day.card[spree] = card
+            day.time[spree] = begins + random.integers(_SPREE_HOURS * _HOUR_MS, size=len(spree))
+            day.amount[spree] = random.lognormal(self._habits[card] + 1.5, 0.3, len(spree)).round(2)
 
 
 def _popular(random: np.random.Generator, choices: int, rows: int) -> Indices:
