@@ -13,6 +13,8 @@ BENCHMARKS = {
     "learners": "learners.speed",
     "committee": "learners.committee",
     "business": "learners.business",
+    "history": "learners.history",
+    "entities": "pipeline.entities",
     "vacs": "learners.vacs",
     "command": "command",
     "files": "files",

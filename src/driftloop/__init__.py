@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from driftloop.evaluation.api import evaluate
     from driftloop.labelling.active import ActiveLearner
     from driftloop.learners.committee import Committee
+    from driftloop.learners.history import EntityHistory
     from driftloop.learners.onpeal import OnPEAL
     from driftloop.learners.reasons import explain
     from driftloop.learners.trees import HoeffdingAdaptiveTree, HoeffdingTree
@@ -28,6 +29,7 @@ __all__ = [
     "ActiveLearner",
     "Committee",
     "DriftloopError",
+    "EntityHistory",
     "HoeffdingAdaptiveTree",
     "HoeffdingTree",
     "OnPEAL",
@@ -49,6 +51,7 @@ _HOMES = {
     "ActiveLearner": "labelling.active",
     "Committee": "learners.committee",
     "DriftloopError": "errors",
+    "EntityHistory": "learners.history",
     "HoeffdingAdaptiveTree": "learners.trees",
     "HoeffdingTree": "learners.trees",
     "OnPEAL": "learners.onpeal",

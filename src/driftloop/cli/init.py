@@ -164,6 +164,8 @@ def _show(proposal: "Proposal") -> None:
             f"{_FORMATS.get(sample.format, sample.format or 'unknown')}. "
             f"Envelope: {sample.envelope or _NONE}."
         )
+    if found := proposal.entities:
+        click.echo(printable(f"Entities, whose history the committee keeps: {', '.join(found)}."))
     rows = [("Field", "Type", "Use", "Filled", "Values", "Example")]
     for field in list(proposal.fields.values())[:_FIELDS_SHOWN]:
         example = json.dumps(next(iter(field.values.values()), None), ensure_ascii=False)

@@ -15,7 +15,7 @@ from driftloop.encoding.columns import (
 from driftloop.encoding.schema import Schema
 from driftloop.encoding.table import Table
 from driftloop.encoding.types.moments import Time
-from driftloop.encoding.values import HUGE
+from driftloop.encoding.values import ARRIVAL, HUGE
 from driftloop.errors import InvalidValue
 
 Flags = NDArray[np.bool_]
@@ -28,6 +28,8 @@ def encode_block(schema: Schema, table: Table) -> tuple[Block, Flags]:
     columns = table.columns(whole=schema.declared_lists)
     by_column, alone = np.full((len(schema.names), len(table)), np.nan), np.zeros(len(table), bool)
     for name, column in columns.items():
+        if name == ARRIVAL:
+            continue
         is_numeric = name in schema.columns and name not in schema.categories
         if is_numeric and (numbers := _numbers(column)) is not None:
             by_column[schema.columns[name]] = numbers

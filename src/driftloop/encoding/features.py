@@ -15,7 +15,7 @@ from driftloop.encoding.classes import ClassEncoder
 from driftloop.encoding.columns import Block, Categories, Values
 from driftloop.encoding.schema import Schema
 from driftloop.encoding.table import ColumnTable, RowTable, Table, as_row
-from driftloop.encoding.values import HUGE, flatten
+from driftloop.encoding.values import ARRIVAL, HUGE, flatten
 from driftloop.errors import InvalidValue
 
 __all__ = ["ClassEncoder", "FeatureEncoder"]
@@ -156,6 +156,7 @@ class FeatureEncoder(Schema):
     def _flat(self, features: Any) -> dict[str, Any]:
         """Each feature's value by its name: a list for tags or a vector, else one value."""
         flat = flatten(as_row(features), whole=self._whole)
+        flat.pop(ARRIVAL, None)
         if list in map(type, flat.values()):
             spread = {
                 name: dict(enumerate(value))

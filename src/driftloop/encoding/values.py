@@ -21,6 +21,9 @@ MAX_TEXT = 256
 MAX_CATEGORIES = 1024
 MAX_TOTAL_CATEGORIES = 16_384
 
+# A row that is kept with its history has its time in this field. No model is given it.
+ARRIVAL = "@arrival"
+
 # Larger magnitudes are compressed, in order, so that no learner's sum of squares overflows.
 HUGE = 1e100
 

@@ -1,12 +1,13 @@
 """Evaluating a stream from Python."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import islice
 from os import PathLike, fspath
 from typing import Any
 
 from driftloop.encoding.columns import Label
 from driftloop.evaluation.comparison import Experiment, Plan
+from driftloop.evaluation.delays import read_delay
 from driftloop.evaluation.inputs.events import FileOptions
 from driftloop.evaluation.result import Result
 from driftloop.learners.spec import LearnerSpec
@@ -17,7 +18,7 @@ from driftloop.sources.base import Batch, Batches, Source, categories
 Pairs = Iterable[tuple[Mapping[Any, Any], Label | None]]
 
 _BATCH_ROWS = 4096
-_ABOUT_READING = {"instances", "labels", "classes", "embedding"}
+_ABOUT_READING = {"instances", "labels", "classes", "embedding", "history", "windows"}
 _ABOUT_THE_JOIN = {"window", "hold", "label_timeout", "default_label"}
 
 
@@ -26,7 +27,7 @@ def evaluate(
     learner: str | None = None,
     *,
     budget: float | None = None,
-    delay: int = 0,
+    delay: int | str = 0,
     drop: float = 0.0,
     rows: int | None = None,
     seed: int | None = None,
@@ -39,6 +40,9 @@ def evaluate(
     ignore: Iterable[str] = (),
     encoding: str | None = None,
     labels: str | PathLike[str] | None = None,
+    time: str | None = None,
+    entities: Iterable[str | Sequence[str]] | None = None,
+    history: bool | None = None,
     threshold: float | None = None,
     positive_label: Label | None = None,
     settings: Settings | None = None,
@@ -48,6 +52,7 @@ def evaluate(
     `source` is a file, a named dataset, a generator, or any iterable of `(features, label)`, such
     as a river dataset. Each row is scored by the prediction made on its arrival. `labels` is a
     file of labels that come at their own times. The learner is `committee` unless one is named.
+    With `time`, the field that says when a row happened, `delay` may be a duration such as "7d".
 
     The other arguments go on top of `settings`. Without those, a file is read as the environment
     and driftloop.toml say, but they do not choose the learner or its budget.
@@ -70,11 +75,17 @@ def evaluate(
     }
     decision = {"threshold": threshold, "positive_label": positive_label}
     settings = choose_settings(settings, {"learner": spec.kind, **given, **decision})
+    followed = {"enabled": history, "entities": entities}
+    tables: dict[str, dict[str, Any]] = {"instances": {"time": time}, "history": followed}
+    for name, table in tables.items():
+        if chosen := {key: value for key, value in table.items() if value is not None}:
+            earlier = getattr(settings, name).model_dump(exclude_unset=True)
+            settings = settings.replace(**{name: earlier | chosen})
     lists = {"nominal": nominal, "numeric": numeric, "text": text, "ignore": ignore}
     features = {flag: tuple(names) for flag, names in lists.items()}
     reading = FileOptions(target, features, encoding, rows=rows, seed=settings.seed)
     stream = fspath(source) if isinstance(source, str | PathLike) else _Iterated(source, rows)
-    plan = Plan((delay,), drop, labels=fspath(labels) if labels else None)
+    plan = Plan((read_delay(delay),), drop, labels=fspath(labels) if labels else None)
     return Experiment(stream, [settings], reading, plan).run().results[0]
 
 

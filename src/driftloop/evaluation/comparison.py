@@ -11,6 +11,7 @@ import orjson
 
 from driftloop.errors import SettingsError
 from driftloop.evaluation.allocator import keep_freed_memory
+from driftloop.evaluation.delays import Duration, check_durations
 from driftloop.evaluation.inputs.events import NOWHERE, EventFile, FileOptions
 from driftloop.evaluation.inputs.mapped import MappedSource, Pieces, as_batch
 from driftloop.evaluation.result import Comparison, Result, Scored
@@ -62,6 +63,7 @@ class Experiment:
         for delay in plan.delays:
             check_timing(delay, plan.drop, plan.inline)
         mapping = _with_flags(runs[0].mapping(), options)
+        check_durations(plan.delays, mapping.time_field)
         if plan.labels:
             _check_for_labels(mapping, plan)
         self._file = EventFile(source, mapping, options, as_records=bool(plan.labels))
@@ -136,6 +138,7 @@ class Experiment:
             Retrained(budget=budget, delay=delay, inline=plan.inline, **alike)
             for delay in plan.delays
             for budget in budgets
+            if not isinstance(delay, Duration)
         ]
 
     def _replay(self) -> Comparison:

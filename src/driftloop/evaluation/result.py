@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, fields, replace
 from typing import TYPE_CHECKING, Any
 
 from driftloop.encoding.classes import class_key
+from driftloop.evaluation.delays import Duration
 
 if TYPE_CHECKING:
     from driftloop.evaluation.scores import Stretch
@@ -48,7 +49,8 @@ class Scored:
     def to_dict(self) -> dict[str, Any]:
         """The line that `driftloop evaluate --json` prints."""
         left_out = _PYTHON_ONLY + (_TWO_CLASSES_ONLY if self.roc_auc is None else ())
-        return {f.name: getattr(self, f.name) for f in fields(self) if f.name not in left_out}
+        line = {f.name: getattr(self, f.name) for f in fields(self) if f.name not in left_out}
+        return line | {"delay": str(self.delay)} if isinstance(self.delay, Duration) else line
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import numpy as np
 
 from driftloop.encoding.classes import ClassEncoder
 from driftloop.errors import InvalidValue, SettingsError, SourceError
+from driftloop.evaluation.delays import Duration
 from driftloop.evaluation.inputs.mapped import as_rows
 from driftloop.evaluation.result import Rejections, Result
 from driftloop.evaluation.scores import Scores
@@ -45,9 +46,11 @@ class Evaluation:
         check_timing(delay, drop, inline)
         if isinstance(config, LearnerSpec):
             config = LoopConfig(config.kind, config, Policy(config.share))
-        self.truths, self.scores = ClassEncoder(), Scores(delay)
+        self._duration = delay if isinstance(delay, Duration) else None
+        self.truths, self.scores = ClassEncoder(), Scores(0 if self._duration else delay)
+        delay = MAX_DELAY if self._duration else delay
         self._locate_drifts, self._records = locate_drifts, records
-        self._loop = Simulation(config, self, delay, drop, inline, published=bool(records))
+        self._loop = Simulation(config, self, delay, drop, inline, bool(records), self._duration)
         self.config, self.estimator, self.model_file = (
             config,
             self._loop.estimator,
@@ -83,6 +86,9 @@ class Evaluation:
     def result(self) -> Result:
         status = self._loop.status()
         status["warnings"] += self.truths.warnings()
+        scores = self.scores.summary(self.truths, self.config.positive_label)
+        if self._duration:
+            scores["delay"], scores["baselines"]["last_label"] = self._duration, None
         return Result.of(
             self.config,
             status,
@@ -90,12 +96,12 @@ class Evaluation:
             labels=self._loop.labels_used,
             learn_seconds=self._loop.seconds,
             model=self.estimator,
-            **self.scores.summary(self.truths, self.config.positive_label),
+            **scores,
         )
 
 
 def check_timing(delay: int, drop: float, inline: bool) -> None:
-    if not 0 <= delay <= MAX_DELAY:
+    if not (0 <= delay <= MAX_DELAY or isinstance(delay, Duration)):
         raise SettingsError(f"delay is {delay}, but must be from 0 to {MAX_DELAY:,} rows.")
     if not 0 <= drop <= 1:
         raise SettingsError(f"drop is {drop}, but must be a share from 0 to 1.")

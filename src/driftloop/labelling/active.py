@@ -1,15 +1,24 @@
 """The label loop one row at a time, for programs that bring their own transport."""
 
+import math
 import time
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from driftloop.encoding.columns import Label
+from driftloop.encoding.table import Row, RowTable
+from driftloop.encoding.times import read_moment
+from driftloop.encoding.values import flatten
 from driftloop.errors import InvalidValue, SettingsError
+from driftloop.features import enriching
+from driftloop.features.config import HistoryConfig, as_entities
+from driftloop.features.history import History
+from driftloop.features.saving import export_whole, restore_whole
+from driftloop.kernels.arrays import Floats2
 from driftloop.kernels.jit.state import Arrays
 from driftloop.labelling.engine import CORRECTED, LEARNED, REASONS, RETRACTED, Engine
 from driftloop.labelling.policy import Policy
@@ -49,6 +58,8 @@ class ActiveLearner(Picklable):
     ...         _ = learner.answer(request.row, labels[request.row])
     >>> learner.status()["requests"] <= 0.1 * len(labels) + 20
     True
+
+    `history` and `entities` are as the settings `enabled` and `entities` of `[history]`.
     """
 
     def __init__(
@@ -64,6 +75,8 @@ class ActiveLearner(Picklable):
         options: Mapping[str, Any] | None = None,
         positive_label: Label | None = None,
         explain: int = 0,
+        history: bool | None = None,
+        entities: Sequence[str | Sequence[str]] | None = None,
     ) -> None:
         if strategy == "top" and positive_label is None:
             raise SettingsError("The strategy top needs positive_label: the class to look for.")
@@ -71,6 +84,8 @@ class ActiveLearner(Picklable):
         spec = LearnerSpec(learner, budget, seed, strategy, options or {})
         policy = Policy(spec.share, per_hour, max_open, window)
         self._assemble(registry.build(spec), policy, seed, explain, positive_label)
+        config = HistoryConfig(history, None if entities is None else as_entities(entities))
+        self._history = History(config) if config.is_on(learner == "committee") else None
 
     def _assemble(
         self, estimator: Estimator, policy: Policy, seed: int, explain: int, positive: Label | None
@@ -81,16 +96,23 @@ class ActiveLearner(Picklable):
             self._engine.explaining = ReasonTracker(estimator.features, explain)
         self._recent: deque[Mapping[Any, Any]] = deque(maxlen=estimator.model.lookback + 1)
         self._reasons: dict[int, list[dict[str, Any]]] = {}
+        # By row, what history needs to count its label, and the label that it has counted.
+        self._heard: dict[int, tuple[Row, str | None]] = {}
 
-    def observe(self, features: Mapping[Any, Any]) -> Decision:
-        """Predict the next row. Its requests are charged to the budget at once."""
+    def observe(self, features: Mapping[Any, Any], at: Any = None) -> Decision:
+        """Predict the next row. Its requests are charged to the budget at once.
+
+        `at` is the row's time, for its history. Without one, a row counts as a second.
+        """
+        moment = read_moment(at, "at")
         self._estimator.features.release(self._engine.held_rows)
-        row = self._estimator.features.encode(features)
+        rows = self._estimator.features.encode(features)[np.newaxis]
+        rows = self._enriched(features, rows, moment.epoch if moment else math.nan)
         self._estimator.declare(self._engine)
         self._engine.threshold_class = self._estimator.classes.known(self._positive)
         self._recent.append(dict(features))
         self._engine.tick(time.time())
-        arrival = self._engine.arrive(row[np.newaxis])
+        arrival = self._engine.arrive(rows)
         number, code, asked = arrival.first, int(arrival.predictions[0]), arrival.requests
         if arrival.explanations:
             self._reasons = dict(zip(asked.numbers.tolist(), asked.explanations or (), strict=True))
@@ -105,6 +127,27 @@ class ActiveLearner(Picklable):
         probabilities = self._estimator.classes.shares(arrival.probabilities[0].tolist())
         return Decision(number, classes[code], probabilities, requests)
 
+    def _enriched(self, features: Mapping[Any, Any], rows: Floats2, seconds: float) -> Floats2:
+        history, encoder = self._history, self._estimator.features
+        if history is None or history.skip(encoder, 1):
+            return rows
+        table, times = RowTable([dict(features)]), np.array([seconds])
+        ((_, held, rows),) = enriching.enrich(history, encoder, table, rows, times)
+        if history.entities:
+            paths = enriching.needed_to_hear(history)
+            needed = {k: v for k, v in flatten(held.rows()[0]).items() if k in paths}
+            self._heard[self._engine.rows_seen] = needed, None
+        if len(self._heard) > 2 * (self._engine.policy.window + self._engine.ledger.overdue.size):
+            numbers = np.array(list(self._heard))
+            self._heard = {n: self._heard[n] for n in numbers[self._engine.holds(numbers)].tolist()}
+        return rows
+
+    def _hear(self, row: int, label: str | None) -> None:
+        if self._history is not None and row in self._heard:
+            needed, earlier = self._heard[row]
+            enriching.hear(self._history, [(needed, label, earlier)])
+            self._heard[row] = needed, label
+
     def reasons(self, row: int) -> list[dict[str, Any]]:
         """With `explain`, what moved the score of a row that the last decision names."""
         return self._reasons.get(row, [])
@@ -117,16 +160,20 @@ class ActiveLearner(Picklable):
         if code < 0:
             raise InvalidValue(f"The label is {label!r}. Answer only with a class.", "label")
         self._estimator.declare(self._engine)
+        self._hear(row, self._estimator.classes.texts[code])
         return self._engine.answer([row], [code])[0] in (LEARNED, CORRECTED)
 
     def retract(self, row: int) -> bool:
         """Withdraw a row's label. False if it has none, or the row is gone."""
         self._estimator.declare(self._engine)
-        return bool(self._engine.answer([row], [-1])[0] == RETRACTED)
+        if retracted := bool(self._engine.answer([row], [-1])[0] == RETRACTED):
+            self._hear(row, None)
+        return retracted
 
     def status(self) -> dict[str, Any]:
         """Labels spent, open requests and the accuracy estimates, as on the metrics topic."""
-        return self._engine.status(self._estimator.classes.values)
+        history = self._history and self._history.status()
+        return self._engine.status(self._estimator.classes.values) | {"history": history}
 
     def saved_parts(self) -> tuple[dict[str, Any], dict[str, Any], Arrays]:
         estimator, engine = self._estimator, self._engine
@@ -141,7 +188,10 @@ class ActiveLearner(Picklable):
             "reasons": self._reasons,
         }
         rows = estimator.features.export_rows(engine.held_rows)
-        return attributes, document | {"raw_rows": rows}, engine.export()
+        kept, arrays = export_whole(self._history) if self._history else ({}, {})
+        if self._history:
+            attributes |= {"entities": self._history.config.entities, "heard": self._heard}
+        return attributes, document | kept | {"raw_rows": rows}, engine.export() | arrays
 
     def resume(self, attributes: dict[str, Any], document: dict[str, Any], arrays: Arrays) -> None:
         estimator, policy = attributes["estimator"], Policy(**attributes["policy"])
@@ -151,4 +201,8 @@ class ActiveLearner(Picklable):
         self._engine.restore(arrays)
         estimator.features.restore_rows(document["raw_rows"], self._engine.held_rows)
         self._recent.extend(attributes["recent"])
-        self._reasons = attributes["reasons"]
+        self._reasons, self._history = attributes["reasons"], None
+        if "history" in document:
+            self._history = History(HistoryConfig(True, attributes["entities"]))
+            restore_whole(self._history, document, arrays)
+            self._heard = dict(attributes["heard"])

@@ -1,6 +1,7 @@
 """An engine and a simulated oracle, for streams whose labels are all known."""
 
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -24,7 +25,9 @@ class SimulatedOracle:
         self.positive: int | None = None
         # Told of each truth as the model first hears of it.
         self.on_new_class: Callable[[int], object] = lambda truth: None
-        self._oracle = LateOracle(engine.core, delay, drop, seed)
+        self.kernel = LateOracle(engine.core, delay, drop, seed)
+        # What takes the rows through the engine. If it stops short by itself, so does `play`.
+        self.runner: Any = self.kernel
         self._cardinalities: Codes = np.zeros(0, np.int32)
         engine.declare(self._cardinalities, 0)
         self._nothing = engine.arrive(np.zeros((0, 0)))
@@ -39,7 +42,7 @@ class SimulatedOracle:
 
     def play(self, rows: Floats2, truths: Codes, cardinalities: Codes) -> Iterator[Arrivals]:
         """What is published for the rows, in parts. While one is out, `bought` is its classes."""
-        engine, oracle = self.engine, self._oracle
+        engine, oracle = self.engine, self.kernel
         rows, truths = self._admit(rows, truths, cardinalities)
         while True:
             first, done = engine.rows_seen, 0
@@ -47,7 +50,7 @@ class SimulatedOracle:
             shares = np.empty((len(rows), len(self.bought)))
             engine.reserve(len(rows))
             while True:
-                done = oracle.run(rows, truths, done, decisions, shares)
+                done = self.runner.run(rows, truths, done, decisions, shares)
                 if oracle.new_class != NO_LABEL or not engine.upkeep():
                     break
             if done:
@@ -66,16 +69,20 @@ class SimulatedOracle:
 
     def play_singly(self, rows: Floats2, truths: Codes, cardinalities: Codes) -> Iterator[Arrivals]:
         """As `play`, but a row at a time through `Engine.arrive`, with all that it adds."""
-        engine, oracle = self.engine, self._oracle
+        engine, oracle = self.engine, self.kernel
         rows, truths = self._admit(rows, truths, cardinalities)
         for index, truth in enumerate(truths.tolist()):
             arrivals = engine.arrive(rows[index : index + 1])
             yield arrivals
             oracle.hear(truth, arrivals.requests.numbers)
             while not oracle.deliver():
-                if oracle.new_class != NO_LABEL:
-                    self._introduce(oracle.new_class)
-                engine.upkeep()
+                self.attend()
+
+    def attend(self) -> None:
+        """Do what the oracle has stopped for."""
+        if self.kernel.new_class != NO_LABEL:
+            self._introduce(self.kernel.new_class)
+        self.engine.upkeep()
 
     def play_inline(self, rows: Floats2, truths: Codes, cardinalities: Codes) -> Iterator[Arrivals]:
         """As `play`, but each row brings its own label, and no request is answered."""
@@ -83,9 +90,9 @@ class SimulatedOracle:
         rows, truths = self._admit(rows, truths, cardinalities)
         start = 0
         while start < len(rows):
-            labels = np.append(self._oracle.class_of, np.int32(NO_LABEL)).take(truths[start:])
+            labels = np.append(self.kernel.class_of, np.int32(NO_LABEL)).take(truths[start:])
             stop = len(rows)
-            if len(self.bought) < len(self._oracle.class_of):
+            if len(self.bought) < len(self.kernel.class_of):
                 new = np.flatnonzero((labels < 0) & (truths[start:] >= 0))
                 stop = start + int(new[0]) if len(new) else stop
             if stop > start:
@@ -103,12 +110,12 @@ class SimulatedOracle:
             self._cardinalities = np.array(cardinalities, np.int32)
             self.engine.declare(self._cardinalities, len(self.bought))
         truths = np.array(truths, np.int32)
-        self._oracle.know_truths(int(truths.max(initial=NO_LABEL)) + 1)
+        self.kernel.know_truths(int(truths.max(initial=NO_LABEL)) + 1)
         return self.engine.checked(rows, len(truths)), truths
 
     def _introduce(self, truth: int) -> None:
-        code = self._oracle.class_of[truth] = len(self.bought)
-        self._oracle.new_class = NO_LABEL
+        code = self.kernel.class_of[truth] = len(self.bought)
+        self.kernel.new_class = NO_LABEL
         self.bought.append(truth)
         self.on_new_class(truth)
         self.engine.declare(self._cardinalities, len(self.bought))

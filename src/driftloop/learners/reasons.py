@@ -8,6 +8,7 @@ import orjson
 
 from driftloop.encoding.features import FeatureEncoder
 from driftloop.errors import InvalidValue
+from driftloop.features.names import in_words
 from driftloop.kernels.arrays import Codes, Floats
 from driftloop.kernels.explain import NO_FEATURE, Explainer, log_odds, rank
 from driftloop.kernels.model import Model
@@ -58,11 +59,12 @@ def named(
     """What an `Explainer` found for an encoded row, as records show it. Missing is null."""
     names = list(encoder.kinds) if isinstance(encoder, RawFeatures) else encoder.owners
     values = encoder.decode(row)
-    return [
-        {"feature": names[place], "value": values.get(names[place]), "weight": round(weight, 4)}
+    found = (
+        (*in_words(names[place], values.get(names[place])), round(weight, 4))
         for place, weight in zip(features, weights, strict=True)
         if place != NO_FEATURE
-    ]
+    )
+    return [{"feature": name, "value": value, "weight": weight} for name, value, weight in found]
 
 
 def explain(

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from driftloop.errors import SettingsError
+from driftloop.features.config import HistoryConfig
 from driftloop.reading.config import EventMapping
 
 if TYPE_CHECKING:
@@ -52,6 +53,7 @@ class LoopConfig:
     challengers: Mapping[str, LearnerSpec] = field(default_factory=dict, hash=False)
     auto_promote: bool = False
     champion: str | None = field(default=None, compare=False)
+    history: HistoryConfig = field(default_factory=HistoryConfig)
 
     @property
     def models(self) -> dict[str, LearnerSpec]:

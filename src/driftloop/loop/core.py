@@ -7,6 +7,7 @@ from typing import Any, Self
 from driftloop.learners.base import Estimator
 from driftloop.learners.registry import build
 from driftloop.loop.config import LoopConfig
+from driftloop.loop.history.enricher import Enricher, carried_over
 from driftloop.loop.holding import handover
 from driftloop.loop.imposing import impose, in_parts
 from driftloop.loop.publishing.outbox import Output
@@ -22,7 +23,7 @@ from driftloop.reading.record_columns import Records
 from driftloop.reading.records import RecordLike
 from driftloop.reading.schemas import Notes, Schemas
 from driftloop.storage import model_file, saved_model
-from driftloop.storage.container import SNAPSHOT, SigningKey, pack
+from driftloop.storage.container import MODEL_FILE, SNAPSHOT, SigningKey, checking, pack
 from driftloop.storage.rows.store import Changelog, RowStore
 
 
@@ -113,8 +114,8 @@ class Loop:
 
     def drain(self) -> Output:
         self._collect_events()
-        examples, held = self.state.held.examples.take(), self.state.held.take_changes()
-        return self.state.outbox.drain()._replace(examples=examples, held=held)
+        examples, (held, history) = self.state.held.examples.take(), self.state.held.take_changes()
+        return self.state.outbox.drain()._replace(examples=examples, held=held, history=history)
 
     def _collect_events(self) -> None:
         self.state.promoter.collect_events()
@@ -189,7 +190,13 @@ class Loop:
 
     def model_file(self) -> bytes:
         config = self.config
-        return model_file.dump(self.estimator, config.spec, config.signing_key, self.model_version)
+        return model_file.dump(
+            self.estimator,
+            config.spec,
+            config.signing_key,
+            self.model_version,
+            self.enricher.export(),
+        )
 
     @classmethod
     def warm_start(cls, data: bytes, config: LoopConfig, partition: int = 0) -> Self:
@@ -197,6 +204,8 @@ class Loop:
         trained = model_file.read(data, config.signing_key, config.spec)
         state = LoopState(trained.estimator, config.with_spec(trained.spec), partition)
         state.model_set.untaught = state.model_set.challengers
+        with checking(MODEL_FILE):
+            state.learner.enricher.restore(carried_over(trained.history))
         state.engine.version = trained.labels_learned
         state.learner.adopt_default_label()
         return cls(config, partition, state)
@@ -214,6 +223,7 @@ class Loop:
             old.outbox.muted,
             old.held.examples.record_bytes,
         )
+        self.enricher.succeed(old.learner.enricher)
         if old.held.disk:
             self.attach(old.held.disk.store, lambda _: ())
 
@@ -244,6 +254,10 @@ class Loop:
     @property
     def timeline(self) -> Timeline:
         return self.state.timeline
+
+    @property
+    def enricher(self) -> Enricher:
+        return self.state.learner.enricher
 
     @property
     def estimator(self) -> Estimator:

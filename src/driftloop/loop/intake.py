@@ -11,6 +11,7 @@ import orjson
 from driftloop.encoding.classes import MAX_CLASSES, NO_LABEL
 from driftloop.errors import InvalidValue
 from driftloop.kernels.arrays import Codes, Flags, Floats2
+from driftloop.loop.history.enricher import Piece
 from driftloop.loop.joining.router import LabelRouter
 from driftloop.loop.publishing.outbox import Outbox
 from driftloop.loop.repeats import Repeats
@@ -51,11 +52,17 @@ class Intake:
     def _arrive(
         self, batch: RowBatch, rows: Floats2, codes: Codes, repeats: Flags | None, ask: bool = True
     ) -> None:
-        """Predict each row, learn it or hold it, and publish what was decided."""
         self.shifts.add(rows)
+        for piece in self._learner.enricher.enrich(batch, rows, codes, repeats):
+            self._learner.declare()
+            self._decide(piece, ask)
+
+    def _decide(self, piece: Piece, ask: bool) -> None:
+        """Predict each row, learn it or hold it, and publish what was decided."""
+        batch, held, rows, codes, repeats = piece
         arrivals = self._learner.engine.arrive(rows, codes, ask, repeats)
         requests = arrivals.requests
-        asked = self._router.held.add(batch, repeats, requests.numbers.tolist())
+        asked = self._router.held.add(held, repeats, requests.numbers.tolist())
         self._outbox.predict(arrivals, batch)
         if asked:
             places = (
@@ -107,6 +114,10 @@ class Intake:
             for start in range(0, len(rows), step):
                 part = slice(done, done := done + len(some := rows[start : start + step]))
                 yield batch[part], some, codes[part]
+            if len(learner.features.names) > rows.shape[1] and done < len(batch):
+                # History has added columns, which the rows that were encoded ahead lack.
+                yield from self._encoded(batch[done:], codes[done:])
+                return
 
     def _serve(self, batch: RowBatch, rows: Floats2, codes: Codes) -> None:
         """Rows go to the engine together, but for those that are followed by labels."""

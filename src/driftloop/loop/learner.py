@@ -15,6 +15,7 @@ from driftloop.labelling.reasons import ReasonTracker
 from driftloop.labelling.returning import ReturningRows
 from driftloop.learners.base import Estimator
 from driftloop.loop.config import LoopConfig
+from driftloop.loop.history.enricher import Enricher
 from driftloop.loop.publishing.outbox import Outbox
 from driftloop.reading.mapping import Reader
 
@@ -30,6 +31,7 @@ class Learner:
             estimator.features,
             estimator.classes,
         )
+        self.enricher = Enricher(estimator, config)
         self.has_plain_encoder = type(self.features) is FeatureEncoder
         self.has_event_time = config.mapping.time_field is not None
         shards = config.partitions if config.shared else 1

@@ -62,6 +62,7 @@ class Predictor(Loop):
 
     def predict(self, value: bytes, key: bytes | None, headers: Headers) -> list[dict[str, Any]]:
         """In order, each event's prediction or its `error`. A skipped one has neither."""
+        self.enricher.read_only()
         record = Record(0, _NOWHERE, key, value, None, headers)
         with self.state.engine.not_asking():
             self.instances("request", [record])

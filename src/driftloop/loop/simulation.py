@@ -15,6 +15,7 @@ from driftloop.learners.registry import build
 from driftloop.learners.spec import ACTIVE_KINDS
 from driftloop.loop.config import LoopConfig
 from driftloop.loop.core import Loop
+from driftloop.loop.history.pacing import Pacer
 from driftloop.loop.intake import UNKNOWN_CLASS, Intake, only_label
 from driftloop.loop.joining.router import LabelRouter
 from driftloop.loop.publishing.outbox import Outbox
@@ -44,7 +45,8 @@ class Scorer(Protocol):
 
 class Simulation(Loop):
     """A row's label is its truth, which the model gets only by asking: `delay` rows later, and not
-    at all for a `drop` share. With `inline`, it gets every one, as a worker would.
+    at all for a `drop` share. With `inline`, it gets every one, as a worker would. With
+    `seconds`, an answer comes that much later by the rows' times, if `delay` has not passed.
 
     Give it rows with `take_rows`. It is `muted` unless its predictions are to be `published`.
     """
@@ -57,12 +59,14 @@ class Simulation(Loop):
         drop: float = 0.0,
         inline: bool = False,
         published: bool = False,
+        seconds: float | None = None,
     ) -> None:
         spec, estimator = config.learner, build(config.learner)
         policy = replace(config.policy, window=estimator.model.lookback + delay + 1)
         state = LoopState(estimator, replace(config, policy=policy), 0)
         super().__init__(config, state=state)
         state.outbox.muted = not published
+        self.enricher.keep_in_memory()
         oracle = SimulatedOracle(state.engine, delay, drop, spec.seed)
         # Buying every label at once is the same as being given it, which is quicker.
         buys_all = spec.share == 1 and spec.kind not in ACTIVE_KINDS and spec.strategy is None
@@ -72,6 +76,9 @@ class Simulation(Loop):
             state.router, state.reader, state.outbox, scorer, oracle
         )
         self._simulated.play = oracle.play_inline if self._inline else play
+        if not self._inline and (seconds or self.enricher.follows):
+            singly = play != oracle.play
+            self._simulated.pacer = Pacer(state.learner, oracle, seconds, singly)
         self._simulated.repeats = Repeats(config.policy.window)
 
     @property
@@ -91,11 +98,13 @@ class Simulation(Loop):
             "labels.": intake.updates,
         }
         notes = [f"{count:,} {what}" for what, count in counted.items() if count]
-        warnings = about_features(learner, self.config) + notes
+        warnings = about_features(learner, self.config) + self.enricher.warnings() + notes
         return learner.engine.status(learner.classes.values) | {"warnings": warnings}
 
 
 class _SimulatedIntake(Intake):
+    pacer: Pacer | None = None
+
     def __init__(
         self,
         router: LabelRouter,
@@ -106,7 +115,7 @@ class _SimulatedIntake(Intake):
     ) -> None:
         super().__init__(router, reader, outbox)
         self._scorer, self._oracle, self.play = scorer, oracle, oracle.play
-        self._classes = truths = scorer.truths
+        self._classes = self._learner.enricher.classes = truths = scorer.truths
         truths.accept_only(reader.mapping.classes)
         oracle.on_new_class = lambda truth: self._learner.code(truths.values[truth])
         self.seconds, self.repeated, self.updates = 0.0, 0, 0
@@ -117,6 +126,15 @@ class _SimulatedIntake(Intake):
         if batch.given_ids and (repeats := self._find_repeats(batch, rows, codes)) is not None:
             codes = np.where(repeats, np.int32(NO_LABEL), codes)
             self.repeated += int(repeats.sum())
+        if self.pacer:
+            return self.pacer.serve(batch, rows, codes, self._play)
+        for piece in self._learner.enricher.enrich(batch, rows, codes, None):
+            self._learner.declare()
+            self._play(piece.sent, piece.rows, piece.codes)
+        return None
+
+    def _play(self, batch: RowBatch, rows: Floats2, codes: Codes) -> int:
+        """How many rows were played: all, unless the pacer is needed first."""
         cardinalities, done = np.asarray(self._learner.features.cardinalities, np.int32), 0
         while done < len(rows):
             part = slice(done, done + (self._scorer.most_rows() or len(rows)))
@@ -130,6 +148,9 @@ class _SimulatedIntake(Intake):
                     self._outbox.predict(arrivals, batch[own])
                 self.seconds -= process_time()
             self.seconds += process_time()
+            if done < part.stop:
+                break
+        return done
 
     def _take_odd(self, odd: OddRow) -> None:
         if type(odd.row) is Update:

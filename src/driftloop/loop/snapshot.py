@@ -3,6 +3,7 @@
 from dataclasses import asdict, replace
 
 from driftloop.errors import StateError
+from driftloop.features.config import HistoryConfig
 from driftloop.labelling.policy import Policy
 from driftloop.loop.challengers import saving
 from driftloop.loop.config import LoopConfig
@@ -32,7 +33,9 @@ def contents_of(state: LoopState) -> Contents:
         "counts": router.counts | {"dead_letters": state.outbox.dead_letter_count},
     }
     (held, arrays), (others, models) = state.held.export(), saving.export(state.model_set)
-    return Contents(document | held | others, state.engine.export() | arrays | models)
+    history = learner.enricher.export()
+    arrays |= state.engine.export() | models | history.arrays
+    return Contents(document | held | others | history.document, arrays)
 
 
 def state_from(contents: Contents, config: LoopConfig, partition: int) -> LoopState:
@@ -48,6 +51,7 @@ def state_from(contents: Contents, config: LoopConfig, partition: int) -> LoopSt
     engine.restore(rest | model)
     require(len(learner.classes) or not engine.version, "its model version")
     learner.features.restore_rows(document.get("raw_rows", ()), engine.held_rows)
+    learner.enricher.restore(contents)
     state.held.restore(contents)
     state.timeline.clock.restore(document["stream_time"])
     state.router.feed.restore(document["label_feed"])
@@ -87,6 +91,7 @@ def saved_config(contents: Contents, signing_key: SigningKey) -> LoopConfig:
     parts = saving.saved_specs(contents, saved_model.saved_spec(contents, signing_key)) | {
         "policy": Policy(**fields["policy"]),
         "mapping": EventMapping.stored(fields["mapping"]),
+        "history": HistoryConfig.stored(fields["history"]),
         "signing_key": signing_key,
         "schemas": None,
     }

@@ -36,6 +36,7 @@ def status_of(state: LoopState) -> dict[str, Any]:
         "skipped": dict(state.reader.skipped),
         "shifted": state.intake.shifts.shifted(learner.features),
         "held": state.held.disk.status() if state.held.disk else None,
+        "history": learner.enricher.status(),
         "bounds": status["bounds"] + _bounds(state),
         "warnings": warnings(state),
     }
@@ -50,12 +51,16 @@ def _bounds(state: LoopState) -> list[str]:
         "early_labels": state.router.waiting.overflowed,
         "timeouts": state.held.disk and state.held.disk.behind,
     }
-    return [name for name, is_reached in reached.items() if is_reached]
+    return [name for name, is_reached in reached.items() if is_reached] + learner.enricher.bounds()
 
 
 def warnings(state: LoopState) -> list[str]:
     learner, config = state.learner, state.config
-    found = [*state.timeline.warnings(), *state.router.feed.warnings()]
+    found = [
+        *state.timeline.warnings(),
+        *state.router.feed.warnings(),
+        *learner.enricher.warnings(),
+    ]
     found += [*_about_labels(learner, config), *_about_use(learner, state.reader)]
     return (found + about_features(learner, config) + learner.classes.warnings())[:_MOST_WARNINGS]
 

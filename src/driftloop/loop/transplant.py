@@ -9,6 +9,7 @@ from driftloop.encoding.classes import MAX_CLASSES
 from driftloop.encoding.transfer import admit_all, reencoded
 from driftloop.errors import InvalidValue, StateError
 from driftloop.kernels.labelling.cells import packed
+from driftloop.loop.history.enricher import carried_over
 from driftloop.loop.learner import Learner
 from driftloop.storage import saved_model
 from driftloop.storage.container import Contents
@@ -53,6 +54,9 @@ def transplant(trained: Trained, current: Learner, state: Contents) -> Contents:
         unused = (code for code in range(MAX_CLASSES) if code not in class_of)
         arrays["archive.codes"] = np.array([*class_of, *unused, -1])[arrays["archive.codes"]]
         document["archive"] = document["archive"] | {"opinions_from": current.engine.rows_seen}
+    if current.enricher.history is None:
+        history = carried_over(trained.history)
+        document, arrays = document | history.document, arrays | history.arrays
     return Contents(document, arrays | saved_model.beneath("model", estimator.model.export()))
 
 

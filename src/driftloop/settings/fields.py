@@ -15,6 +15,7 @@ from driftloop.loop.config import LoopConfig
 from driftloop.reading.config import FEATURE_TYPES, EventMapping
 from driftloop.reading.functions import load_function
 from driftloop.reading.registry import SchemaRegistry
+from driftloop.settings.history import HistoryFields, WindowFields, history_config
 from driftloop.settings.sharding import Sharding
 from driftloop.settings.tables import (
     Challenger,
@@ -121,6 +122,8 @@ class Settings(BaseSettings):
     schema_registry: RegistryConnection = RegistryConnection()
     instances: InstanceFields = InstanceFields()
     labels: LabelFields = LabelFields()
+    history: HistoryFields = HistoryFields()
+    windows: dict[Name, WindowFields] = Field(default_factory=dict)
     output: OutputFields = OutputFields()
     serve: ServerFields = ServerFields()
     dashboard: Dashboard = Dashboard()
@@ -300,5 +303,6 @@ class Settings(BaseSettings):
             challengers={
                 name: self._spec_of(each) for name, each in sorted(self.challengers.items())
             },
+            history=history_config(self.history, self.windows),
             auto_promote=self.promote == "auto",
         )

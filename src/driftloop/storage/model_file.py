@@ -5,13 +5,23 @@ from typing import NamedTuple
 from driftloop.learners.base import Estimator
 from driftloop.learners.spec import LearnerSpec
 from driftloop.storage import saved_model
-from driftloop.storage.container import MODEL_FILE, SigningKey, checking, pack, require, unpack
+from driftloop.storage.container import (
+    MODEL_FILE,
+    Contents,
+    SigningKey,
+    checking,
+    pack,
+    require,
+    unpack,
+)
 
 
 class Trained(NamedTuple):
     estimator: Estimator
     spec: LearnerSpec
     labels_learned: int
+    # Its entities' history, if it has one.
+    history: Contents
 
 
 def dump(
@@ -19,13 +29,18 @@ def dump(
     spec: LearnerSpec,
     signing_key: SigningKey = None,
     labels_learned: int | None = None,
+    history: Contents | None = None,
 ) -> bytes:
     """`labels_learned` becomes a worker's `model_version`. Unknown, it is one for each class."""
     key = saved_model.key_for(spec, signing_key)
     estimator.declare()
     labels_learned = len(estimator.classes) if labels_learned is None else labels_learned
     document = saved_model.describe(estimator, spec) | {"labels_learned": labels_learned}
-    return pack(MODEL_FILE, document, saved_model.beneath("model", estimator.model.export()), key)
+    arrays, history = (
+        saved_model.beneath("model", estimator.model.export()),
+        history or Contents({}, {}),
+    )
+    return pack(MODEL_FILE, document | history.document, arrays | history.arrays, key)
 
 
 def load(data: bytes, signing_key: SigningKey = None) -> Estimator:
@@ -47,4 +62,5 @@ def read(data: bytes, signing_key: SigningKey = None, wanted: LearnerSpec | None
         require((model.n_features, model.n_classes) == schema, "its features and classes")
         labels, most = contents.document["labels_learned"], 2**62 if n_classes else 0
         require(type(labels) is int and 0 <= labels <= most, "its count of labels")
-    return Trained(estimator, spec, labels)
+    parts = ({k: v for k, v in each.items() if k.startswith("history")} for each in contents[:2])
+    return Trained(estimator, spec, labels, Contents(next(parts), next(parts)))

@@ -68,7 +68,8 @@ class _Resharding:
         if not old:
             return 0
         config = next(iter(old.values())).loop.config
-        settings = self._settings.replace(hold=config.policy.hold)
+        has_history = any(each.loop.enricher.history for each in old.values())
+        settings = self._settings.replace(hold=config.policy.hold, history={"enabled": has_history})
         counts = ensure_topics(settings, self._name, leaving=[self._topics.shards(self._name)])
         layout = Layout.of(settings, self._catalog, counts)
         if (config.shared, config.partitions) != (layout.sharding.shared, layout.shards):
@@ -116,6 +117,11 @@ class _Resharding:
         for shard in range(layout.shards):
             loop = recovery.held_rows(shard).attach(Loop.warm_start(model, config, shard))
             loop.timeline.clock.restore(donor.timeline.clock.export())
+            for _ in loop.enricher.inherit([each.enricher for each in loops]):
+                if records := loop.drain().history:
+                    self._transactions.commit(
+                        [Outgoing(self._topics.history(self._name), shard, records)]
+                    )
             rows = (row for row in _held(loops) if row["partition"] % layout.shards == shard)
             for chunk in _chunks(rows):
                 loop.adopt(chunk)

@@ -20,6 +20,7 @@ from driftloop.cli.options import (
     threshold_options,
 )
 from driftloop.errors import SourceError
+from driftloop.evaluation.delays import read_delay
 from driftloop.learners.spec import parse_value
 from driftloop.settings import Settings, load_settings
 
@@ -28,7 +29,7 @@ _FEATURE_FLAGS = ("nominal", "numeric", "text", "ignore")
 _FILE_FLAGS = ("target", "encoding", "decimal", "rows")
 
 
-def _numbers(kind: type, example: str) -> Callable[..., tuple[Any, ...]]:
+def _numbers(kind: Callable[[str], Any], example: str) -> Callable[..., tuple[Any, ...]]:
     def parse(context: click.Context, option: object, text: str | None) -> tuple[Any, ...]:
         try:
             return tuple(dict.fromkeys(map(kind, comma_list(context, option, text))))
@@ -57,15 +58,17 @@ def _numbers(kind: type, example: str) -> Callable[..., tuple[Any, ...]]:
 @click.option(
     "--delay",
     "delays",
-    metavar="ROWS[,ROWS]",
-    callback=_numbers(int, "numbers of rows, such as 0,1000"),
-    help="How late each label comes.  [default: 0]",
+    metavar="D[,D]",
+    callback=_numbers(read_delay, "numbers of rows or durations, such as 0,1000 or 7d"),
+    help="How late each label comes: rows, or with --time a duration such as 7d.  [default: 0]",
 )
 @click.option("--drop", type=float, default=0.0, metavar="SHARE", help="Requests never answered.")
 @click.option("--inline-labels", is_flag=True, help="Give every row its label, unasked.")
 @click.option("--max-open", type=int, metavar="N", help="Keep at most N requests unanswered.")
 @click.option("--labels", metavar="FILE", help="Labels that come at their own times.")
-@click.option("--time", metavar="FIELD", help="With --labels: when a row or a label happened.")
+@click.option("--time", metavar="FIELD", help="When a row or a label happened.")
+@click.option("--entities", metavar="A,B", help="Fields to keep history of.  [default: found]")
+@click.option("--no-history", is_flag=True, help="Give rows no history of their entities.")
 @click.option("--hold", metavar="DURATION", help="With --labels: how long a row awaits its label.")
 @click.option("--label-timeout", metavar="DURATION", help="When a row takes the default label.")
 @click.option(
@@ -157,6 +160,9 @@ def _each_run(
     learners: Sequence[str], budgets: Sequence[float], time: str | None, **flags: Any
 ) -> list[Settings]:
     flags["default_label"] = parse_value(flags["default_label"])
+    entities, enabled = flags.pop("entities"), False if flags.pop("no_history") else None
+    history = {"entities": entities, "enabled": enabled}
+    flags["history"] = {key: value for key, value in history.items() if value is not None} or None
     if time:
         flags["instances"] = {"time": time}
     settings = load_settings(**flags)
@@ -184,11 +190,13 @@ def _check_needs(
     flags: dict[str, Any], labels: str | None, scores: Path | None, lightgbm: bool | None
 ) -> None:
     """Refuse a flag that would do nothing."""
-    for name in () if labels else ("time", "hold", "label_timeout", "default_label"):
+    for name in () if labels else ("hold", "label_timeout", "default_label"):
         if flags[name] is not None:
             raise click.UsageError(f"--{name.replace('_', '-')} goes with --labels FILE.")
     if flags["explain"] and not scores:
         raise click.UsageError("--explain goes with --scores FILE, which holds the reasons.")
+    if flags["entities"] and flags["no_history"]:
+        raise click.UsageError("Give --entities or --no-history, not both.")
     if labels and lightgbm:
         raise click.UsageError("--lightgbm buys its labels, so it does not go with --labels.")
 

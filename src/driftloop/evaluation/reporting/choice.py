@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from driftloop.evaluation.delays import Duration
 from driftloop.evaluation.result import Comparison, Result, Scored
 
 # Scores this close to the best are as good as it, and the cheapest of them is chosen.
@@ -58,6 +59,8 @@ def advice(comparison: Comparison) -> list[str]:
 
 
 def when(delay: int) -> str:
+    if isinstance(delay, Duration):
+        return f"{delay} late"
     return f"{delay:,} row{'s' * (delay != 1)} late" if delay else "at once"
 
 

@@ -160,9 +160,10 @@ class DiskRows:
         (sent, facts, opinions), tokens = self._current(block, slice(at, at + 1))
         if token and token in tokens:
             return REPEATED, math.nan
-        rows = self._learner.encode_again(sent.parsed())
+        rows = self._learner.encode_again(features := sent.parsed())
         before = facts.copy()
         outcome = self._learner.returning.join(rows, facts, opinions, code, patient, time)
+        self._learner.enricher.hear(features, [int(facts[0, f.LABEL])], [int(before[0, f.LABEL])])
         self._examples.collect(lambda _: sent, {number: by})
         if token or not np.array_equal(facts, before):
             self.store.add_mark(number, token, self._stored(facts).astype("<f8").tobytes())

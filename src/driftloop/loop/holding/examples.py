@@ -110,6 +110,8 @@ class Examples:
                 rows = orjson.loads(record.value or b"")
             except orjson.JSONDecodeError:
                 rows = None
+            if not self._learner.engine.untaught:
+                self._learner.enricher.hear_examples(rows)
             if type(rows) is list and reader.learn_usual(rows):
                 count += len(rows)
                 continue

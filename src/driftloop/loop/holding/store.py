@@ -32,6 +32,7 @@ class HeldRows:
         self.index = RowIndex(learner, self.memory)
         self.disk = DiskRows(learner, self.memory, self.examples) if config.policy.hold else None
         self._changes: list[Message] = []
+        self._history: list[Message] = []
 
     @property
     def first(self) -> int:
@@ -56,6 +57,7 @@ class HeldRows:
 
     def _note_requests(self, numbers: list[int]) -> list[AskedRow | None]:
         ids, partitions, features = self.memory.pick(numbers)
+        features = list(map(self._learner.enricher.as_sent, features))
         asked = [
             None if name is None else AskedRow(name, partition, text, *self.memory.passed_on(at))
             for at, name, partition, text in zip(numbers, ids, partitions, features, strict=True)
@@ -94,12 +96,15 @@ class HeldRows:
     def gather_changes(self) -> None:
         """Move the disk's changes to the output, unless that is muted."""
         records = self.disk.take_records(self.examples.record_bytes) if self.disk else []
+        history = self._learner.enricher.segments.take_records(self.examples.record_bytes)
         if not self._outbox.muted:
             self._changes += [(None, record) for record in records]
+            self._history += [(None, record) for record in history]
 
-    def take_changes(self) -> list[Message]:
+    def take_changes(self) -> tuple[list[Message], list[Message]]:
+        """Of the held rows, and of the entities."""
         self.gather_changes()
-        changes, self._changes = self._changes, []
+        changes, self._changes, self._history = (self._changes, self._history), [], []
         return changes
 
     def export(self) -> tuple[dict[str, Any], Arrays]:

@@ -11,6 +11,7 @@ from driftloop.encoding.classes import NO_LABEL
 from driftloop.encoding.columns import Label
 from driftloop.errors import InvalidValue
 from driftloop.labelling.engine import CORRECTED, OUTDATED, REPEATED, RETRACTED
+from driftloop.loop.history.hearing import Hearing
 from driftloop.loop.holding.blocks import RawRows
 from driftloop.loop.holding.store import HeldRows
 from driftloop.loop.joining.row_index import mark_of
@@ -146,7 +147,10 @@ class Joiner:
         if self._queued:
             engine = self._learner.engine
             numbers, codes, patient, times = zip(*self._queued, strict=True)
-            self._count(engine.answer(numbers, codes, patient, times).tolist())
+            hearing = Hearing(self._learner, numbers)
+            outcomes = engine.answer(numbers, codes, patient, times)
+            hearing.finish(codes, outcomes, self._held.memory.pick)
+            self._count(outcomes.tolist())
             if any(patient):
                 arrived = engine.ledger.recent.arrivals(np.array(numbers))
                 self._tell_feed((np.array(times) - arrived)[np.array(patient)].tolist())

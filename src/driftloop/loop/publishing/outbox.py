@@ -34,6 +34,7 @@ class Output(NamedTuple):
     events: list[dict[str, Any]]
     examples: Collection[Message] = ()
     held: Collection[Message] = ()
+    history: Collection[Message] = ()
 
 
 class AskedRow(NamedTuple):

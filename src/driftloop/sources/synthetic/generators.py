@@ -41,6 +41,7 @@ _RANGES: dict[str, tuple[float, float]] = {
     "days": (1, 36_500),
     "rows": (1, 10**10),
     "fraud": (0, 1),
+    "cards": (10, 10_000_000),
     "merchants": (10, 100_000),
     "lifetime": (1, 10**6),
     "soonest": (0, 365),

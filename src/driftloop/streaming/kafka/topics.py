@@ -13,6 +13,7 @@ from confluent_kafka.cimpl import NewPartitions, NewTopic
 
 from driftloop.errors import ClusterError, SettingsError
 from driftloop.settings import Settings
+from driftloop.settings.history import history_config
 from driftloop.streaming.kafka import clients
 
 logger = logging.getLogger(__name__)
@@ -74,6 +75,10 @@ class Topics:
 
     def examples(self, learner: str) -> str:
         return f"{self.pipeline}.{learner}.examples"
+
+    def history(self, learner: str) -> str:
+        """The changelog of the entities that have left memory."""
+        return f"{self.pipeline}.{learner}.history"
 
     def held(self, learner: str) -> str:
         """The changelog of the row store."""
@@ -144,6 +149,10 @@ def _private_configs(settings: Settings, learner: str) -> dict[str, dict[str, st
         {topics.shards(learner): {}, topics.examples(learner): EXAMPLES_CONFIG} if shared else {}
     )
     configs |= {topics.held(learner): STATE_CONFIG} if settings.held_for else {}
+    # A model file may bring history with it.
+    usually = settings.learner == "committee" or bool(settings.warm_start or settings.replace_model)
+    if settings.windows or history_config(settings.history, {}).is_on(usually):
+        configs[topics.history(learner)] = STATE_CONFIG
     return configs | {topics.routed(learner): {}, topics.state(learner): STATE_CONFIG}
 
 

@@ -79,6 +79,7 @@ class Recovery:
         if any(checkpoint.journal_damaged for checkpoint in since):
             recovered.losses.append(f"the journal in {self._topic}[{shard}] is damaged")
         self._replay(shard, recovered, since)
+        self.held_rows(shard).history.finish_replay(recovered.loop)
         recovered.offsets = {
             s: at for s, at in recovered.offsets.items() if s[0] not in recovered.gone
         }
@@ -123,6 +124,7 @@ class Recovery:
         if loop.config.policy.hold and not self._attach_held_rows(recovered):
             config = replace(loop.config, policy=replace(loop.config.policy, hold=None))
             recovered.loop = Loop.restore(checkpoint.data, config, shard)
+        recovered.losses += self.held_rows(shard).history.recover(recovered.loop, recovered.gone)
         return recovered
 
     def _find_deleted_topics(self, recovered: Recovered) -> None:
@@ -138,7 +140,7 @@ class Recovery:
         topic = held_rows.changelog[0]
         if topic not in recovered.gone and self._catalog.describe([topic]):
             with suppress(StateError):
-                held_rows.attach(recovered.loop)
+                held_rows.attach_rows(recovered.loop)
                 return True
         recovered.losses.append(f"{topic} lacks held rows, so all that are on disk are dropped")
         return False

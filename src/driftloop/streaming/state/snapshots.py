@@ -100,7 +100,8 @@ class SnapshotWriter:
 
     def trim_is_failing(self, patience: float = 0.0) -> bool:
         """`patience` is how long to wait for a trim that is under way."""
-        return self._trimmer.is_failing(patience) | self._held_rows.trimmer.is_failing(patience)
+        trimmers = self._trimmer, self._held_rows.trimmer, self._held_rows.history.trimmer
+        return sum(each.is_failing(patience) for each in trimmers) > 0
 
     def _trim(self) -> None:
         oldest, first_held = self._kept[0]

@@ -47,6 +47,7 @@ class Publisher:
             self._address(topics.dead_letters, output.dead_letters),
             Outgoing(topics.examples(name), self._shard, examples),
             Outgoing(topics.held(name), self._shard, output.held),
+            Outgoing(topics.history(name), self._shard, output.history),
             *(Outgoing(topics.routed(name), *each) for each in routed.items()),
         ]
         return [each for each in outgoing if each.records] + self.events(output.events)

@@ -2,11 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import orjson
 
+from driftloop.features.names import is_history
 from driftloop.loop import Loop
 from driftloop.loop.status import UNUSED_TEXT
 from driftloop.reading.config import EventMapping
@@ -41,6 +43,8 @@ _THROWAWAY: dict[str, Any] = {
 
 def check_sample(settings: Settings, size: int, with_labels: bool) -> Iterator[Finding]:
     topics, config = Topics.of(settings), settings.replace(**_THROWAWAY).loop_config()
+    follows = config.history.is_on(settings.learner in (None, "committee"))
+    config = replace(config, history=replace(config.history, enabled=follows))
     if registry := settings.schemas():
         registry.check()
         yield Finding("ok", "schema registry", registry.url)
@@ -135,6 +139,9 @@ def _verdict(subject: str, accepted: int, letters: list[dict[str, Any]]) -> Iter
 
 def _features(loop: Loop) -> Iterator[Finding]:
     kinds = model_file.load(loop.model_file()).features.kinds
+    kinds = {name: kind for name, kind in kinds.items() if not is_history(name)}
+    if entities := (loop.enricher.status() or {}).get("entities"):
+        yield Finding("ok", "entities", ", ".join(entities))
     if loop.rows and not kinds:
         yield Finding("problem", "features", "There are none. Check use and ignore in [instances].")
     for kind in dict.fromkeys(kinds.values()):

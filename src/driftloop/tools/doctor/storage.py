@@ -20,7 +20,7 @@ DISK_BYTES_A_ROW = 40
 class StorageChecks:
     def __init__(self, settings: Settings, catalog: Catalog) -> None:
         self._settings, self._catalog, self._topics = settings, catalog, Topics.of(settings)
-        kinds = (self._topics.state, self._topics.held)
+        kinds = (self._topics.state, self._topics.held, self._topics.history)
         stores = (topic(name) for name in learners_of(settings) for topic in kinds)
         self._stores = list(filter(catalog.sources, stores))
 

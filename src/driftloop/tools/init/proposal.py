@@ -13,11 +13,13 @@ from driftloop.encoding.types.categories import is_named_as_code
 from driftloop.encoding.values import Verbatim
 from driftloop.errors import InvalidValue, SettingsError
 from driftloop.evaluation.leaks import leaking
+from driftloop.features.survey import recurs
 from driftloop.reading.config import KAFKA_HEADER, KAFKA_KEY, KAFKA_TIMESTAMP
 from driftloop.reading.paths import covers
 from driftloop.sources.base import categories
 from driftloop.sources.roles import category_of, find_column
 from driftloop.tools.init import guesses
+from driftloop.tools.init.entities import entities_in
 from driftloop.tools.init.fields import SampledField, fields_of
 from driftloop.tools.init.guesses import ENOUGH, LabelFeed
 from driftloop.tools.init.sampling import Sample
@@ -79,6 +81,10 @@ class Proposal:
         found = leaking(rows, categories(self._labels()))
         return found if found.keys() < {path for row in rows for path in row} else {}
 
+    @cached_property
+    def entities(self) -> list[str]:
+        return entities_in(self._rows(self.declared.get("ignore", [])), self.declared)
+
     def is_private(self, field: SampledField) -> bool:
         return _is_within(field.path, self._by_values.get("private", []))
 
@@ -127,7 +133,9 @@ class Proposal:
             amounts = len(set(map(len, values))) > 1 or any("." in value for value in values)
             return "numeric" if amounts else None
         measures = field.kind == "numeric" and not (field.is_named_as_id or field.counts_up)
-        if len(values) >= ENOUGH and field.uniqueness > 0.9 and not measures:
+        # Among many cards, few come twice in a sample.
+        is_new = field.uniqueness > 0.9 and not recurs(len(values), len(field.distinct))
+        if len(values) >= ENOUGH and is_new and not measures:
             return "ignore"
         # A file's reader knows what its events on a topic will not say.
         known = self.sample.is_file and isinstance(values[0], Verbatim)

@@ -70,6 +70,7 @@ class Champion(threading.Thread):
     def _load(self, copy: ModelCopy) -> None:
         self._revision = -1
         loaded = Predictor.warm_start(copy.file, replace(copy.config, schemas=self._schemas))
+        loaded.enricher.read_only(self._source.history.log)
         if self.predictor is None:
             loaded.warm_up()
         loaded.compare_with(self._sample)

@@ -17,6 +17,7 @@ from confluent_kafka import KafkaException
 from driftloop.errors import DriftloopError
 from driftloop.kernels.jit.state import Arrays
 from driftloop.loop.config import LoopConfig
+from driftloop.loop.history.copying import LogCopy, LogSender, LogUpdate
 from driftloop.loop.predictor import reasons_sample
 from driftloop.settings import Settings
 
@@ -40,14 +41,16 @@ class Update(NamedTuple):
 class ModelSource:
     def __init__(self, settings: Settings, shard: int) -> None:
         self._arguments = settings, shard
-        self._closed = False
+        self._closed, self.history = False, LogCopy()
         self._start()
 
     def fetch(self) -> Update:
         """Blocks until the follower has caught up with the last commit, or has failed to."""
         try:
             self._connection.send(None)
-            update: Update = self._connection.recv()
+            while isinstance(found := self._connection.recv(), LogUpdate):
+                self.history.apply(found)
+            update: Update = found
         except (EOFError, OSError):
             self._process.join()
             if not self._closed:
@@ -60,6 +63,7 @@ class ModelSource:
         self._process.terminate()
         self._process.join(STOP_SECONDS)
         self._process.kill()
+        self.history.close()
 
     def _start(self) -> None:
         context = multiprocessing.get_context("spawn")
@@ -76,6 +80,7 @@ def _follow(settings: Settings, shard: int, connection: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     last: ModelCopy | None = None
+    sender = LogSender()
     with StateFollower(settings, shard) as follower, suppress(EOFError, ConnectionError):
         while True:
             connection.recv()
@@ -86,6 +91,8 @@ def _follow(settings: Settings, shard: int, connection: Connection) -> None:
                 continue
             copy = problem = None
             if saved is not None:
+                for each in sender.updates(saved.loop.enricher.history):
+                    connection.send(each)
                 copy = ModelCopy(saved.loop.model_file(), replace(saved.loop.config, schemas=None))
                 problem = f"The copy lacks some rows: {saved.losses[-1]}." if saved.losses else None
             fresh, sample = (

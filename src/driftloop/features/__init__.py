@@ -1,0 +1,1 @@
+"""Features that a row gets from the rows and labels before it."""
