@@ -18,7 +18,7 @@ from driftloop.sources.base import Batch, Batches, Source, categories
 Pairs = Iterable[tuple[Mapping[Any, Any], Label | None]]
 
 _BATCH_ROWS = 4096
-_ABOUT_READING = {"instances", "labels", "classes", "embedding", "history", "windows"}
+_ABOUT_READING = {"instances", "labels", "lookups", "classes", "embedding", "history", "windows"}
 _ABOUT_THE_JOIN = {"window", "hold", "label_timeout", "default_label"}
 
 

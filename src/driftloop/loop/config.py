@@ -87,7 +87,8 @@ class LoopConfig:
         """Which may have changed since the state was saved, or may not repeat itself."""
         mapping = self.mapping
         functions = mapping.decode, mapping.transform, mapping.label_decode, mapping.label_transform
-        return self.learner.needs_pickle or any(functions)
+        # A lookup's file may have been edited, and its topic compacted.
+        return self.learner.needs_pickle or any(functions) or bool(mapping.lookups)
 
     def __post_init__(self) -> None:
         if not 0 < len(self.name) <= 200:

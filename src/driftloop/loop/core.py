@@ -18,7 +18,8 @@ from driftloop.loop.timeline.clock import Move
 from driftloop.loop.timeline.merge import Input, Timeline
 from driftloop.loop.transplant import transplant
 from driftloop.reading.batch import RowBatch
-from driftloop.reading.mapping import OddRow
+from driftloop.reading.lookups import Lookups
+from driftloop.reading.mapping import OddRow, Provenance
 from driftloop.reading.record_columns import Records
 from driftloop.reading.records import RecordLike
 from driftloop.reading.schemas import Notes, Schemas
@@ -60,6 +61,8 @@ class Loop:
                     self._advance(piece)
                 elif piece.role == "examples":
                     self.examples(piece.topic, piece.records)
+                elif piece.role == "lookups":
+                    self.update_lookups(piece.topic, piece.records)
                 elif piece.role != "instances":
                     self.labels(piece.topic, piece.records, routed=piece.role == "routed")
                 elif self._imposed:
@@ -91,6 +94,10 @@ class Loop:
         else:
             state.router.read(topic, records)
         state.outbox.seal()
+
+    def update_lookups(self, topic: str, records: Iterable[RecordLike]) -> None:
+        for error, origin in self.lookups.update(topic, Records.of(records)):
+            self.state.outbox.refuse(error, Provenance(None, None, origin), alone=True)
 
     def examples(self, topic: str, records: Iterable[RecordLike]) -> None:
         """Learn what another shard has learned."""
@@ -258,6 +265,10 @@ class Loop:
     @property
     def enricher(self) -> Enricher:
         return self.state.learner.enricher
+
+    @property
+    def lookups(self) -> Lookups:
+        return self.state.reader.lookups
 
     @property
     def estimator(self) -> Estimator:

@@ -35,6 +35,7 @@ def contents_of(state: LoopState) -> Contents:
     (held, arrays), (others, models) = state.held.export(), saving.export(state.model_set)
     history = learner.enricher.export()
     arrays |= state.engine.export() | models | history.arrays
+    document |= state.reader.lookups.export()
     return Contents(document | held | others | history.document, arrays)
 
 
@@ -52,6 +53,7 @@ def state_from(contents: Contents, config: LoopConfig, partition: int) -> LoopSt
     require(len(learner.classes) or not engine.version, "its model version")
     learner.features.restore_rows(document.get("raw_rows", ()), engine.held_rows)
     learner.enricher.restore(contents)
+    state.reader.lookups.restore(document)
     state.held.restore(contents)
     state.timeline.clock.restore(document["stream_time"])
     state.router.feed.restore(document["label_feed"])

@@ -33,6 +33,7 @@ def status_of(state: LoopState) -> dict[str, Any]:
         "labels_stopped": router.feed.stopped_at is not None,
         "dead_letters": state.outbox.dead_letter_count,
         "labels": router.counts | {"waiting": router.waiting.count},
+        "lookups": state.reader.lookups.status(),
         "skipped": dict(state.reader.skipped),
         "shifted": state.intake.shifts.shifted(learner.features),
         "held": state.held.disk.status() if state.held.disk else None,
@@ -89,7 +90,17 @@ def _about_labels(learner: Learner, config: LoopConfig) -> Iterator[str]:
         yield f"No label has been {config.positive_label!r}, which positive_label names."
 
 
+def about_lookups(reader: Reader) -> Iterator[str]:
+    for each in reader.lookups:
+        if each.missed >= _ENOUGH_ROWS and not each.found:
+            yield (
+                f"No event has found a record in [lookups.{each.lookup.name}]. Check that its key "
+                f"holds what the events have in {each.lookup.by!r}."
+            )
+
+
 def _about_use(learner: Learner, reader: Reader) -> Iterator[str]:
+    yield from about_lookups(reader)
     if learner.engine.rows_seen < _ENOUGH_ROWS or not reader.use:
         return
     features = learner.features

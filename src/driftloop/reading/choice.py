@@ -27,7 +27,7 @@ class FeatureChoice:
         self._lists = frozenset(self.names(mapping.tags + mapping.vectors))
         self._of_root = chooser(self.use, ignore_within, twin)
         self._of_event = chooser(self.use, [*ignore, *reserved, ENVELOPE], label)
-        self._chooses = bool(self.use or ignore_within)
+        self._chooses = bool(self.use or ignore_within or mapping.lookups)
         # The keys that can lead to the label.
         self._suspects = {*WRAPPERS, twin, unwrapped(twin).split(".")[0]} if twin else set()
         mapped = mapping.flat or mapping.id_field != "id" or any(mapping.steps(of_label=False))

@@ -37,6 +37,32 @@ class Steps(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Lookup:
+    """The record of a `topic` or a `file` whose `key` equals an event's `by`.
+
+    It holds from its `time`, or else from when it was written.
+    """
+
+    name: str
+    by: str
+    key: str = KAFKA_KEY
+    topic: str | None = None
+    file: str | None = None
+    time: str | None = None
+    decode: str | None = None
+    envelope: str | None = None
+    where: Where = field(default_factory=dict, hash=False)
+    transform: str | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "where", _as_where(self.where))
+
+    @property
+    def steps(self) -> Steps:
+        return Steps(self.decode, self.envelope, self.where, self.transform)
+
+
+@dataclass(frozen=True)
 class EventMapping:
     """Where things are in users' own events. Fields are dotted paths, such as `card.country`.
 
@@ -51,6 +77,7 @@ class EventMapping:
         flat: Something is said of the events, so one with no `features` object is taken whole.
         updates: `"labels"`, or `"events"` to predict a database's updates that bring no label.
         answers_topic: Where oracles write, if that is not the labels topic.
+        lookups: Tables whose fields join each event's, under their names.
         nominal: Features that are categories although they are numbers.
         numeric: Features that are numbers although they come as strings.
         label_id_field: The id in a label record. Unset, it is `id_field`.
@@ -109,13 +136,13 @@ class EventMapping:
     flat: bool = False
     updates: str = "labels"
     answers_topic: str | None = None
+    lookups: tuple[Lookup, ...] = ()
 
     def __post_init__(self) -> None:
         for name in _LISTS:
             object.__setattr__(self, name, _as_tuple(getattr(self, name)))
         for name in ("where", "label_where"):
-            allowed = {path: _as_tuple(values) for path, values in getattr(self, name).items()}
-            object.__setattr__(self, name, dict(sorted(allowed.items())))
+            object.__setattr__(self, name, _as_where(getattr(self, name)))
         for name in (f.name for f in fields(self) if f.repr and getattr(self, f.name) == ""):
             raise SettingsError(f"{name} is empty. Give it a value, or leave it out.")
         for one, other in combinations(FEATURE_TYPES, 2):
@@ -129,8 +156,8 @@ class EventMapping:
     @classmethod
     def stored(cls, saved: Mapping[str, Any]) -> Self:
         """The mapping of a snapshot, whose word is not enough to import a function."""
-        names = {name: StoredName(saved[name]) for name in _FUNCTIONS if saved.get(name)}
-        return cls(**{**saved, **names})
+        lookups = tuple(Lookup(**_untrusted(each)) for each in saved.get("lookups", ()))
+        return cls(**_untrusted({**saved, "lookups": lookups}))
 
     def steps(self, of_label: bool) -> Steps:
         if of_label:
@@ -141,7 +168,9 @@ class EventMapping:
     @property
     def needs_rows(self) -> bool:
         """Whether a table must be read row by row, because choosing its columns is not enough."""
-        return any(self.steps(of_label=False)) or bool(self.classes or self.copy or self.private)
+        return any(self.steps(of_label=False)) or bool(
+            self.classes or self.copy or self.private or self.lookups
+        )
 
     @property
     def hides(self) -> bool:
@@ -157,14 +186,24 @@ class EventMapping:
 
     @property
     def needs_headers(self) -> bool:
-        cloudevents = "cloudevents" in (self.envelope, self.label_envelope)
+        envelopes = self.envelope, self.label_envelope, *(each.envelope for each in self.lookups)
+        cloudevents = "cloudevents" in envelopes
         return bool(self.headers) or cloudevents or self.names(KAFKA_HEADER)
 
     def names(self, start: str) -> bool:
         """Whether any path starts so."""
         ids = self.id_field, self.label_id_field, self.label_value_field
         paths = (*ids, self.time_field, self.label_time_field, *self.where, *self.label_where)
+        paths += tuple(path for each in self.lookups for path in (each.by, each.key, each.time))
         return any(path and path.startswith(start) for path in (*paths, *self.copy, *self.show))
+
+
+def _untrusted(saved: Mapping[str, Any]) -> dict[str, Any]:
+    return {**saved, **{name: StoredName(saved[name]) for name in _FUNCTIONS if saved.get(name)}}
+
+
+def _as_where(where: Where) -> Where:
+    return {path: _as_tuple(where[path]) for path in sorted(where)}
 
 
 def _as_tuple(values: Any) -> tuple[Any, ...]:

@@ -91,12 +91,13 @@ class EventReader:
         known: KnownSchemas,
         of_label: bool = False,
         exempt: Callable[[Any], bool] = lambda row: False,
+        scope: str | None = None,
     ) -> None:
         self._known, self._decode, self._exempt = known, steps.decode, exempt
-        topic = "labels" if of_label else "instances"
+        topic = scope or ("labels" if of_label else "instances")
         label = LabelPlace.of(mapping, of_label)
         self._decoder = Decoder(known, FieldNames(known, topic, mapping), label)
-        self.keys = KeyReader(known, FieldNames(known, f"{topic}' keys", mapping), of_label)
+        self.keys = KeyReader(known, FieldNames(known, f"{topic}' keys", mapping), topic)
         self._reads_keys = mapping.names(KAFKA_KEY) or bool(mapping.private)
         self._steps = StepRunner(mapping, steps, of_label, self.field)
         self._time_field = mapping.label_time_field if of_label else mapping.time_field

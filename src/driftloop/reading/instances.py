@@ -6,7 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from driftloop.encoding.columns import NOTHING, Absent, Categories, Values, as_values, distinct
+from driftloop.encoding.columns import (
+    ABSENT,
+    NOTHING,
+    Absent,
+    Categories,
+    Values,
+    as_values,
+    distinct,
+)
 from driftloop.encoding.table import FlatTable, Row, Table
 from driftloop.encoding.values import Verbatim
 from driftloop.errors import InvalidValue
@@ -14,6 +22,7 @@ from driftloop.reading.batch import Extras, RowBatch, shortened
 from driftloop.reading.choice import FeatureChoice
 from driftloop.reading.config import EventMapping
 from driftloop.reading.events import Aside, EventReader, Events
+from driftloop.reading.lookups import Lookups
 from driftloop.reading.paths import column_at, is_too_deep
 from driftloop.reading.private import Digests
 from driftloop.reading.records import (
@@ -34,7 +43,10 @@ _LONGEST_HEADER = 8192
 
 
 class InstanceMapper:
-    def __init__(self, mapping: EventMapping, reader: EventReader, choice: FeatureChoice) -> None:
+    def __init__(
+        self, mapping: EventMapping, reader: EventReader, choice: FeatureChoice, lookups: Lookups
+    ) -> None:
+        self._lookups = lookups
         self._mapping, self._reader, self._choice = mapping, reader, choice
         self._digests = Digests(mapping) if mapping.private else None
 
@@ -72,7 +84,11 @@ class InstanceMapper:
         table, records = events.table, events.own_records
         ids, features = self.ids(events), self._choice.features_of(table)
         times, labels = self._reader.row_times(table, records), self._labels(table)
-        extras = self._extras(events) if self._mapping.passes_on else None
+        found: dict[str, Values] = {}
+        for lookup in self._lookups:
+            found |= (own := lookup.join(self._anywhere(events, lookup.lookup.by, found), times))
+            features = _with(features, {n: own[n] for n in own if lookup.is_feature(n)})
+        extras = self._extras(events, found) if self._mapping.passes_on else None
         return RowBatch(ids, self._keys(events, ids), times, labels, features, extras, events)
 
     def ids(self, events: Events) -> Sequence[Id] | None:
@@ -119,25 +135,31 @@ class InstanceMapper:
             for key, text, own in zip(keys, said, ids or [""] * len(keys), strict=True)
         ]
 
-    def _extras(self, events: Events) -> list[Extras]:
+    def _extras(self, events: Events, found: dict[str, Values]) -> list[Extras]:
         mapping = self._mapping
         shown, copied = (
-            self._picked(events, paths) if paths else repeat(None)
+            self._picked(events, paths, found) if paths else repeat(None)
             for paths in (mapping.show, mapping.copy)
         )
         if not mapping.headers:
             return list(map(Extras, shown, copied, repeat((), len(events))))
         return list(map(Extras, shown, copied, map(self._headers, events.own_records)))
 
-    def _picked(self, events: Events, paths: tuple[str, ...]) -> list[Row]:
-        """The values at paths that may start at the event or at its features."""
+    def _anywhere(self, events: Events, path: str, found: dict[str, Values]) -> list[Any]:
+        """The values at a path that starts at the event, its features, or what was looked up."""
+        values = self._at(events, path)
+        if not NOTHING.isdisjoint(map(type, values)):
+            within = found.get(path) or column_at(events.table, f"{self._choice.root}.{path}")
+            pairs = zip(values, as_values(within), strict=True)
+            values = [next((v for v in two if type(v) not in NOTHING), None) for two in pairs]
+        return values
+
+    def _picked(
+        self, events: Events, paths: tuple[str, ...], found: dict[str, Values]
+    ) -> list[Row]:
         columns: dict[str, Values] = {}
         for path in paths:
-            values = self._at(events, path)
-            if not NOTHING.isdisjoint(map(type, values)):
-                within = as_values(column_at(events.table, f"{self._choice.root}.{path}"))
-                pairs = zip(values, within, strict=True)
-                values = [next((v for v in two if type(v) not in NOTHING), None) for two in pairs]
+            values = self._anywhere(events, path, found)
             if not {dict, list}.isdisjoint(map(type, values)) and any(map(is_too_deep, values)):
                 raise InvalidValue(f"{path!r} is nested too deeply to be passed on.", path)
             columns[path] = values
@@ -151,3 +173,12 @@ class InstanceMapper:
             if len(value or b"") <= _LONGEST_HEADER:
                 passed.append((name, value))
         return passed
+
+
+def _with(features: Table, found: dict[str, Values]) -> Table:
+    """Where an event has a field of the same name, that is the one that counts."""
+    columns = dict(features.columns())
+    for name in found.keys() & columns.keys():
+        pairs = zip(as_values(columns[name]), as_values(found[name]), strict=True)
+        columns[name] = [other if own is ABSENT else own for own, other in pairs]
+    return FlatTable(dict(sorted((found | columns).items())), len(features))

@@ -29,10 +29,10 @@ class KeyReader:
     one of the two.
     """
 
-    def __init__(self, known: KnownSchemas, names: FieldNames, of_label: bool) -> None:
-        self._known, self._of_label = known, of_label
+    def __init__(self, known: KnownSchemas, names: FieldNames, topic: str) -> None:
+        self._known, self._topic = known, topic
         self._decoder = Decoder(known, names, LabelPlace())
-        self._subject = "label keys" if of_label else "keys"
+        self._subject = f"keys of {topic}"
 
     def prepare(self, records: Records) -> None:
         """Settle their format, and fetch their schemas."""
@@ -88,7 +88,8 @@ class KeyReader:
         if self._format == "long":
             return None
         fitting = self._fitting(longs)
-        subjects = {registry.is_for_keys(schema_id(key), self._of_label) for key in fitting}
+        asked = fitting if self._topic in ("instances", "labels") else ()
+        subjects = {registry.is_for_keys(schema_id(key), self._topic == "labels") for key in asked}
         if True in subjects:
             return "framed"
         return "long" if False in subjects or len(fitting) < len(longs) else None

@@ -15,6 +15,7 @@ from driftloop.reading.events import Decoded, EventReader, Events
 from driftloop.reading.excerpts import origin_of, origin_showing
 from driftloop.reading.instances import InstanceMapper
 from driftloop.reading.labels import LabelReader, LabelRow, checked_label
+from driftloop.reading.lookups import Lookups
 from driftloop.reading.paths import lookup
 from driftloop.reading.record_columns import SIZE, Records
 from driftloop.reading.records import (
@@ -65,7 +66,8 @@ class Reader:
         self.choice = FeatureChoice(mapping)
         self.use, self.names = self.choice.use, self.choice.names
         self._events = EventReader(mapping, mapping.steps(of_label=False), self.known)
-        self._mapper = InstanceMapper(mapping, self._events, self.choice)
+        self.lookups = Lookups.of(mapping, self.known)
+        self._mapper = InstanceMapper(mapping, self._events, self.choice, self.lookups)
         self._labels = [LabelReader(mapping, learner, self.known, each) for each in (False, True)]
 
     @property

@@ -23,6 +23,7 @@ from driftloop.settings.tables import (
     Dashboard,
     InstanceFields,
     LabelFields,
+    LookupFields,
     OutputFields,
     RegistryConnection,
     ServerFields,
@@ -124,6 +125,7 @@ class Settings(BaseSettings):
     labels: LabelFields = LabelFields()
     history: HistoryFields = HistoryFields()
     windows: dict[Name, WindowFields] = Field(default_factory=dict)
+    lookups: dict[Name, LookupFields] = Field(default_factory=dict)
     output: OutputFields = OutputFields()
     serve: ServerFields = ServerFields()
     dashboard: Dashboard = Dashboard()
@@ -238,8 +240,8 @@ class Settings(BaseSettings):
 
     def mapping(self) -> EventMapping:
         instances, labels = self.instances, self.labels
-        for name in (instances.decode, instances.transform, labels.decode, labels.transform):
-            if name:
+        for table in (instances, labels, *self.lookups.values()):
+            for name in filter(None, (table.decode, table.transform)):
                 load_function(name)
         steps = ("decode", "envelope", "where", "transform")
         same = (*steps, *FEATURE_TYPES, "use", "ignore", "show", "private", "updates")
@@ -254,6 +256,7 @@ class Settings(BaseSettings):
             label_value_field=labels.label,
             label_constant=labels.constant,
             label_time_field=labels.time,
+            lookups=tuple(each.lookup(name) for name, each in self.lookups.items()),
             flat=bool(instances.model_fields_set),
             answers_topic=self.answers_topic,
             private_key=self._private_key(),

@@ -151,6 +151,7 @@ def _tables() -> set[str]:
     return {
         "options",
         "challengers",
+        "lookups",
         *(name.split(".")[0] for name in setting_names() if "." in name),
     }
 

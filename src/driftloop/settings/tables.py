@@ -1,6 +1,8 @@
 """The tables of `driftloop.toml`."""
 
 from collections.abc import Iterator, Mapping
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
@@ -16,6 +18,7 @@ from pydantic import (
     model_validator,
 )
 
+from driftloop.reading.config import KAFKA_KEY, Lookup
 from driftloop.reading.functions import load_function
 from driftloop.settings.values import (
     FieldPath,
@@ -114,6 +117,42 @@ class LabelFields(RecordFields):
         if self.label is not None and self.constant is not None:
             raise ValueError("set label or constant, not both")
         return self
+
+
+class LookupFields(RecordFields):
+    """A table whose fields join each event's."""
+
+    topic: Name | None = None
+    file: FilePath | None = None
+    by: FieldPath
+    key: FieldPath | None = None
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if (self.topic is None) == (self.file is None):
+            raise ValueError("set topic or file, but not both")
+        return self
+
+    def lookup(self, name: str) -> Lookup:
+        """A file has no Kafka keys, so its key is by default the field that `by` ends in."""
+        file, last = str(self.file) if self.file else None, self.by.rpartition(".")[2]
+        own: dict[str, Any] = {"file": file, "key": self.key or (last if file else KAFKA_KEY)}
+        lookup = Lookup(name, **self.model_dump() | own)
+        if file:
+            from driftloop.reading.lookups import FILES
+
+            FILES[lookup] = partial(_rows_of, file, lookup.key)
+        return lookup
+
+
+def _rows_of(file: str, key: str) -> Iterator[bytes]:
+    from driftloop.reading.records import as_json
+    from driftloop.sources import open_source
+
+    source = open_source(file, labelled=False, also_nominal=[key])
+    if (lines := source.lines()) is not None:
+        return chain.from_iterable(lines)
+    return (as_json(row) for batch in source.batches() for row in batch.table.rows())
 
 
 class Challenger(Table):

@@ -11,7 +11,7 @@ import orjson
 from driftloop.encoding.columns import ABSENT, as_values
 from driftloop.encoding.table import ColumnTable, Table
 from driftloop.encoding.values import flatten, is_missing
-from driftloop.errors import InvalidValue, SourceError
+from driftloop.errors import InvalidValue, SettingsError, SourceError
 from driftloop.reading.batch import RowBatch
 from driftloop.reading.config import (
     FEATURE_TYPES,
@@ -59,7 +59,12 @@ class EventFile:
         if not (isinstance(spec, str) and names_a_file(spec)):
             # Steps that are meant for a user's topic say nothing of a dataset's rows.
             plain = replace(mapping, decode=None, envelope=None, where={}, transform=None)
-            mapping = replace(plain, classes=())
+            mapping = replace(plain, classes=(), lookups=())
+        for name in (each.name for each in mapping.lookups if each.topic):
+            raise SettingsError(
+                f"[lookups.{name}] names a topic, and evaluate reads only files. Save the "
+                "table, and set file in place of topic."
+            )
         self.notes: list[str] = []
         self.by_rows = as_records or mapping.needs_rows
         self._labelled = bool(options.target) or not (as_records or mapping.transform)

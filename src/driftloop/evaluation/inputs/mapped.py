@@ -13,6 +13,7 @@ from driftloop.encoding.values import is_missing
 from driftloop.errors import InvalidValue, SourceError
 from driftloop.evaluation.inputs.events import EventFile, FileOptions
 from driftloop.evaluation.leaks import SAMPLE_ROWS, giveaways, joined
+from driftloop.loop.status import about_lookups
 from driftloop.reading.batch import RowBatch
 from driftloop.reading.config import WHOLE_EVENT, EventMapping
 from driftloop.reading.mapping import OddRow, Reader
@@ -65,7 +66,7 @@ class MappedSource:
         sample: list[Batch] = []
         for group in groups:
             pieces = _first(group, left)
-            self._notes = skipped(reader.skipped)
+            self._notes = [*skipped(reader.skipped), *about_lookups(reader)]
             if self._leaks is None and isinstance(self.file.source, FileSource):
                 _add_to_sample(sample, pieces)
             yield pieces

@@ -17,7 +17,9 @@ from driftloop.reading.mapping import Reader
 from driftloop.reading.record_columns import Records
 from driftloop.reading.records import Record
 
-Role = Literal["instances", "labels", "routed", "examples"]
+Role = Literal["instances", "labels", "routed", "examples", "lookups"]
+# These are taken as they come. A table knows since when each of its records holds.
+UNORDERED = ("routed", "lookups")
 
 # As in a live batch, labels go before the instances that were written at about the same time.
 # Taking turns more finely than this would make a dense backlog slow, and no truer.
@@ -55,7 +57,7 @@ class Timeline:
 
     def is_timed(self, role: Role) -> bool:
         """Whether this role's `times` are event times."""
-        return self._labels_timed if role == "labels" else self.timed and role != "routed"
+        return self._labels_timed if role == "labels" else self.timed and role not in UNORDERED
 
     def times(self, role: Role, topic: str, records: Sequence[Record]) -> Times:
         """In seconds, and NaN where a record has none."""

@@ -72,7 +72,7 @@ class JournalReplay:
         def read(span: Span) -> Input:
             kept = span.end <= ends.get(span.source, -1)
             records = reader.take_before(span.source, span.end) if kept else []
-            if len(records) != span.records:
+            if len(records) != span.records and span.role != "lookups":
                 incomplete[span.source] = None
             return Input(span.role, span.topic, records)
 

@@ -83,7 +83,7 @@ class Deployment:
 
     def _check_retention(self, configs: dict[str, dict[str, str]]) -> None:
         layout = self.layout
-        for topic in (layout.state, *layout.replayed_ids):
+        for topic in (layout.state, *sorted(layout.replayed_ids.keys() - layout.lookups)):
             stores = topic in (layout.state, self.topics.held(layout.learner))
             if problem := (expiry_problem if stores else compaction_problem)(configs[topic]):
                 if not self.settings.accept_loss:

@@ -14,10 +14,12 @@ LARGE_BATCH_BYTES = 64 << 10
 
 
 class GroupOffsets:
-    def __init__(self, transactions: Transactions, group_metadata: object, examples: str) -> None:
-        """The topic of `examples` is left out: each shard has its own place in it."""
+    def __init__(
+        self, transactions: Transactions, group_metadata: object, common: Collection[str]
+    ) -> None:
+        """The topics in `common` are left out: each shard has its own place in them."""
         self._transactions, self._group_metadata = transactions, group_metadata
-        self._examples = examples
+        self._common = common
         self._unsent: Offsets = {}
         self._after_large = False
 
@@ -39,7 +41,7 @@ class GroupOffsets:
 
     def commit(self, outgoing: list[Outgoing]) -> None:
         """Commit these records, if any, with all the offsets noted."""
-        offsets = {s: at for s, at in self._unsent.items() if s[0] != self._examples}
+        offsets = {s: at for s, at in self._unsent.items() if s[0] not in self._common}
         if outgoing or offsets:
             self._transactions.commit(outgoing, offsets, self._group_metadata)
         self._unsent = {}

@@ -15,7 +15,7 @@ from driftloop.streaming.state.journal import Span
 # A partition that has records on their way, and delivers none, holds the others up this long.
 STALL_SECONDS = 2.0
 # A transaction's marker takes an offset and never arrives, nor does an open transaction's rest.
-_UNSEEN_OFFSETS = {"instances": 2, "labels": 100}
+_UNSEEN_OFFSETS = {"instances": 2, "lookups": 2, "labels": 100}
 
 Piece = tuple[Span, Input]
 

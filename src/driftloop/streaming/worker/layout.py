@@ -25,6 +25,8 @@ class Layout:
     counts: dict[str, int]
     """The partitions of each topic."""
     ids: dict[str, str]
+    lookups: tuple[str, ...] = ()
+    """The topics of tables, which every shard reads whole."""
 
     @classmethod
     def prepare(cls, settings: Settings, catalog: Catalog) -> Self:
@@ -37,6 +39,10 @@ class Layout:
     def of(cls, settings: Settings, catalog: Catalog, counts: dict[str, int]) -> Self:
         topics, sharding = Topics.of(settings), settings.sharding
         shards = sharding.count(counts[topics.instances])
+        tables = {each.topic: name for name, each in settings.lookups.items() if each.topic}
+        counts = counts | {topic: len(catalog.sources(topic)) for topic in tables}
+        for topic in (topic for topic in tables if not counts[topic]):
+            raise SettingsError(f"There is no topic {topic}. Check [lookups.{tables[topic]}].")
         deadline = time.monotonic() + PATIENCE_SECONDS
         # Not every broker knows of a new topic at once.
         while missing := counts.keys() - (found := catalog.describe(counts)).keys():
@@ -44,7 +50,7 @@ class Layout:
                 raise ClusterError(f"The topic {min(missing)} has been deleted")
             time.sleep(0.05)
         ids = {name: each.id for name, each in found.items()}
-        return cls(topics, settings.learner_name, sharding, shards, counts, ids)
+        return cls(topics, settings.learner_name, sharding, shards, counts, ids, tuple(tables))
 
     @property
     def state(self) -> str:
@@ -61,7 +67,8 @@ class Layout:
     def input_topics(self) -> list[str]:
         """Those that may gain partitions under a running worker."""
         topics = self.topics
-        return [t for t in {topics.instances, topics.labels, topics.answers} if t in self.counts]
+        names = {topics.instances, topics.labels, topics.answers, *self.lookups}
+        return [name for name in names if name in self.counts]
 
     @property
     def group_topic(self) -> str:
@@ -80,6 +87,8 @@ class Layout:
         for other in range(self.shards) if self.sharding.shared else ():
             if other != shard:
                 roles[topics.examples(self.learner), other] = "examples"
+        for topic in self.lookups:
+            roles |= {(topic, partition): "lookups" for partition in range(counts[topic])}
         return roles
 
     def require_continues(self, config: LoopConfig) -> None:

@@ -9,7 +9,7 @@ from collections import deque
 
 import numpy as np
 
-from driftloop.loop.timeline.merge import SLICE_SECONDS, Timeline
+from driftloop.loop.timeline.merge import SLICE_SECONDS, UNORDERED, Timeline
 from driftloop.loop.timeline.order import merged_order
 from driftloop.reading.record_columns import SIZE, Records
 from driftloop.streaming.kafka.buffer import RECORD_OVERHEAD
@@ -56,7 +56,7 @@ class Schedule:
         pieces = []
         for lane in waiting:
             fresh_too = not (running_ahead or lane.timed)
-            if lane.role == "routed" or (
+            if lane.role in UNORDERED or (
                 lane.role == "labels" and self._with_answers(lane, 0, fresh_too) == len(lane)
             ):
                 count = len(lane)
@@ -98,9 +98,9 @@ class Schedule:
         counts = self._instance_counts(min(max_bytes, STEP_BYTES))
         if strict and len(counts) > 1:
             counts = _first_in_order(counts, max_bytes)
-        if not counts:
+        if not counts or any(len(lane) for lane in self.others if lane.role == "lookups"):
             return []
-        others = [lane for lane in self.others if len(lane) and lane.role != "routed"]
+        others = [lane for lane in self.others if len(lane) and lane.role not in UNORDERED]
         self.time = latest = max(lane.time_after(count) for lane, count in counts)
         written = max(lane.buffer.timestamp(count - 1) for lane, count in counts) / 1000
         pieces = [lane.cut(count) for lane, count in counts]

@@ -20,6 +20,7 @@ from driftloop.streaming.state.snapshots import SnapshotWriter
 from driftloop.streaming.worker.catch_up import catch_up
 from driftloop.streaming.worker.deployment import Deployment
 from driftloop.streaming.worker.group_offsets import GroupOffsets
+from driftloop.streaming.worker.lookups import read_new_tables
 from driftloop.streaming.worker.readers import Readers
 from driftloop.streaming.worker.shard import Shard
 
@@ -81,6 +82,7 @@ class Takeover:
         recovered = recovered or self._begin(number, log)
         changed |= self._adopt_settings(recovered)
         roles = self._layout.sources(number, recovered.lineage.label_readers or 1)
+        changed |= read_new_tables(self._deployment, recovered, self._health)
         self._resume_input(recovered, roles)
         recovered.warnings += require_accepted(self._settings, recovered.losses)
         changed |= recovered.lineage.topic_ids != self._layout.replayed_ids
@@ -174,7 +176,7 @@ class Takeover:
             losses.append(f"the state was made from another topic than {instances}")
         for source, (start, end) in self._catalog.bounds(roles).items():
             offset = saved.get(source, start)
-            if offset < start:
+            if offset < start and not self._is_compacted_table(source[0]):
                 losses.append(
                     f"offsets {offset} to {start - 1} of {name_of(source)} expired unread"
                 )
@@ -184,6 +186,10 @@ class Takeover:
             self._behind += [source] if offsets[source] < end else []
         self._readers.add(recovered.loop.partition, roles, offsets)
         recovered.offsets = offsets
+
+    def _is_compacted_table(self, topic: str) -> bool:
+        policy = self._catalog.config(topic).get("cleanup.policy")
+        return topic in self._layout.lookups and policy == "compact"
 
     def _replace_model(self, recovered: Recovered) -> bool:
         model, title = (

@@ -22,6 +22,8 @@ from driftloop.streaming.kafka.topics import Topics
 from driftloop.tools.doctor.findings import Finding
 from driftloop.tools.doctor.speed import speed_finding, take_sample
 
+# As many of its records as the bytes of a sample allow.
+_WHOLE_TABLE = 10**9
 SAMPLE_BYTES = 64 << 20
 REASONS_SHOWN = 5
 NAMES_SHOWN = 20
@@ -53,10 +55,17 @@ def check_sample(settings: Settings, size: int, with_labels: bool) -> Iterator[F
     if not instances:
         yield Finding("warning", "instances", f"{topics.instances} is empty: nothing to sample.")
         return
+    for topic in {each.topic for each in config.mapping.lookups if each.topic}:
+        loop.update_lookups(topic, records := latest_records(settings, topic, _WHOLE_TABLE))
+        letters = _dead_letters(loop)
+        yield from _verdict(topic, len(records) - len(letters), letters)
     yield from _reading("instances", reader, instances)
     counted, detours = take_sample(loop, topics.instances, instances)
     yield from _verdict("instances", loop.rows, _dead_letters(loop))
     yield from _features(loop)
+    for name, counts in loop.lookups.status().items():
+        message = f"{counts['found']:,} of the sampled events find one of {counts['keys']:,} keys"
+        yield Finding("ok" if counts["found"] else "warning", f"lookup {name}", message)
     if speed := speed_finding(settings, counted, detours):
         yield speed
     if with_labels and (labels := latest_records(settings, topics.labels, size)):

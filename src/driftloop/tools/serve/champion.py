@@ -8,6 +8,7 @@ from dataclasses import replace
 from driftloop.errors import DriftloopError
 from driftloop.kernels.jit.state import Arrays
 from driftloop.loop.predictor import Predictor
+from driftloop.reading.lookup_table import LookupTable
 from driftloop.reading.mapping import Reader
 from driftloop.settings import Settings
 from driftloop.tools.serve.source import ModelCopy, ModelSource
@@ -31,6 +32,7 @@ class Champion(threading.Thread):
         self._source, self._refresh = ModelSource(settings, shard), refresh
         self._copy: ModelCopy | None = None
         self._sample: Arrays = {}
+        self._tables: dict[str, LookupTable] = {}
         self._revision, self._as_of = 0, 0.0
         self._stopping = threading.Event()
 
@@ -53,13 +55,16 @@ class Champion(threading.Thread):
         self._source.close()
 
     def _update(self) -> None:
-        copy, as_of, problem, sample = self._source.fetch()
+        copy, as_of, problem, sample, tables = self._source.fetch()
+        self._tables = tables or self._tables
         self._copy, self._sample = copy or self._copy, sample or self._sample
         # What callers' events have added to the features is not the worker's, and must not stay.
         strayed = self.predictor is not None and self.predictor.revision != self._revision
         try:
             if self._copy is not None and (copy or strayed or self._revision < 0):
                 self._load(self._copy)
+            elif self.predictor:
+                self.predictor.lookups.share(self._tables)
             self._as_of = as_of or self._as_of
         except DriftloopError as error:
             problem = str(error)
@@ -73,5 +78,6 @@ class Champion(threading.Thread):
         loaded.enricher.read_only(self._source.history.log)
         if self.predictor is None:
             loaded.warm_up()
+        loaded.lookups.share(self._tables)
         loaded.compare_with(self._sample)
         self.predictor, self._revision = loaded, loaded.revision

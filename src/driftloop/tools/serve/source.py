@@ -19,6 +19,7 @@ from driftloop.kernels.jit.state import Arrays
 from driftloop.loop.config import LoopConfig
 from driftloop.loop.history.copying import LogCopy, LogSender, LogUpdate
 from driftloop.loop.predictor import reasons_sample
+from driftloop.reading.lookup_table import LookupTable
 from driftloop.settings import Settings
 
 STOP_SECONDS = 5.0
@@ -36,6 +37,8 @@ class Update(NamedTuple):
     as_of: float | None = None
     problem: str | None = None
     sample: Arrays | None = None
+    # The tables of lookups on topics, by name, if any has changed.
+    tables: dict[str, LookupTable] | None = None
 
 
 class ModelSource:
@@ -81,6 +84,7 @@ def _follow(settings: Settings, shard: int, connection: Connection) -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     last: ModelCopy | None = None
     sender = LogSender()
+    sent: object = None
     with StateFollower(settings, shard) as follower, suppress(EOFError, ConnectionError):
         while True:
             connection.recv()
@@ -99,5 +103,8 @@ def _follow(settings: Settings, shard: int, connection: Connection) -> None:
                 None if copy == last else copy,
                 reasons_sample(saved.loop) if saved else None,
             )
-            connection.send(Update(fresh, follower.caught_up_at, problem, sample))
-            last = copy
+            lookups = [each for each in (saved.loop.lookups if saved else ()) if each.lookup.topic]
+            revisions = [(each, each.revision) for each in lookups]
+            tables = None if revisions == sent else {e.lookup.name: e.table for e in lookups}
+            connection.send(Update(fresh, follower.caught_up_at, problem, sample, tables))
+            last, sent = copy, revisions
