@@ -26,6 +26,8 @@ class Case(NamedTuple):
     partitions: int = 1
     labels_apart: bool = False
     rows_a_record: int = 1
+    entities: bool = False
+    transform: bool = False
     # The case that it is compared with, if not with Quix.
     against: str | None = None
 
@@ -34,6 +36,10 @@ _REAL = {"nested": True, "partitions": 12, "labels_apart": True}
 CASES = {
     "headline-json": Case("Headline, JSON", "committee", **_REAL),
     "headline-avro": Case("Headline, Avro", "committee", "avro", **_REAL),
+    "transform": Case(
+        "Headline, with `transform`", "committee", **_REAL, transform=True, against="headline-json"
+    ),
+    "entities": Case("Headline, two entities", "committee", **_REAL, entities=True),
     "inline": Case("Nested JSON, labels inline", "committee", nested=True),
     "flat": Case("Flat JSON", "vacs"),
     "protobuf": Case("Flat Protobuf", "vacs", "protobuf"),
@@ -63,7 +69,7 @@ class CaseBench(Bench):
     def _payments(self, rows):
         write, write_label = events.payment_writers(self.case.form, self.registry)
         due = deque()
-        for number, (event, label) in enumerate(events.payments(rows)):
+        for number, (event, label) in enumerate(events.payments(rows, self.case.entities)):
             key = event["payment_id"]
             event["outcome"] = None if self.case.labels_apart else {"fraud": label}
             yield "instances", key, write(event)
@@ -95,6 +101,7 @@ class CaseBench(Bench):
             "interval": self.interval,
             "form": case.form,
             "nested": case.nested,
+            "entities": case.entities,
             "registry": self.registry,
             "descriptor": case.form == "protobuf" and events.protobuf_descriptor(self._names()),
         }
@@ -104,6 +111,10 @@ class CaseBench(Bench):
     def _worker(self, settings):
         case, file = self.case, CACHE / "benchmark.toml"
         text = events.PAYMENT_MAPPING if case.nested else ""
+        if case.transform:
+            text = text.replace("[instances]\n", '[instances]\ntransform = "copy:copy"\n')
+        if case.entities:
+            text += '[history]\nentities = ["card.id", "merchant.id"]\n'
         if case.form == "protobuf":
             text += '[instances]\nfeatures = "."\n'
         if case.form in ("avro", "protobuf"):

@@ -39,9 +39,10 @@ _CATEGORIES = (
 )
 _START = datetime(2026, 3, 1, tzinfo=UTC)
 _ROWS_A_CONCEPT = 50_000
+_CARDS, _MERCHANTS = 20_000, 1000
 
 
-def payments(rows):
+def payments(rows, entities=False):
     """Nested events with a time, categories and missing values. Each comes with its label."""
     random = np.random.default_rng(0)
     for first in range(0, rows, _ROWS_A_CONCEPT):
@@ -63,6 +64,9 @@ def payments(rows):
                 "merchant": {"category": category, "risk": None if no_risk else round(risk, 4)},
                 "device": {"os": system, "score": None if no_score else round(score, 4)},
             }
+            if entities:
+                event["card"]["id"] = f"c-{random.integers(_CARDS)}"
+                event["merchant"]["id"] = f"m-{random.integers(_MERCHANTS)}"
             yield event, "yes" if fraud else "no"
 
 

@@ -16,6 +16,7 @@ import orjson
 
 # As many as one request holds: librdkafka spins while a second waits for the first.
 BATCH_RECORDS = 9_000
+ENTITIES = ("card", "merchant")
 
 
 class Model:
@@ -48,6 +49,35 @@ class Model:
             self.learned += 1
 
 
+class ModelWithHistory(Model):
+    """For each entity: its count, last time, mean and recent amounts, and its rate of fraud."""
+
+    def __init__(self):
+        from river import stats
+        from river.feature_extraction import Agg, TargetAgg
+
+        super().__init__()
+        kinds = [("value", stats.Count), ("value", stats.Mean), ("value", stats.EWMean)]
+        kinds.append(("moment", stats.Max))
+        self.of_rows = [Agg(on, by, how()) for by in ENTITIES for on, how in kinds]
+        self.of_labels = [TargetAgg(by, stats.Mean()) for by in ENTITIES]
+
+    def classify(self, identifier, features, label):
+        past = {}
+        for each in self.of_rows + self.of_labels:
+            past |= each.transform_one(features)
+        for each in self.of_rows:
+            each.learn_one(features)
+        features |= {name: float(max(value or 0, 0)) for name, value in past.items()}
+        return super().classify(identifier, features, label)
+
+    def label(self, verdict):
+        if features := self.rows.get(verdict["payment_id"]):
+            for each in self.of_labels:
+                each.learn_one(features, verdict["fraud"] == "yes")
+        super().label(verdict)
+
+
 def from_flat(event):
     return event["id"], event["features"], event["label"]
 
@@ -78,6 +108,9 @@ def from_payment(event):
         "os": _codes[device["os"]],
         "score": device["score"] or 0.0,
     }
+    if "id" in card:
+        features |= {name: _codes[event[name]["id"]] for name in ENTITIES}
+        features["moment"] = moment.timestamp()
     return event["payment_id"], features, outcome and outcome["fraud"]
 
 
@@ -108,7 +141,7 @@ def quix_reading(form, nested, registry, descriptor):
     return partial(ProtobufDeserializer, kind, to_dict=False, **config), from_message
 
 
-def quix(exactly_once, bootstrap, group, source, labels, sink, interval, **reading):
+def quix(exactly_once, bootstrap, group, source, labels, sink, interval, entities, **reading):
     """At its defaults it delivers at least once, and commits every five seconds."""
     from quixstreams import Application
 
@@ -122,7 +155,8 @@ def quix(exactly_once, bootstrap, group, source, labels, sink, interval, **readi
     }
     options = {"consumer_group": group, "auto_offset_reset": "earliest", "loglevel": "WARNING"}
     app = Application(bootstrap, **options, **(like_ours if exactly_once else {}))
-    model, (deserializer, parts_of) = Model(), quix_reading(**reading)
+    model = ModelWithHistory() if entities else Model()
+    deserializer, parts_of = quix_reading(**reading)
     rows = app.dataframe(app.topic(source, value_deserializer=deserializer()))
     rows.apply(lambda row: model.classify(*parts_of(row))).to_topic(app.topic(sink))
     if labels:

@@ -163,7 +163,9 @@ def report(benches, rates, latency_seconds):
         ours = contender == "driftloop"
         ratio = "" if ours else f"{rates[name, 'driftloop'][0] / per_cpu:.2f}×"
         if case.against not in (None, name):
-            ratio = f"{per_cpu / rates[case.against, contender][0]:.2f}× single rows"
+            ratio = (
+                f"{per_cpu / rates[case.against, contender][0]:.2f}× {CASES[case.against].title}"
+            )
         who = f"{case.title} | `{case.learner}`" if ours else f"| {PEER_TITLES[contender]}"
         print(f"| {who} | {per_cpu:,.0f} | {per_wall:,.0f} | {delay} | {ratio} |", flush=True)
 
