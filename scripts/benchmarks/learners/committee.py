@@ -15,7 +15,8 @@ from typing import NamedTuple
 import click
 import numpy as np
 
-from driftloop.encoding.features import ClassEncoder, FeatureEncoder
+from driftloop.encoding.classes import ClassEncoder
+from driftloop.encoding.features import FeatureEncoder
 from driftloop.kernels.arrays import Codes, Floats2, resized
 from driftloop.kernels.committee.model import MEMBERS, CommitteeModel, Design
 from driftloop.kernels.labelling.strategies import Strategy

@@ -11,14 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from driftloop.encoding.blocks import encode_block
-from driftloop.encoding.classes import ClassEncoder
 from driftloop.encoding.columns import Block, Categories, Values
 from driftloop.encoding.schema import Schema
 from driftloop.encoding.table import ColumnTable, RowTable, Table, as_row
 from driftloop.encoding.values import ARRIVAL, HUGE, flatten
 from driftloop.errors import InvalidValue
-
-__all__ = ["ClassEncoder", "FeatureEncoder"]
 
 Features = Mapping[Any, Any]
 

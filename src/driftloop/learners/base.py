@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any, TypeGuard, cast
 import numpy as np
 from river.base import Classifier, MiniBatchClassifier
 
+from driftloop.encoding.classes import ClassEncoder
 from driftloop.encoding.columns import Label
-from driftloop.encoding.features import ClassEncoder, FeatureEncoder
+from driftloop.encoding.features import FeatureEncoder
 from driftloop.encoding.frames import encode_frame
 from driftloop.encoding.values import HUGE
 from driftloop.errors import InvalidValue, SettingsError

@@ -1,14 +1,11 @@
 """Telling what a topic holds, for those who have yet to write its settings."""
 
 from driftloop.errors import InvalidValue
-from driftloop.reading.envelopes import envelope_of
 from driftloop.reading.formats.arrow import is_arrow
 from driftloop.reading.formats.plain_json import decode_json
 from driftloop.reading.frames import VALUE_HEADER, frame_of, schema_id
 from driftloop.reading.records import RecordLike, Unreadable, header
 from driftloop.reading.schemas import Schemas
-
-__all__ = ["envelope_of", "format_of"]
 
 
 def format_of(record: RecordLike, schemas: Schemas | None) -> str:

@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from driftloop.encoding.features import ClassEncoder, FeatureEncoder
+from driftloop.encoding.classes import ClassEncoder
+from driftloop.encoding.features import FeatureEncoder
 from driftloop.errors import SourceError
 from driftloop.evaluation.reproduce.plan import Advance, Outcome, in_percent
 from driftloop.evaluation.scores import Scores

@@ -8,7 +8,7 @@ from typing import Any
 from numpy.typing import NDArray
 from river.base import Classifier
 
-from driftloop.encoding.features import ClassEncoder
+from driftloop.encoding.classes import ClassEncoder
 from driftloop.errors import InvalidValue
 from driftloop.kernels.arrays import Floats
 from driftloop.kernels.jit.state import Arrays

@@ -12,9 +12,10 @@ from driftloop.features.names import is_history
 from driftloop.loop import Loop
 from driftloop.loop.status import UNUSED_TEXT
 from driftloop.reading.config import EventMapping
+from driftloop.reading.envelopes import envelope_of
 from driftloop.reading.mapping import Reader
 from driftloop.reading.records import Record, Skipped, headers_of
-from driftloop.reading.sniffing import envelope_of, format_of
+from driftloop.reading.sniffing import format_of
 from driftloop.settings import Settings
 from driftloop.storage import model_file
 from driftloop.streaming.kafka.reader import TopicReader
