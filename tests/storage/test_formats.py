@@ -14,7 +14,7 @@ from driftloop.errors import StateError
 from driftloop.learners.spec import KINDS
 from driftloop.loop import Loop
 from driftloop.storage import container, migrations, model_file
-from tests.support import pickles
+from tests.support import enriched, pickles
 from tests.support.formats import (
     FOLDER,
     OWN_MODELS,
@@ -57,6 +57,15 @@ def test_every_format_ever_written_still_loads_and_predicts_the_same(version, ki
     assert [loop.rows, loop.model_version, loop.status()["open_requests"]] == wanted["counts"]
     for model in (loop.model_file(), sample(version, f"{kind}.model")):
         np.testing.assert_allclose(opinions(model), wanted["probabilities"], atol=1e-6)
+
+
+@pytest.mark.parametrize("version", [each for each in VERSIONS if each >= 3])
+def test_stored_history_windows_lookups_and_digests_give_the_same_features(version):
+    features = enriched.next_features(sample(version, enriched.SNAPSHOT))
+    assert features == [
+        pytest.approx(row) for row in json.loads(sample(version, enriched.EXPECTED))
+    ]
+    assert all(value is not None for row in features for value in row.values())
 
 
 @each_format

@@ -8,7 +8,7 @@ from driftloop.learners.spec import KINDS
 from driftloop.loop import Loop
 from driftloop.storage import container, model_file
 from driftloop.storage.disk import load_model
-from tests.support import killed_worker, pickles, shared_model
+from tests.support import enriched, killed_worker, pickles, shared_model
 from tests.support.loops import BRISK, config_for, eventful_input, play
 
 OWN_MODELS = sorted(killed_worker.LEARNERS.keys() - BRISK.keys())
@@ -44,6 +44,7 @@ def write_samples(bootstrap, parent=FOLDER):
         (folder / f"{kind}.model").write_bytes(loop.model_file())
         counts = [loop.rows, loop.model_version, loop.status()["open_requests"]]
         expected[kind] = {"counts": counts, "probabilities": opinions(loop.model_file())}
+    enriched.capture(folder)
     pickles.capture(folder)
     pickles.capture_mixtures(folder)
     killed_worker.capture(bootstrap, f"fixture-{uuid.uuid4().hex[:8]}", folder)
