@@ -55,16 +55,22 @@ def main() -> int:
     }
     started, interrupted = time.monotonic(), threading.Event()
     signal.signal(signal.SIGINT, lambda *_: interrupted.set())
+    stalls: list[str] = []
     cluster = LocalBroker(nodes=given.brokers, properties=BROKER)
     with cluster as broker, Harness(broker, "faults", logs, **options) as harness:
-        for number, fault in enumerate(harness.inject_at_random(given.faults), 1):
-            seconds, rows = time.monotonic() - started, harness.traffic.sent
-            print(f"{seconds:6.0f} s {rows:10,} rows  {number:3} {fault}", file=sys.stderr)
-            if interrupted.is_set():
-                break
+        try:
+            for number, fault in enumerate(harness.inject_at_random(given.faults), 1):
+                seconds, rows = time.monotonic() - started, harness.traffic.sent
+                print(f"{seconds:6.0f} s {rows:10,} rows  {number:3} {fault}", file=sys.stderr)
+                if interrupted.is_set():
+                    break
+        except AssertionError as error:
+            # What has been done so far still deserves its audit.
+            stalls.append(f"the faults ended early: {error}")
         while harness.traffic.sent < given.rows and not interrupted.wait(1):
             assert harness.traffic.is_alive()
         audit = harness.finish()
+        audit.problems += stalls
 
     for name, number in (*sorted(harness.injected.items()), *audit.counts.items()):
         print(f"{number:12,} {name}")

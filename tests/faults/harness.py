@@ -213,7 +213,7 @@ class Harness:
     def _join_or_leave(self):
         if len(self._workers) < self._random.randint(2, MOST_WORKERS):
             self._workers.append(self._start_worker())
-            assert self._workers[-1].joined.wait(PATIENCE)
+            self._await_starts()
             return
         self._leave()
 

@@ -56,9 +56,9 @@ class Catalog:
         return {source: (starts[source], ends[source]) for source in sources}
 
     def describe(
-        self, topics: Collection[str], timeout: float = PATIENCE_SECONDS
+        self, topics: Collection[str], timeout: float = 4 * PATIENCE_SECONDS
     ) -> dict[str, TopicInfo]:
-        """Those of `topics` that exist."""
+        """Those of `topics` that exist. A lost broker is asked until the cluster has noticed."""
 
         def ask(seconds: float) -> dict[str, TopicInfo]:
             wanted, found = TopicCollection(list(topics)), {}
@@ -166,7 +166,7 @@ class Catalog:
                 return ask(max(min(deadline - time.monotonic(), patience), 0.1))
             except KafkaException as error:
                 # A client goes on waiting for a broker that is lost, or quoting its old epoch.
-                self.admin, patience = clients.admin(self._settings), timeout
+                self.admin, patience = clients.admin(self._settings), 2 * patience
                 if time.monotonic() + 0.2 > deadline:
                     raise ClusterError(f"Cannot read {subject}: {error.args[0].str()}") from None
                 time.sleep(0.2)
