@@ -131,7 +131,7 @@ def test_the_manuals_settings_alone_serve_payments_and_chargebacks(
 
     with running("worker") as worker:
         wait_until(
-            lambda: worker.poll() is not None or [v is not None for v in learned()] == [True] * 2
+            lambda: worker.poll() is not None or [v is not None for v in learned()] == [True]
         )
         assert worker.poll() is None
         shop.trade(80)

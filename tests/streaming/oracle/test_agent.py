@@ -50,7 +50,7 @@ def test_each_request_is_answered_once_in_any_order_and_through_a_kill(kafka_set
 
 
 def test_one_process_serves_two_pipelines_late_lossy_and_noisy(kafka_settings):
-    other = kafka_settings.replace(pipeline=f"{kafka_settings.pipeline}-2", partitions=2)
+    other = kafka_settings.replace(pipeline=f"{kafka_settings.pipeline}-2", partitions=2, shards=2)
     ensure_topics(other)
     at, one, two = other.bootstrap, Topics.of(kafka_settings), Topics.of(other)
     for topics in (one, two):

@@ -1,6 +1,7 @@
 """Ordinary accidents: topics that are deleted or set up wrongly, and settings that drop things."""
 
 import subprocess
+import time
 
 import pytest
 from confluent_kafka.admin import NewTopic
@@ -11,6 +12,7 @@ from driftloop.streaming.kafka.catalog import Catalog
 from driftloop.streaming.kafka.topics import Topics
 from driftloop.streaming.runtime.feed import Outdated
 from driftloop.streaming.worker.deployment import Deployment
+from driftloop.streaming.worker.task import BUSY_CHECK_SECONDS
 from tests.support.kafka import flags, running, wait_until
 from tests.support.worker import (
     Worker,
@@ -63,6 +65,7 @@ def test_an_input_topic_that_is_made_again_is_read_from_its_start(settings, stop
         if not stopped:
             make_again(settings, Topics.of(settings).instances)
             publish(settings, "instances", instances(100, 250))
+            time.sleep(BUSY_CHECK_SECONDS)
             end_task(worker)
     if stopped:
         make_again(settings, Topics.of(settings).instances)

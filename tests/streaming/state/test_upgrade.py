@@ -3,6 +3,7 @@
 import pytest
 
 from driftloop.labelling.engine import Engine
+from driftloop.loop import imposing
 from tests.support import killed_worker
 from tests.support.formats import FOLDER, VERSIONS
 from tests.support.killed_worker import LEARNERS, ROWS, answer, instance
@@ -44,7 +45,7 @@ def test_nothing_is_lost_or_repeated_and_open_requests_join(broker, pipeline, na
 def test_that_holds_although_the_algorithm_now_wants_other_labels(
     broker, pipeline, name, version, monkeypatch
 ):
-    restore, imposed, impose = Engine.restore, [], Engine.impose
+    restore, imposed, impose = Engine.restore, [], imposing.impose
 
     def with_other_luck(engine, arrays):
         restore(engine, arrays)
@@ -52,6 +53,6 @@ def test_that_holds_although_the_algorithm_now_wants_other_labels(
         engine.ledger.credit = 0.0
 
     monkeypatch.setattr(Engine, "restore", with_other_luck)
-    monkeypatch.setattr(Engine, "impose", lambda *all: imposed.append(1) or impose(*all))
+    monkeypatch.setattr(imposing, "impose", lambda *all: imposed.append(1) or impose(*all))
     take_over(broker, pipeline, name, version)
     assert imposed
